@@ -1,0 +1,1 @@
+"""Times dbcluster beside its peers. Run with `make bench`."""

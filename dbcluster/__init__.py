@@ -1,0 +1,1 @@
+"""A clustering service for PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Clustering on arrays. Nothing here knows a database."""

@@ -1,0 +1,90 @@
+"""What every algorithm takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.findings import Caution, Measure
+from dbcluster.core.progress import Progress
+from dbcluster.core.space import Space
+from dbcluster.options import Options
+
+NOISE = -1
+
+
+@dataclass(frozen=True)
+class Problem:
+    space: Space
+    options: Options = field(default_factory=Options)
+    start_rows: Ints | None = None  # the rows whose keys were given as `init`
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """One pass, measured with the centres that it assigned by."""
+
+    wcv: float
+    bcv: float
+    moved: int
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Merges from the bottom up. Rows are nodes 0 to n - 1, and step i makes node n + i."""
+
+    left: Ints
+    right: Ints
+    heights: Floats
+    sizes: Ints
+
+
+@dataclass(frozen=True)
+class Map:
+    """A self-organising map, with one entry per unit in all but `row_units`."""
+
+    positions: Ints  # x, y, z from 0
+    weights: Floats
+    hits: Ints
+    u_heights: Floats
+    unit_labels: Labels
+    row_units: Labels
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Labels from 0 with none unused, or NOISE, and whatever else the algorithm has.
+
+    Where there are `centres`, each row has the label of its nearest, and the later on a tie.
+    """
+
+    labels: Labels
+    centres: Floats | None = None
+    medoids: Ints | None = None  # the rows that `centres` are
+    tree: Tree | None = None
+    som: Map | None = None
+    core_rows: Ints | None = None
+    converged: bool = True
+    iterations: tuple[Iteration, ...] = ()
+    measures: tuple[Measure, ...] = ()
+    cautions: tuple[Caution, ...] = ()
+    chosen: dict[str, Any] = field(default_factory=dict)  # options that the algorithm filled in
+
+    @property
+    def k(self) -> int:
+        return int(self.labels.max()) + 1
+
+
+# Gives the clustering with k clusters. An algorithm that takes no k ignores it.
+Clusterer = Callable[[int, Progress], Clustering]
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    # Does the work that every k shares, such as building the tree.
+    begin: Callable[[Problem, Progress], Clusterer]
+    # Bytes that a fit needs beyond its points, for the largest k that it will be asked for.
+    memory: Callable[[Problem, int], int]
+    # The part of the fit's time that `begin` takes, for the progress bar.
+    shared_work: float = 0.0
+    takes_k: bool = True

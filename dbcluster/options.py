@@ -1,0 +1,150 @@
+"""What a job may ask for, declared once.
+
+The insert-time checks, the `options` view and the manual's table all come from here.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Distance = Literal["euclidean", "manhattan", "cosine", "haversine", "gower", "precomputed"]
+Linkage = Literal["ward", "single", "complete", "average", "centroid"]
+Scale = Literal["standard", "none", "minmax", "robust"]
+
+MAX_K = 10_000
+
+_EVERY_DISTANCE = ["euclidean", "manhattan", "cosine", "haversine", "gower", "precomputed"]
+_DISTANCES_WITH_MEANS = ["euclidean", "cosine", "haversine"]
+
+# Each algorithm, with the distances it can use.
+ALGORITHM_DISTANCES = {
+    "kmeans": _DISTANCES_WITH_MEANS,
+    "kmedoids": _EVERY_DISTANCE,
+    "agglomerative": _EVERY_DISTANCE,
+    "divisive": _EVERY_DISTANCE,
+    "som": _DISTANCES_WITH_MEANS,
+    "dbscan": _EVERY_DISTANCE,
+}
+
+_FITS = list(ALGORITHM_DISTANCES)
+_READERS = [*_FITS, "evaluate"]
+_ITERATIVE = ["kmeans", "kmedoids"]
+
+
+def _option(default: Any, users: list[str], expects: str, meaning: str, **bounds: Any) -> Any:
+    """Declare an option; `users` are the algorithms and tasks that heed it."""
+    extra: dict[str, Any] = {"users": users, "expects": expects}
+    return Field(default, description=meaning, json_schema_extra=extra, **bounds)
+
+
+class Options(BaseModel):
+    """A job's `options`. None stands for a default that depends on the data."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    seed: int = _option(
+        0, [*_READERS, "cut"], "a whole number from 0 to 4294967295",
+        "Seeds every random choice.", ge=0, le=2**32 - 1,
+    )  # fmt: skip
+    read: Literal["snapshot", "direct"] = _option(
+        "snapshot", [*_READERS, "score"], '"snapshot" or "direct"',
+        "Copy the input at insert time, or let the worker read the source.",
+    )  # fmt: skip
+    scale: Scale | None = _option(
+        None, _READERS, '"standard", "none", "minmax" or "robust"',
+        "How features are scaled. By default standard; vectors, arrays and coordinates are left "
+        "as they are, and gower uses minmax.",
+    )  # fmt: skip
+    missing: Literal["skip", "impute", "error"] = _option(
+        "skip", _READERS, '"skip", "impute" or "error"',
+        "What happens to a row with a NULL, NaN or infinite feature.",
+    )  # fmt: skip
+    log: list[str] = _option(
+        [], _READERS, "an array of feature names",
+        "Features to replace by sign(x) ln(1 + abs(x)) before scaling.",
+    )  # fmt: skip
+    weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = _option(
+        {}, _READERS, "an object of feature names and numbers from 0 to 1000000",
+        "Multiplies each named feature after scaling.",
+    )  # fmt: skip
+    describe: list[str] = _option(
+        [], _READERS, "an array of column names", "Columns to profile without clustering on them."
+    )
+    distance: Distance = _option(
+        "euclidean", _READERS,
+        '"euclidean", "manhattan", "cosine", "haversine", "gower" or "precomputed"',
+        "How far apart two rows are.",
+    )  # fmt: skip
+    k_range: list[Annotated[int, Field(ge=2, le=MAX_K)]] = _option(
+        [2, 10], [name for name in _FITS if name != "dbscan"],
+        f"[lowest, highest], each from 2 to {MAX_K}",
+        "The values of k to try when k is NULL.", min_length=2, max_length=2,
+    )  # fmt: skip
+    silhouette: Literal["auto", "exact"] = _option(
+        "auto", [*_READERS, "cut"], '"auto" or "exact"',
+        "auto is exact up to 20,000 rows and uses a seeded sample above.",
+    )  # fmt: skip
+    stability: int = _option(
+        0, _FITS, "a whole number from 0 to 1000",
+        "Bootstrap refits for the stability of each cluster.", ge=0, le=1000,
+    )  # fmt: skip
+    publish: bool = _option(
+        True, _FITS, "true or false", "Whether the model's new version becomes the published one."
+    )
+    init: Literal["auto", "kmeans++", "random", "pca"] | list[int | str] = _option(
+        "auto", [*_ITERATIVE, "som"],
+        '"auto", "kmeans++", "random" or an array of keys; for som "auto", "pca" or "random"',
+        "Where the fit starts.",
+    )  # fmt: skip
+    restarts: int = _option(
+        1, _ITERATIVE, "a whole number from 1 to 1000",
+        "Fits from this many starts and keeps the best.", ge=1, le=1000,
+    )  # fmt: skip
+    max_iter: int = _option(
+        300, _ITERATIVE, "a whole number from 1 to 100000",
+        "The most iterations of one fit.", ge=1, le=100_000,
+    )  # fmt: skip
+    tol: float = _option(
+        1e-4, _ITERATIVE, "a number from 0 to 1",
+        "kmeans stops when the centres' summed squared move is at most this share of the mean "
+        "feature variance; kmedoids, when a pass cuts the cost by less than this share.",
+        ge=0, le=1,
+    )  # fmt: skip
+    stop: Literal["stable", "ratio"] = _option(
+        "stable", _ITERATIVE, '"stable" or "ratio"',
+        "ratio also stops when BCV/WCV no longer rises.",
+    )  # fmt: skip
+    linkage: Linkage | None = _option(
+        None, ["agglomerative"], '"ward", "single", "complete", "average" or "centroid"',
+        "The distance between clusters. By default ward, or average where the distance is not "
+        "Euclidean.",
+    )  # fmt: skip
+    height: float | None = _option(
+        None, ["cut"], "a number from 0", "Where to cut the tree, in place of k.", ge=0
+    )
+    eps: float | None = _option(
+        None, ["dbscan"], "a number above 0",
+        "The neighbourhood's radius, in scaled units. By default estimated.", gt=0,
+    )  # fmt: skip
+    min_points: int | None = _option(
+        None, ["dbscan"], "a whole number from 1 to 1000000",
+        "Rows within eps, itself included, that make a row core. By default twice the "
+        "dimensions, from 5 to 20.", ge=1, le=1_000_000,
+    )  # fmt: skip
+    grid: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=2, max_length=3)] | None = _option(  # noqa: E501
+        None, ["som"], "two or three sizes, with at most 10000 units in all",
+        "The map's lattice. By default a square sized from the rows.",
+    )  # fmt: skip
+    topology: Literal["rectangular", "hexagonal"] = _option(
+        "rectangular", ["som"], '"rectangular" or "hexagonal"', "hexagonal needs a 2-D grid."
+    )
+    neighborhood: Literal["gaussian", "bubble"] = _option(
+        "gaussian", ["som"], '"gaussian" or "bubble"', "How the pull fades around the winner."
+    )
+    epochs: int | None = _option(
+        None, ["som"], "a whole number from 1 to 10000",
+        "Passes over the rows. By default sized from the rows and the units.", ge=1, le=10_000,
+    )  # fmt: skip
+    learning_rate: float = _option(
+        0.5, ["som"], "a number above 0, up to 1", "The first step's size.", gt=0, le=1
+    )

@@ -1,0 +1,61 @@
+"""Spreads work over the cores, with results that don't depend on how many there are."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the limit below covers it)
+from threadpoolctl import threadpool_limits
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A threaded BLAS would fight our threads, and sum in an order that depends on their number.
+threadpool_limits(1, user_api="blas")
+
+_pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="kernel")
+_local = threading.local()
+_count = os.cpu_count() or 1
+
+
+def set_thread_count(count: int) -> None:
+    global _count
+    _count = count
+
+
+def thread_count() -> int:
+    """The threads that a `map_items` call from here would use."""
+    return 1 if getattr(_local, "busy", False) else _count
+
+
+def map_items(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` on each item, in the items' order. A call from inside `work` runs serially."""
+    n_threads = min(thread_count(), len(items))
+    if n_threads <= 1:
+        return [work(item) for item in items]
+
+    results: list[Any] = [None] * len(items)
+    pending = iter(range(len(items)))
+
+    def drain() -> None:
+        _local.busy = True
+        try:
+            for index in pending:
+                results[index] = work(items[index])
+        finally:
+            _local.busy = False
+
+    helpers = [_pool.submit(drain) for _ in range(n_threads - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            helper.result()
+    return results
+
+
+def map_ranges(work: Callable[[int, int], Result], total: int, size: int) -> list[Result]:
+    """`work(start, stop)` over fixed ranges of `size` that cover `total`, in order."""
+    return map_items(lambda start: work(start, min(start + size, total)), range(0, total, size))
