@@ -1,0 +1,1 @@
+"""Searches among near rows, for every distance and in linear memory."""
