@@ -1,0 +1,1 @@
+"""How good a clustering is, how many clusters to ask for, and whether there are any."""

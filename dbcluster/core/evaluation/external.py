@@ -1,0 +1,87 @@
+"""Measures of agreement between clusters and known classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.clustering import NOISE
+from dbcluster.core.findings import Measure
+
+UNKNOWN = -1
+_NAMES = ("purity", "entropy", "mutual_information", "nmi", "ari")
+
+
+@dataclass(frozen=True)
+class External:
+    """The measures, and the contingency table's non-zero cells by label and then class."""
+
+    measures: tuple[Measure, ...]
+    cell_labels: Ints
+    cell_classes: Ints
+    cell_counts: Ints
+
+
+def measure_external(labels: Labels, classes: Ints) -> External:
+    """Rows of UNKNOWN class are left out. Noise rows count as one more cluster."""
+    known = classes != UNKNOWN
+    cell_labels, cell_classes, counts = count_pairs(labels[known], classes[known])
+    if not len(counts):
+        measures = tuple(Measure(name, None, note="No row has a known class.") for name in _NAMES)
+        return External(measures, cell_labels, cell_classes, counts)
+
+    n, groups = int(counts.sum()), cell_labels - NOISE
+    sizes = np.bincount(groups, counts, int(labels.max()) + 2)
+    class_sizes = np.bincount(cell_classes, counts)
+    largest = np.zeros(len(sizes))
+    np.maximum.at(largest, groups, counts.astype(np.float64))
+    bits = np.bincount(groups, counts * np.log2(sizes[groups] / counts), len(sizes))
+    lift = (counts / sizes[groups]) / (class_sizes[cell_classes] / n)
+    information = max(0.0, float(counts @ np.log(lift)) / n)
+    mean_entropy = (_entropy(sizes) + _entropy(class_sizes)) / 2
+
+    note = _note(len(labels) - n, int(sizes[0]))
+    divisors = np.where(sizes > 0, sizes, np.nan)
+    measures = (
+        Measure("purity", float(largest.sum()) / n, None, note, (largest / divisors)[1:]),
+        Measure("entropy", float(bits.sum()) / n, None, note, (bits / divisors)[1:]),
+        Measure("mutual_information", information, None, note),
+        Measure("nmi", min(1.0, information / mean_entropy) if mean_entropy else 1.0, None, note),
+        Measure("ari", _adjusted_rand(counts, sizes, class_sizes), None, note),
+    )
+    return External(measures, cell_labels, cell_classes, counts)
+
+
+def count_pairs(first: Labels | Ints, second: Labels | Ints) -> tuple[Ints, Ints, Ints]:
+    """Each distinct pair of values, which are -1 or more, in order, and how often it occurs."""
+    width = int(second.max(initial=0)) + 2
+    codes = (first.astype(np.int64) + 1) * width + (second + 1)
+    cells, counts = np.unique(codes, return_counts=True)
+    return cells // width - 1, cells % width - 1, counts
+
+
+def _entropy(sizes: Floats | Ints) -> float:
+    shares = sizes[sizes > 0] / sizes.sum()
+    return float(-shares @ np.log(shares))
+
+
+def _adjusted_rand(counts: Ints, sizes: Floats | Ints, class_sizes: Floats | Ints) -> float:
+    """In Python's integers, as products of pair counts pass 64 bits from about 100,000 rows."""
+    both, by_cluster, by_class = map(_n_pairs, (counts, sizes, class_sizes))
+    total = _n_pairs(counts.sum(keepdims=True))
+    room = total * (by_cluster + by_class) - 2 * by_cluster * by_class
+    return 2 * (total * both - by_cluster * by_class) / room if room else 1.0
+
+
+def _n_pairs(sizes: Floats | Ints) -> int:
+    whole = sizes.astype(np.int64)
+    return int((whole * (whole - 1) // 2).sum())
+
+
+def _note(n_unknown: int, n_noise: int) -> str | None:
+    notes = []
+    if n_unknown:
+        notes.append(f"Rows of unknown class ({n_unknown:,}) are left out.")
+    if n_noise:
+        notes.append(f"Noise rows ({n_noise:,}) count as one more cluster.")
+    return " ".join(notes) or None

@@ -1,0 +1,177 @@
+"""One blocked pass over pairs of rows, which computes each distance once where memory allows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.progress import Progress, part
+from dbcluster.core.space import COSINE, EUCLIDEAN, HAVERSINE, Space, distances, from_squared
+from dbcluster.jit import fast_kernel, kernel
+from dbcluster.threads import map_items
+
+_TILE = 320  # rows a side, so that a tile stays in the second-level cache
+_MOST_SUMS = 2**23
+_WIDE = 6  # columns from which a matrix product beats differences
+# A squared distance below this share of the squared lengths has lost too many digits.
+_CANCELLED = 1e-5
+
+
+class Cells(NamedTuple):
+    """Runs of adjacent rows, each within one cluster and of one sampling weight."""
+
+    starts: Ints  # and the number of rows at the end
+    of_row: Ints
+    clusters: Ints
+    weights: Floats
+
+
+class Tally(NamedTuple):
+    """Figures to be reduced by cluster: one row's entry may stand for others of its cell."""
+
+    nearest_other: Floats
+    farthest_own: Floats
+    squares_own: Floats  # weighted sums of squared distances
+    squares_other: Floats
+
+    @classmethod
+    def empty(cls, n_rows: int) -> "Tally":
+        return cls(np.full(n_rows, np.inf), np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows))
+
+
+def uses_products(space: Space) -> bool:
+    return space.metric in (EUCLIDEAN, COSINE, HAVERSINE) and space.points.shape[1] >= _WIDE
+
+
+class Tiles:
+    """Rectangles of a space's distance matrix."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        if uses_products(space):
+            self._centred = space.points - space.points.mean(axis=0)
+            self._norms = np.einsum("ij,ij->i", self._centred, self._centred)
+        else:
+            self._columns = space.points.T.copy()
+
+    def between(self, rows: range, columns: range) -> Floats:
+        points, metric, table = self._space
+        down, across = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        if uses_products(self._space):
+            tile: Floats = self._centred[down] @ self._centred[across].T
+            _finish_products(metric, points, self._norms, rows.start, columns.start, tile)
+        else:
+            tile = np.empty((len(rows), len(columns)))
+            _fill_distances(metric, table, points[down], self._columns, columns.start, tile)
+        if rows.start == columns.start:
+            np.fill_diagonal(tile, 0.0)
+        return tile
+
+
+def summed_distances(
+    space: Space, cells: Cells, n_scored: int, tally: Tally, progress: Progress
+) -> Iterator[tuple[int, Floats]]:
+    """For panels of the first `n_scored` rows: the first row, and `sums[cell, row - first]`."""
+    tiles = Tiles(space)
+    height = max(_TILE, _MOST_SUMS // len(cells.clusters))
+    for panel in _split(range(n_scored), height):
+        share = part(progress, panel.start / n_scored, panel.stop / n_scored)
+        yield panel.start, _panel_sums(tiles, cells, panel, tally, share)
+
+
+def _panel_sums(
+    tiles: Tiles, cells: Cells, panel: range, tally: Tally, progress: Progress
+) -> Floats:
+    sums = np.zeros((len(cells.clusters), len(panel)))
+
+    def add(pair: tuple[range, range]) -> None:
+        rows, columns = pair
+        both_ways = columns.start in panel and columns != rows
+        tile = tiles.between(rows, columns)
+        _add_tile(tile, rows.start, columns.start, both_ways, panel.start, sums, *cells, *tally)
+
+    # No block is written twice in a round, so the order of every sum is fixed.
+    blocks = _split(panel, _TILE)
+    outside = _split(range(panel.start), _TILE)
+    outside += _split(range(panel.stop, len(cells.of_row)), _TILE)
+    n_rounds = len(blocks) + len(outside)
+    for turn in range(len(blocks)):
+        partners = ((i, (turn - i) % len(blocks)) for i in range(len(blocks)))
+        map_items(add, [(blocks[i], blocks[j]) for i, j in partners if i <= j])
+        progress((turn + 1) / n_rounds)
+    for turn, columns in enumerate(outside, len(blocks)):
+        map_items(add, [(rows, columns) for rows in blocks])
+        progress((turn + 1) / n_rounds)
+    return sums
+
+
+def _split(rows: range, size: int) -> list[range]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+@kernel
+def _fill_distances(
+    metric: int, table: Floats, points: Floats, columns: Floats, start: int, tile: Floats
+) -> None:
+    for i in range(len(points)):
+        distances(metric, table, points[i], columns, start, tile[i])
+
+
+@fast_kernel
+def _finish_products(
+    metric: int, points: Floats, norms: Floats, top: int, left: int, tile: Floats
+) -> None:
+    """Turn dot products into distances, and redo from differences those that cancelled."""
+    across = norms[left : left + tile.shape[1]]
+    for i in range(len(tile)):
+        line, norm = tile[i], norms[top + i]
+        floor = _CANCELLED * norm
+        n_cancelled = 0
+        for j in range(len(line)):
+            line[j] = norm + across[j] - 2 * line[j]
+            n_cancelled += line[j] < floor
+        for j in range(len(line) if n_cancelled else 0):
+            if line[j] < floor:
+                squared = 0.0
+                for f in range(points.shape[1]):
+                    squared += (points[top + i, f] - points[left + j, f]) ** 2
+                line[j] = squared
+        for j in range(len(line)):
+            line[j] = from_squared(metric, line[j])
+
+
+@fast_kernel
+def _add_tile(
+    tile: Floats, top: int, left: int, both_ways: bool, first: int, sums: Floats,
+    starts: Ints, cell_of_row: Ints, clusters: Ints, weights: Floats,
+    nearest_other: Floats, farthest_own: Floats, squares_own: Floats, squares_other: Floats,
+) -> None:  # fmt: skip
+    width = tile.shape[1]
+    # Distances order as their bits do, and only integer minima and maxima vectorise.
+    bits = tile.view(np.int64)
+    nearest, farthest = nearest_other.view(np.int64), farthest_own.view(np.int64)
+    for i in range(len(tile)):
+        row = top + i
+        home = cell_of_row[row]
+        for cell in range(cell_of_row[left], cell_of_row[left + width - 1] + 1):
+            start, stop = max(starts[cell] - left, 0), min(starts[cell + 1] - left, width)
+            total, squares, least, most = 0.0, 0.0, bits[i, start], 0
+            for j in range(np.uint64(start), np.uint64(stop)):  # unsigned: no wraparound test
+                total += tile[i, j]
+                squares += tile[i, j] ** 2
+                least, most = min(least, bits[i, j]), max(most, bits[i, j])
+            sums[cell, row - first] += total
+            if clusters[cell] == clusters[home]:
+                farthest[row] = max(farthest[row], most)
+                squares_own[row] += (1 + both_ways) * weights[cell] * squares
+            else:
+                nearest[row] = min(nearest[row], least)
+                squares_other[row] += weights[cell] * squares
+                if both_ways:
+                    nearest[left + start] = min(nearest[left + start], least)
+                    squares_other[left + start] += weights[home] * squares
+        if both_ways:
+            mirrored = sums[home, left - first : left - first + width]
+            for j in range(width):
+                mirrored[j] += tile[i, j]

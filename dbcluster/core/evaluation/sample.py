@@ -1,0 +1,88 @@
+"""Which rows the pairwise measures look at."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.arrays import Bools, Floats, Ints, Labels
+from dbcluster.core.clustering import NOISE
+from dbcluster.core.evaluation.pairs import uses_products
+from dbcluster.core.space import Space
+from dbcluster.options import Options
+
+EXACT_ROWS = 20_000
+# The least of many noisy means is too low, so many clusters call for more rows to measure to.
+_TARGETS_PER_CLUSTER = 64
+_SMALL_CLUSTER_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows to measure to. Those that are `scored` are also measured from."""
+
+    rows: Ints
+    scored: Bools
+    weights: Floats  # the rows that each stands for
+    is_whole: bool
+
+
+def whole(labels: Labels) -> Sample:
+    rows = np.flatnonzero(labels != NOISE)
+    return Sample(rows, np.ones(len(rows), dtype=bool), np.ones(len(rows)), True)
+
+
+def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) -> Sample:
+    """A sample that holds every cluster of every labelling. They share their noise rows."""
+    n_members = int(np.count_nonzero(labellings[0] != NOISE))
+    if n_members <= EXACT_ROWS or options.silhouette == "exact":
+        return whole(labellings[0])
+
+    sizes = [np.bincount(labels + 1)[1:] for labels in labellings]
+    n_scored, n_targets = _affordable_rows(space, max(map(len, sizes)))
+    draws = np.random.default_rng(options.seed).random(space.n_rows)
+    rows, chances = _select(draws, labellings, sizes, n_targets, at_least=4)
+    scored_rows, _ = _select(draws, labellings, sizes, n_scored, at_least=2)
+
+    clusters = labellings[0][rows]
+    weights = (sizes[0] / np.bincount(clusters, 1 / chances))[clusters] / chances
+    return Sample(rows, np.isin(rows, scored_rows), weights, len(scored_rows) == n_members)
+
+
+def _affordable_rows(space: Space, k: int) -> tuple[int, int]:
+    """How many rows to measure from and to, for about the same work at any width."""
+    cost = space.points.shape[1] * (1 if uses_products(space) else 8)
+    side = max(2000, math.isqrt(int(6e7 / (1 + cost / 160))))
+    n_targets = min(max(side, _TARGETS_PER_CLUSTER * k), 3 * side)
+    return n_targets - math.isqrt(n_targets**2 - side**2), n_targets
+
+
+def _select(
+    draws: Floats, labellings: Sequence[Labels], sizes: list[Ints], n_rows: int, at_least: int
+) -> tuple[Ints, Floats]:
+    """About `n_rows` rows, with more from small clusters, and the chance that each had."""
+    chosen = np.zeros(len(draws), dtype=bool)
+    chances = []
+    for labels, size in zip(labellings, sizes, strict=True):
+        quota = np.clip(n_rows / len(size), at_least, _SMALL_CLUSTER_ROWS)
+        chance = np.minimum(1, np.maximum(n_rows / size.sum(), quota / size))
+        chances.append(chance)
+        candidates = np.flatnonzero(draws < chance.max())
+        rows = candidates[draws[candidates] < np.append(chance, 0)[labels[candidates]]]
+        chosen[rows] = True
+        short = np.bincount(labels[rows], minlength=len(size)) < np.minimum(size, 2)
+        if short.any():
+            chosen[_lowest_two(draws, labels, short)] = True
+    rows = np.flatnonzero(chosen)
+    by_row = [chance[labels[rows]] for labels, chance in zip(labellings, chances, strict=True)]
+    return rows, np.max(by_row, axis=0)
+
+
+def _lowest_two(draws: Floats, labels: Labels, wanted: Bools) -> Ints:
+    """The two rows of lowest draw in each wanted cluster."""
+    rows = np.flatnonzero(np.append(wanted, False)[labels])
+    rows = rows[np.lexsort((draws[rows], labels[rows]))]
+    clusters = labels[rows]
+    lowest: Ints = rows[np.arange(len(rows)) - np.searchsorted(clusters, clusters) < 2]
+    return lowest

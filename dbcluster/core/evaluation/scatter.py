@@ -1,0 +1,171 @@
+"""How rows spread about their clusters' centres."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.clustering import Clustering
+from dbcluster.core.evaluation.silhouette import Survey, cluster_means
+from dbcluster.core.space import MANHATTAN, Space, distance, from_squared
+from dbcluster.jit import kernel
+from dbcluster.threads import map_ranges
+
+_CHUNK_VALUES = 2**19
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Arrays are by cluster, but for `distances`, which is by row."""
+
+    sizes: Ints
+    centres: Floats
+    medoids: Ints
+    distances: Floats
+    # About the means. Where there are none, medoids stand in for them.
+    means: Space
+    radii: Floats  # mean distances
+    within: Floats
+    between: float
+    # As reported: about k-means' own centres, else as above.
+    anchors: Space
+    wss: Floats
+    tss: float
+    sample_size: int | None = None
+
+
+def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
+    points, labels, k = space.points, clustering.labels, clustering.k
+    chunk = max(_CHUNK_VALUES // points.shape[1], 16 * k, len(points) // 16)
+
+    # Sums of differences from a member lose nothing to an offset, and are 0 for duplicates.
+    firsts, sizes = _first_rows(labels, k)
+    members = points[firsts]
+    origin = members[0]
+    sums = sum(map_ranges(partial(_sum_offsets, points, labels, members), len(points), chunk))
+    means = members - origin + sums / sizes[:, None]
+    centres = clustering.centres
+    if centres is None:
+        centres = _on_sphere(means + origin, members) if space.is_spherical else means + origin
+    centres = np.ascontiguousarray(centres, dtype=np.float64)
+
+    distances = np.empty(len(points))
+    spread = partial(_spread, space.metric, points, labels, origin, means, centres, distances)
+    within, radii, to_centres = np.sum(map_ranges(spread, len(points), chunk), axis=0)
+    middle = sizes @ means / sizes.sum()
+    between = float(sizes @ ((means - middle) ** 2).sum(axis=1)) if k > 1 else 0.0
+
+    anchors, wss, tss = means, within, float(within.sum()) + between
+    if clustering.centres is not None and clustering.medoids is None and within.any():
+        anchors, wss = centres, to_centres
+        if space.is_spherical:  # like with like: the overall centre lies on the sphere too
+            tss += sizes.sum() * (1 - float(np.linalg.norm(middle + origin))) ** 2
+    medoids = clustering.medoids
+    if medoids is None:
+        medoids = _least_rows(labels, distances, k)
+    return Scatter(
+        sizes, centres, medoids, distances, Space(means), radii / sizes, within, between,
+        Space(anchors), wss, tss,
+    )  # fmt: skip
+
+
+def scatter_of_pairs(space: Space, clustering: Clustering, survey: Survey) -> Scatter:
+    """With no coordinates, a sum of squares is that of the pairs' distances over the size."""
+    labels, k = clustering.labels, clustering.k
+    sizes = _first_rows(labels, k)[1]
+    clusters = labels[survey.rows]
+    medoids = clustering.medoids
+    if medoids is None:
+        medoids = survey.rows[_least_rows(clusters, survey.own[0], k)]
+    centres = space.take(medoids)
+    distances = _to_medoids(space.metric, space.table, space.points, labels, centres.points)
+    distances[medoids] = 0.0
+    radii = np.bincount(labels + 1, distances)[1:] / sizes
+
+    # A scored row was measured to all of its cluster's sample but itself.
+    others = sizes[clusters] - survey.weights
+    mean_squares = survey.tally.squares_own / np.where(sizes[clusters] > 1, others, 1)
+    within = (sizes - 1) / 2 * cluster_means(mean_squares, clusters, survey.weights)
+    across = sizes @ cluster_means(survey.tally.squares_other, clusters, survey.weights)
+    tss = float((sizes @ within + across / 2) / sizes.sum())
+    between = tss - float(within.sum()) if k > 1 else 0.0
+    return Scatter(
+        sizes, centres.points, medoids, distances, centres, radii, within, between,
+        centres, within, tss, survey.sample_size,
+    )  # fmt: skip
+
+
+def _on_sphere(means: Floats, members: Floats) -> Floats:
+    """Unit vectors. Where rows cancel out, any direction is as good, so a member's is taken."""
+    lengths = np.linalg.norm(means, axis=1, keepdims=True)
+    unit: Floats = np.divide(means, lengths, out=members.copy(), where=lengths > 1e-12)
+    return unit
+
+
+@kernel
+def _first_rows(labels: Labels, k: int) -> tuple[Ints, Ints]:
+    """Each cluster's first row and size."""
+    firsts, sizes = np.zeros(k, np.int64), np.zeros(k, np.int64)
+    for row in range(len(labels) - 1, -1, -1):
+        if labels[row] >= 0:
+            firsts[labels[row]] = row
+            sizes[labels[row]] += 1
+    return firsts, sizes
+
+
+@kernel
+def _least_rows(labels: Labels, values: Floats, k: int) -> Ints:
+    """Each cluster's first row of least value."""
+    rows, least = np.full(k, -1, np.int64), np.zeros(k)
+    for row in range(len(labels)):
+        label = labels[row]
+        if label >= 0 and (rows[label] < 0 or values[row] < least[label]):
+            rows[label], least[label] = row, values[row]
+    return rows
+
+
+@kernel
+def _sum_offsets(points: Floats, labels: Labels, members: Floats, start: int, stop: int) -> Floats:
+    sums = np.zeros(members.shape)
+    for row in range(start, stop):
+        label = labels[row]
+        if label >= 0:
+            for f in range(points.shape[1]):
+                sums[label, f] += points[row, f] - members[label, f]
+    return sums
+
+
+@kernel
+def _spread(
+    metric: int, points: Floats, labels: Labels, origin: Floats, means: Floats, centres: Floats,
+    distances: Floats, start: int, stop: int,
+) -> Floats:  # fmt: skip
+    """Fills `distances`; sums squares and distances to the means, and squares to the centres."""
+    totals = np.zeros((3, len(means)))
+    for row in range(start, stop):
+        label = labels[row]
+        if label < 0:
+            distances[row] = np.nan
+            continue
+        to_mean = to_centre = blocks = 0.0
+        for f in range(points.shape[1]):
+            to_mean += ((points[row, f] - origin[f]) - means[label, f]) ** 2
+            to_centre += (points[row, f] - centres[label, f]) ** 2
+            blocks += abs(points[row, f] - centres[label, f])
+        totals[0, label] += to_mean
+        totals[1, label] += np.sqrt(to_mean)
+        totals[2, label] += to_centre
+        distances[row] = blocks if metric == MANHATTAN else from_squared(metric, to_centre)
+    return totals
+
+
+@kernel
+def _to_medoids(
+    metric: int, table: Floats, points: Floats, labels: Labels, medoids: Floats
+) -> Floats:
+    distances = np.full(len(points), np.nan)
+    for row in range(len(points)):
+        if labels[row] >= 0:
+            distances[row] = distance(metric, table, points[row], medoids[labels[row]])
+    return distances
