@@ -1,10 +1,12 @@
 """A k-d tree: rows ordered so that near ones share a node, with a box around each node."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
 from dbcluster.jit import kernel
 from dbcluster.threads import map_items
@@ -88,6 +90,14 @@ def branches(tree: KdTree) -> list[int]:
             found.append(node)
             node = int(tree.nodes[node, AFTER])
     return found
+
+
+def map_branches(work: Callable[[int], None], tree: KdTree, progress: Progress) -> None:
+    def run(branch: int) -> None:
+        work(branch)
+        progress(int(tree.nodes[branch, STOP]) / len(tree.rows))
+
+    map_items(run, branches(tree))
 
 
 def tree_bytes(space: Space) -> int:

@@ -1,0 +1,74 @@
+"""Counts each row's neighbours, as far as it matters."""
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.neighbours.gaps import (
+    copy_points,
+    gap_to_node,
+    is_leaf,
+    node_gap,
+    node_span,
+    point_gaps,
+)
+from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, map_branches
+from dbcluster.core.progress import Progress
+from dbcluster.jit import kernel
+
+
+def count_neighbours(tree: KdTree, reach: float, enough: int, progress: Progress) -> Ints:
+    """By place, the rows within a gap of `reach`, itself included. Counting stops at `enough`."""
+    counts = np.zeros(len(tree.rows), np.int64)
+    map_branches(lambda branch: _count_branch(tree, reach, enough, counts, branch), tree, progress)
+    return counts
+
+
+@kernel
+def _count_branch(tree: KdTree, reach: float, enough: int, counts: Ints, branch: int) -> None:
+    nodes = tree.nodes
+    seekers = np.empty(tree.leaf_size, np.int64)
+    points, out = np.empty((tree.leaf_size, len(tree.columns))), np.empty(tree.leaf_size)
+    pending = np.empty(tree.depth + 1, np.int64)
+    for leaf in range(branch, nodes[branch, AFTER]):
+        if not is_leaf(tree, leaf):
+            continue
+        first, n_seekers = nodes[leaf, START], nodes[leaf, STOP] - nodes[leaf, START]
+        copy_points(tree.columns, first, first + n_seekers, points)
+        for i in range(n_seekers):
+            seekers[i] = i
+        pending[0], top = 0, 0
+        while top >= 0 and n_seekers:
+            node = pending[top]
+            top -= 1
+            if node_gap(tree, leaf, node) > reach:
+                continue
+            is_within = node_span(tree, leaf, node) <= reach
+            if not is_within and not is_leaf(tree, node):
+                left, right = node + 1, nodes[node + 1, AFTER]
+                # The leaf's own side first, as neighbours there end the count soonest.
+                pending[top + 1], pending[top + 2] = (
+                    (right, left) if leaf < right else (left, right)
+                )
+                top += 2
+                continue
+            start, size, n_left = nodes[node, START], nodes[node, STOP] - nodes[node, START], 0
+            for s in range(n_seekers):
+                i = seekers[s]
+                if is_within:
+                    counts[first + i] += size
+                elif gap_to_node(tree, points, i, node) <= reach:
+                    point_gaps(tree.metric, tree.table, points[i], tree.columns, start, out)
+                    if node == leaf:
+                        out[i] = 0.0  # gower puts a row with no values at 1 from itself
+                    counts[first + i] += _count_within(out, size, reach)
+                seekers[n_left] = i
+                n_left += counts[first + i] < enough
+            n_seekers = n_left
+
+
+@kernel
+def _count_within(gaps: Floats, size: int, reach: float) -> int:
+    count = 0
+    for j in range(len(gaps)):
+        count += (gaps[j] <= reach) & (j < size)
+    return count

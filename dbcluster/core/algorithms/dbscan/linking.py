@@ -1,0 +1,122 @@
+"""Joins core rows into clusters, skipping every pair of nodes that is known to be joined."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.core.neighbours.gaps import copy_points, gap_to_node, is_leaf, node_gap, point_gaps
+from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, branches, map_branches
+from dbcluster.core.neighbours.union_find import find, number_sets, unite
+from dbcluster.core.progress import Progress, part
+from dbcluster.jit import inline, kernel
+from dbcluster.threads import map_items, thread_count
+
+MAX_COPIES = 8
+
+
+class _Sets(NamedTuple):
+    parents: Ints  # by place
+    is_whole: Bools  # by node: whether its rows are known to be in one set
+
+
+def link_rows(tree: KdTree, reach: float, progress: Progress) -> Ints:
+    """By place, a number from 0 shared by the rows that gaps of at most `reach` chain together."""
+    sets = _Sets(np.arange(len(tree.rows)), np.zeros(len(tree.nodes), bool))
+    map_branches(lambda node: _link(tree, reach, sets, node, node), tree, part(progress, 0, 0.2))
+    _link_across_branches(tree, reach, sets, part(progress, 0.2, 1))
+    number_sets(sets.parents)
+    return sets.parents
+
+
+def _link_across_branches(tree: KdTree, reach: float, sets: _Sets, progress: Progress) -> None:
+    """Each thread works on its own copy. The union is the same however the pairs are dealt."""
+    pairs = list(itertools.combinations(branches(tree), 2))
+    pending = iter(range(len(pairs)))
+
+    def link_some(_: int) -> Ints:
+        own = _Sets(sets.parents.copy(), sets.is_whole.copy())
+        for index in pending:
+            _link(tree, reach, own, *pairs[index])
+            progress(index / len(pairs))
+        return own.parents
+
+    for parents in map_items(link_some, range(min(thread_count(), MAX_COPIES, len(pairs)))):
+        _absorb(sets.parents, parents)
+
+
+@kernel
+def _absorb(parents: Ints, others: Ints) -> None:
+    for place in range(len(parents)):
+        if parents[place] != others[place]:
+            unite(parents, place, others[place])
+
+
+@kernel
+def _link(tree: KdTree, reach: float, sets: _Sets, a: int, b: int) -> None:
+    """Join the rows of node a to their neighbours in node b, which may be the same node."""
+    nodes, parents, is_whole = tree.nodes, sets.parents, sets.is_whole
+    points, out = np.empty((tree.leaf_size, len(tree.columns))), np.empty(tree.leaf_size)
+    pending = [(a, b)]
+    while pending:
+        a, b = pending.pop()
+        if node_gap(tree, a, b) > reach:
+            continue
+        a_is_whole = _check_whole(nodes, parents, is_whole, a)
+        if a_is_whole & _check_whole(nodes, parents, is_whole, b) and (
+            find(parents, nodes[a, START]) == find(parents, nodes[b, START])
+        ):
+            continue
+        if nodes[a, STOP] - nodes[a, START] < nodes[b, STOP] - nodes[b, START]:
+            a, b = b, a
+        if is_leaf(tree, a):
+            a, b = b, a
+        if is_leaf(tree, a):
+            _link_leaves(tree, reach, sets, a, b, points, out)
+            continue
+        left, right = a + 1, nodes[a + 1, AFTER]
+        if a == b:  # each half first, so that the pair finds them whole
+            pending.append((left, right))
+            pending.append((right, right))
+            pending.append((left, left))
+        else:
+            pending.append((right, b))
+            pending.append((left, b))
+
+
+@inline
+def _link_leaves(
+    tree: KdTree, reach: float, sets: _Sets, a: int, b: int, points: Floats, out: Floats
+) -> None:
+    nodes, parents, is_whole = tree.nodes, sets.parents, sets.is_whole
+    first, start = nodes[a, START], nodes[b, START]
+    copy_points(tree.columns, first, nodes[a, STOP], points)
+    for i in range(nodes[a, STOP] - first):
+        if is_whole[b] and find(parents, first + i) == find(parents, start):
+            if is_whole[a]:
+                break
+        elif gap_to_node(tree, points, i, b) <= reach:
+            point_gaps(tree.metric, tree.table, points[i], tree.columns, start, out)
+            for j in range(nodes[b, STOP] - start):
+                if out[j] <= reach:
+                    unite(parents, first + i, start + j)
+                    if is_whole[b]:
+                        break
+            _check_whole(nodes, parents, is_whole, b)
+
+
+@kernel
+def _check_whole(nodes: Ints, parents: Ints, is_whole: Bools, node: int) -> bool:
+    """Whether the node's rows are now in one set. Above a leaf, it trusts the children's marks."""
+    if not is_whole[node]:
+        root, place = find(parents, nodes[node, START]), nodes[node, START] + 1
+        if nodes[node, AFTER] == node + 1:
+            while place < nodes[node, STOP] and find(parents, place) == root:
+                place += 1
+            is_whole[node] = place == nodes[node, STOP]
+        else:
+            right = nodes[node + 1, AFTER]
+            is_joined = find(parents, nodes[right, START]) == root
+            is_whole[node] = is_whole[node + 1] & is_whole[right] & is_joined
+    return is_whole[node]
