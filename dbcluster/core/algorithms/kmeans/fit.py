@@ -1,0 +1,117 @@
+"""A whole k-means fit: starts, Lloyd's iterations and the choice among restarts."""
+
+from functools import partial
+
+import numpy as np
+
+from dbcluster.core.algorithms.kmeans.pairs import summed_distances
+from dbcluster.core.algorithms.kmeans.partition import Partition
+from dbcluster.core.algorithms.kmeans.rows import Rows
+from dbcluster.core.algorithms.kmeans.starts import sample_size, starting_centres
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Iteration, Problem
+from dbcluster.core.findings import Caution
+from dbcluster.core.progress import Progress, part
+from dbcluster.errors import InputError
+from dbcluster.options import Options
+
+
+def _begin(problem: Problem, progress: Progress) -> Clusterer:
+    return partial(_fit, problem)
+
+
+def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
+    options, given = problem.options, problem.start_rows
+    _check_start(problem, k)
+    rows = Rows(problem.space.points, problem.space.is_spherical)
+    distinct = _distinct_rows(rows, k)
+    init = options.init if isinstance(options.init, str) and given is None else "auto"
+    rng = np.random.default_rng(options.seed)
+
+    def run(restart: int) -> tuple[float, Clustering]:
+        share = part(progress, restart / options.restarts, (restart + 1) / options.restarts)
+        if given is not None and restart == 0:
+            return _lloyd(rows, rows.points[given], options, share)
+        centres = starting_centres(rows, init, distinct, rng, part(share, 0, 0.5))
+        return _lloyd(rows, centres, options, part(share, 0.5, 1))
+
+    least, best = run(0)
+    for wss, clustering in map(run, range(1, options.restarts)):
+        if wss < least * (1 - 1e-9):  # rounding alone must not displace a given order
+            least, best = wss, clustering
+    progress(1)
+    return best
+
+
+def _check_start(problem: Problem, k: int) -> None:
+    if problem.options.init == "pca":
+        raise InputError(
+            'init "pca" is for som only. Use "auto", "kmeans++", "random" or an array of keys.'
+        )
+    if problem.start_rows is not None and len(problem.start_rows) != k:
+        raise InputError(
+            f"init has {len(problem.start_rows)} keys, but k is {k}. Give one key per cluster."
+        )
+
+
+def _distinct_rows(rows: Rows, k: int) -> Ints:
+    distinct = rows.distinct(np.arange(len(rows.points)), k)
+    if (count := len(distinct)) < k:
+        raise InputError(
+            f"k is {k}, but the features have only {count} distinct row{'s' * (count != 1)}. "
+            f"Lower k to {count}, or add features that tell the rows apart."
+        )
+    return distinct
+
+
+def _lloyd(
+    rows: Rows, centres: Floats, options: Options, progress: Progress
+) -> tuple[float, Clustering]:
+    """One run on all rows, with its WSS."""
+    partition = Partition(rows, centres)
+    small_shift = options.tol * partition.mean_variance()
+    history: list[Iteration] = []
+    converged = False
+    while not converged and len(history) < options.max_iter:
+        history.append(
+            Iteration(partition.wcv, summed_distances(partition.centres), partition.moved)
+        )
+        converged = not partition.moved or (options.stop == "ratio" and _ratio_stalled(history))
+        if not converged:
+            partition.step()
+            converged = bool(partition.shift <= small_shift)
+        progress(max(len(history) / options.max_iter, len(history) / (len(history) + 10)))
+    partition.fill_empty_clusters()
+    return partition.wcv, Clustering(
+        partition.labels,
+        partition.centres,
+        converged=converged,
+        iterations=tuple(history),
+        cautions=() if converged else (_not_converged(options.max_iter),),
+    )
+
+
+def _ratio_stalled(history: list[Iteration]) -> bool:
+    """Whether BCV/WCV failed to rise; multiplied out, as WCV may be 0."""
+    if len(history) < 2:
+        return False
+    before, now = history[-2:]
+    return now.bcv * before.wcv <= before.bcv * now.wcv
+
+
+def _not_converged(max_iter: int) -> Caution:
+    return Caution(
+        "not_converged",
+        f"The centres were still moving when k-means reached max_iter ({max_iter}). "
+        "Raise max_iter or tol.",
+    )
+
+
+def _memory(problem: Problem, k: int) -> int:
+    n_rows, n_columns = problem.space.points.shape
+    sampled = min(n_rows, 3 * sample_size(k, n_columns))
+    chunk_totals = n_rows * (n_columns + 2) // 2
+    return 48 * n_rows + chunk_totals + sampled * (16 * n_columns + 1024) + 96 * k * n_columns
+
+
+KMEANS = Algorithm(begin=_begin, memory=_memory)
