@@ -1,0 +1,82 @@
+"""Picks the linkage, and the way to build its tree."""
+
+import numpy as np
+
+from dbcluster.core.algorithms.agglomerative import centres, pairwise
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem
+from dbcluster.core.neighbours.spanning_tree import spanning_tree
+from dbcluster.core.progress import Progress
+from dbcluster.core.space import EUCLIDEAN, Space
+from dbcluster.core.trees import Edges, cut_by_count, require_finite, tree_from_edges
+from dbcluster.errors import InputError
+from dbcluster.options import Linkage
+
+_BY_CENTRES = ("ward", "centroid")
+_COPIES_OF_POINTS = 5
+_BYTES_PER_ROW = 320
+
+
+def _begin(problem: Problem, progress: Progress) -> Clusterer:
+    linkage = _linkage(problem)
+    if linkage == "single":
+        first_rows, second_rows, heights = _single_edges(problem.space, progress)
+    else:
+        first_rows, second_rows, heights = _merged_edges(problem.space, linkage, progress)
+    require_finite(heights)
+    if linkage != "centroid":  # only rounding can make the other linkages step down
+        heights = np.maximum.accumulate(heights)
+    tree = tree_from_edges(first_rows, second_rows, heights)
+    progress(1.0)
+    return lambda k, _: Clustering(cut_by_count(tree, k), tree=tree, chosen={"linkage": linkage})
+
+
+def _memory(problem: Problem, k: int) -> int:
+    space = problem.space
+    linear = _COPIES_OF_POINTS * space.points.nbytes + _BYTES_PER_ROW * space.n_rows
+    if _linkage(problem) in ("complete", "average"):
+        n_distinct = len(np.unique(_first_copies(space.points)))
+        return linear + pairwise.memory(n_distinct)
+    return linear
+
+
+def _linkage(problem: Problem) -> Linkage:
+    is_euclidean = problem.space.metric == EUCLIDEAN
+    linkage: Linkage = problem.options.linkage or ("ward" if is_euclidean else "average")
+    if linkage in _BY_CENTRES and not is_euclidean:
+        raise InputError(
+            f'Linkage "{linkage}" needs the euclidean distance. '
+            'With any other, use linkage "single", "complete" or "average".'
+        )
+    return linkage
+
+
+def _single_edges(space: Space, progress: Progress) -> Edges:
+    first_rows, second_rows, lengths = spanning_tree(space, progress)
+    order = np.argsort(lengths, kind="stable")
+    return first_rows[order], second_rows[order], lengths[order]
+
+
+def _merged_edges(space: Space, linkage: Linkage, progress: Progress) -> Edges:
+    """Joins equal rows at height 0, so that the quadratic work is in the distinct ones."""
+    firsts = _first_copies(space.points)
+    distinct, counts = np.unique(firsts, return_counts=True)
+    copies = np.flatnonzero(firsts != np.arange(space.n_rows))
+    merge = centres.merge_all if linkage in _BY_CENTRES else pairwise.merge_all
+    edges = merge(space.take(distinct), counts, linkage, progress)
+    first, second = distinct[edges[:, :2].T.astype(np.int64)]
+    return (
+        np.concatenate([firsts[copies], first]),
+        np.concatenate([copies, second]),
+        np.concatenate([np.zeros(len(copies)), edges[:, 2]]),
+    )
+
+
+def _first_copies(points: Floats) -> Ints:
+    """For each row, the first row that equals it. One with a missing value equals no other."""
+    as_bytes = points.view(np.dtype((np.void, points.shape[1] * points.itemsize))).ravel()
+    _, firsts, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return np.where(np.isnan(points).any(axis=1), np.arange(len(points)), firsts[groups])
+
+
+AGGLOMERATIVE = Algorithm(_begin, _memory, shared_work=0.95)

@@ -1,0 +1,222 @@
+"""Divisive clustering by splinter average distance (DIANA).
+
+Every cluster is split in the end, so the order of the splits can wait until their heights are
+known. A split costs its splinter group times its cluster, since sums of distances are handed down
+and diameters are gathered from below. That keeps a lopsided tree quadratic, in linear memory.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem, Tree
+from dbcluster.core.findings import Measure
+from dbcluster.core.progress import Progress, part
+from dbcluster.core.space import Space, distances
+from dbcluster.core.trees import cut_by_count, parents, require_finite, tree_from_edges
+from dbcluster.jit import fast_kernel, kernel
+from dbcluster.threads import map_items, map_ranges, thread_count
+
+_TIE = 1e-11  # of the largest mean distance: what is closer than this differs only by rounding
+_MOST_SHRINKAGE = 256  # of sums kept by subtraction, before they are added up anew
+_SMALL = 256  # rows in a cluster that is split to the end in one call
+_FIRST_SUMS = 0.25  # of the time
+
+
+class _Division(NamedTuple):
+    """A cluster is a range of positions, and a split is named by the position that it cuts at."""
+
+    rows: Ints  # ascending within a cluster
+    sums: Floats  # of the distances to the row's own cluster
+    exact_sums: Floats  # at a cluster's start: its largest sum when last added up anew
+    starts: Ints  # of the cluster that was split here
+    stops: Ints
+    spans: Floats  # the largest distance from the splinter group to a row of the cluster
+
+
+def _begin(problem: Problem, progress: Progress) -> Clusterer:
+    tree = _tree(_divide(problem.space, progress))
+    measures = (_coefficient(tree),)
+    progress(1.0)
+    return lambda k, _: Clustering(cut_by_count(tree, k), tree=tree, measures=measures)
+
+
+def _memory(problem: Problem, k: int) -> int:
+    return 2 * problem.space.points.nbytes + (256 + 8 * thread_count()) * problem.space.n_rows
+
+
+def _divide(space: Space, progress: Progress) -> _Division:
+    n_rows = space.n_rows
+    sums = _first_sums(space, part(progress, 0, _FIRST_SUMS))
+    require_finite(sums)
+    starts, stops = np.zeros((2, n_rows), np.int64)
+    division = _Division(
+        np.arange(n_rows), sums, np.full(n_rows, sums.max()), starts, stops, np.zeros(n_rows)
+    )
+    clusters = [(0, n_rows)]
+    while clusters:
+        halves = map_items(partial(_advance, space, division), clusters)
+        clusters = [half for pair in halves for half in pair]
+        pairs_left = sum((stop - start) ** 2 for start, stop in clusters)
+        progress(1 - (1 - _FIRST_SUMS) * pairs_left / n_rows**2)
+    return division
+
+
+def _first_sums(space: Space, progress: Progress) -> Floats:
+    rows, columns, sums = np.arange(space.n_rows), space.points.T.copy(), np.empty(space.n_rows)
+
+    def work(start: int, stop: int) -> None:
+        _add_up(space, rows, columns, sums, start, stop)
+        progress(stop / space.n_rows)
+
+    map_ranges(work, space.n_rows, 128)
+    return sums
+
+
+def _advance(space: Space, division: _Division, cluster: tuple[int, int]) -> list[tuple[int, int]]:
+    """Split a cluster, and return what is left to split."""
+    start, stop = cluster
+    if stop - start <= _SMALL:
+        _split_to_the_end(space, division, start, stop)
+        return []
+    cut = _split(space, division, start, stop)
+    return [(start, cut), (cut, stop)]
+
+
+def _tree(division: _Division) -> Tree:
+    heights = _diameters(division)
+    order = np.lexsort(((division.stops - division.starts)[1:], heights))
+    return tree_from_edges(division.rows[order], division.rows[order + 1], heights[order])
+
+
+def _coefficient(tree: Tree) -> Measure:
+    """The mean over rows of 1 - (diameter of the row's last cluster) / (diameter of all)."""
+    if not tree.heights.any():
+        return Measure("divisive_coefficient", None, note="No two rows are apart.")
+    n_rows = len(tree.heights) + 1
+    last_diameters = tree.heights[parents(tree)[:n_rows] - n_rows]
+    return Measure("divisive_coefficient", float(1 - last_diameters.mean() / tree.heights[-1]))
+
+
+@fast_kernel
+def _add_up(space: Space, rows: Ints, columns: Floats, sums: Floats, start: int, stop: int) -> None:
+    """Fill `sums[start:stop]` with distances to the other `rows`, a cached block at a time."""
+    width = min(2048, 32 + 100_000 // len(columns))
+    block = np.empty(width)
+    sums[start:stop] = 0.0
+    for first in range(0, columns.shape[1], width):
+        out = block[: min(width, columns.shape[1] - first)]
+        for i in range(start, stop):
+            distances(space.metric, space.table, space.points[rows[i]], columns, first, out)
+            if first <= i < first + width:
+                out[i - first] = 0.0  # under gower, a row with no values is 1 from itself
+            total = 0.0
+            for j in range(len(out)):
+                total += out[j]
+            sums[i] += total
+
+
+@kernel
+def _split_to_the_end(space: Space, division: _Division, start: int, stop: int) -> None:
+    ends = np.full(stop - start, stop)  # of the cluster that starts at each position
+    for first in range(start, stop):
+        while ends[first - start] - first > 1:
+            cut = _split(space, division, first, ends[first - start])
+            ends[cut - start], ends[first - start] = ends[first - start], cut
+
+
+@kernel
+def _split(space: Space, division: _Division, start: int, stop: int) -> int:
+    """Move the splinter group to the front of its cluster, and return where it ends."""
+    rows, sums = division.rows[start:stop], division.sums[start:stop]
+    columns = np.empty((space.points.shape[1], len(rows)))
+    for j in range(len(rows)):
+        for f in range(len(columns)):
+            columns[f, j] = space.points[rows[j], f]
+    if _largest(sums) * _MOST_SHRINKAGE < division.exact_sums[start]:
+        _add_up(space, rows, columns, sums, 0, len(rows))
+        division.exact_sums[start] = _largest(sums)
+
+    to_splinter, barred = np.zeros(len(rows)), np.zeros(len(rows))
+    span = _grow_splinter(space, rows, columns, sums, to_splinter, barred)
+    cut = start + _partition(rows, sums, to_splinter, barred)
+    division.starts[cut], division.stops[cut], division.spans[cut] = start, stop, span
+    division.exact_sums[cut] = division.exact_sums[start]
+    return cut
+
+
+@kernel
+def _grow_splinter(
+    space: Space, rows: Ints, columns: Floats, sums: Floats, to_splinter: Floats, barred: Floats
+) -> float:
+    """Set `barred` to -inf for the rows that leave, and return their largest distance to any."""
+    n_rows = len(rows)
+    out, gains, farthest = np.empty(n_rows), np.empty(n_rows), np.zeros(n_rows)
+    tie = _TIE * _largest(sums) / n_rows
+    mover = _first_best(sums, -np.inf, tie * n_rows)
+    for n_moved in range(1, n_rows):
+        barred[mover] = -np.inf
+        distances(space.metric, space.table, space.points[rows[mover]], columns, 0, out)
+        out[mover] = 0.0
+        per_moved, per_other = 1 / n_moved, 1 / max(n_rows - n_moved - 1, 1)
+        for j in range(n_rows):
+            to_splinter[j] += out[j]
+            farthest[j] = max(farthest[j], out[j])
+            to_rest = sums[j] - to_splinter[j]
+            gains[j] = to_rest * per_other - to_splinter[j] * per_moved + barred[j]
+        mover = _first_best(gains, tie, tie)
+        if mover < 0:
+            break
+    return _largest(farthest)
+
+
+@kernel
+def _first_best(values: Floats, floor: float, tie: float) -> int:
+    """Where the largest value above `floor` is, or -1. A later one must win by over `tie`."""
+    best = -1
+    for first in range(0, len(values), 64):
+        block = values[first : first + 64]
+        any_above = False
+        for j in range(len(block)):  # vectorises, unlike the search that it mostly spares
+            any_above |= block[j] > floor
+        if any_above:
+            for j in range(len(block)):
+                if block[j] > floor:
+                    best, floor = first + j, block[j] + tie
+    return best
+
+
+@kernel
+def _largest(values: Floats) -> float:
+    return values[_first_best(values, -np.inf, 0.0)]
+
+
+@kernel
+def _partition(rows: Ints, sums: Floats, to_splinter: Floats, barred: Floats) -> int:
+    """Put the rows that left first, each side in order and with its own sums. Counts them."""
+    old_rows, old_sums = rows.copy(), sums.copy()
+    n_moved = 0
+    for j in range(len(rows)):
+        if barred[j]:
+            rows[n_moved], sums[n_moved] = old_rows[j], to_splinter[j]
+            n_moved += 1
+    at = n_moved
+    for j in range(len(rows)):
+        if not barred[j]:
+            rows[at], sums[at] = old_rows[j], old_sums[j] - to_splinter[j]
+            at += 1
+    return n_moved
+
+
+@kernel
+def _diameters(division: _Division) -> Floats:
+    """Each pair of a cluster is parted by its split or by a later one inside it."""
+    heights = np.empty(len(division.rows) - 1)
+    for cut in range(1, len(division.rows)):
+        heights[cut - 1] = _largest(division.spans[division.starts[cut] + 1 : division.stops[cut]])
+    return heights
+
+
+DIVISIVE = Algorithm(_begin, _memory, shared_work=0.95)
