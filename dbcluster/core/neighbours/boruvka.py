@@ -6,12 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import copy_points, gap_to_node, is_leaf, node_gap, point_gaps
-from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, branches
+from dbcluster.core.neighbours.gaps import step
+from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, map_branches
 from dbcluster.core.neighbours.union_find import number_sets, unite
-from dbcluster.core.progress import Progress
-from dbcluster.jit import inline, kernel
-from dbcluster.threads import map_items
+from dbcluster.core.neighbours.walk import (
+    children,
+    copy_points,
+    gap_to_node,
+    is_leaf,
+    node_gap,
+    node_size,
+    scan_leaf,
+)
+from dbcluster.core.progress import Progress, part
+from dbcluster.jit import kernel
 
 _NONE = -1
 
@@ -25,6 +33,17 @@ class _Forest(NamedTuple):
     gaps: Floats  # to the partner; without one, the least that it can be
 
 
+class _Search(NamedTuple):
+    """The search on behalf of one leaf."""
+
+    bounds: Floats  # by piece, its shortest edge so far
+    seekers: Ints  # the places that could have a shorter one
+    points: Floats
+    out: Floats
+    pending: Ints
+    pending_gaps: Floats
+
+
 def boruvka(tree: KdTree, progress: Progress) -> tuple[Ints, Ints, Floats]:
     """Each edge's two rows and its gap."""
     n_rows = n_pieces = len(tree.rows)
@@ -32,39 +51,53 @@ def boruvka(tree: KdTree, progress: Progress) -> tuple[Ints, Ints, Floats]:
     forest = _Forest(np.arange(n_rows), node_pieces, np.full(n_rows, _NONE), np.zeros(n_rows))
     ends, gaps = np.empty((2, n_rows - 1), np.int64), np.empty(n_rows - 1)
     while n_pieces > 1:
-        exits = _search(tree, forest, n_pieces)
-        n_pieces = _join(tree, forest, exits, ends, gaps)
-        progress(1 - math.log(n_pieces) / math.log(n_rows))
+        # A round at least halves the pieces.
+        start, stop = (1 - math.log(n, n_rows) for n in (n_pieces, n_pieces // 2))
+        exits = _search_round(tree, forest, n_pieces, part(progress, start, stop))
+        n_pieces = _join(tree.rows, forest, exits, ends, gaps)
+        _mark_nodes(tree.nodes, forest.pieces, node_pieces)
     return ends[0], ends[1], gaps
 
 
-def _search(tree: KdTree, forest: _Forest, n_pieces: int) -> Ints:
+def _search_round(tree: KdTree, forest: _Forest, n_pieces: int, progress: Progress) -> Ints:
     """The place where each piece's shortest edge leaves it."""
-    _, known_gaps = _shortest_exits(forest, n_pieces)
-    map_items(lambda branch: _search_branch(tree, forest, known_gaps, branch), branches(tree))
-    return _shortest_exits(forest, n_pieces)[0]
+    exits, known_gaps = np.empty(n_pieces, np.int64), np.full(n_pieces, np.inf)
+    _shorten_exits(forest, exits, known_gaps)
+
+    def search(branch: int) -> None:
+        size, depth = tree.leaf_size, tree.depth + 1
+        scratch = _Search(
+            bounds=np.empty(n_pieces),
+            seekers=np.empty(size, np.int64),
+            points=np.empty((size, len(tree.columns))),
+            out=np.empty(size),
+            pending=np.empty(depth, np.int64),
+            pending_gaps=np.empty(depth),
+        )
+        _search_branch(tree, forest, scratch, known_gaps, branch)
+
+    map_branches(search, tree, progress)
+    _shorten_exits(forest, exits, known_gaps)
+    return exits
 
 
 @kernel
-def _shortest_exits(forest: _Forest, n_pieces: int) -> tuple[Ints, Floats]:
-    exits, gaps = np.empty(n_pieces, np.int64), np.empty(n_pieces)
-    gaps[:] = np.inf
+def _shorten_exits(forest: _Forest, exits: Ints, gaps: Floats) -> None:
     for place in range(len(forest.pieces)):
         piece = forest.pieces[place]
         if (forest.partners[place] != _NONE) & (forest.gaps[place] < gaps[piece]):
             exits[piece], gaps[piece] = place, forest.gaps[place]
-    return exits, gaps
 
 
 @kernel
-def _join(tree: KdTree, forest: _Forest, exits: Ints, ends: Ints, gaps: Floats) -> int:
+def _join(rows: Ints, forest: _Forest, exits: Ints, ends: Ints, gaps: Floats) -> int:
     """Add the pieces' shortest edges, bar those that close a ring of ties. Counts the pieces."""
-    pieces, node_pieces, partners = forest.pieces, forest.node_pieces, forest.partners
+    pieces, partners = forest.pieces, forest.partners
     parents = np.arange(len(exits))
     edge = len(pieces) - len(exits)
     for place in exits:
         if unite(parents, pieces[place], pieces[partners[place]]):
-            ends[0, edge], ends[1, edge] = tree.rows[place], tree.rows[partners[place]]
+            ends[0, edge], ends[1, edge] = rows[place], rows[partners[place]]
             gaps[edge] = forest.gaps[place]
             edge += 1
     n_pieces = number_sets(parents)
@@ -73,84 +106,97 @@ def _join(tree: KdTree, forest: _Forest, exits: Ints, ends: Ints, gaps: Floats) 
     for place in range(len(pieces)):
         partner = partners[place]
         partners[place] = _NONE if pieces[partner] == pieces[place] else partner
-    for node in range(len(node_pieces) - 1, -1, -1):
-        piece, is_mixed = pieces[tree.nodes[node, START]], False
-        if is_leaf(tree, node):
-            for other in pieces[tree.nodes[node, START] : tree.nodes[node, STOP]]:
-                is_mixed |= other != piece
-        else:
-            right = tree.nodes[node + 1, AFTER]
-            is_mixed = node_pieces[node + 1] != piece or node_pieces[right] != piece
-        node_pieces[node] = _NONE if is_mixed else piece
     return n_pieces
 
 
 @kernel
-def _search_branch(tree: KdTree, forest: _Forest, known_gaps: Floats, branch: int) -> None:
+def _mark_nodes(nodes: Ints, pieces: Ints, node_pieces: Ints) -> None:
+    for node in range(len(nodes) - 1, -1, -1):
+        piece, is_mixed = pieces[nodes[node, START]], False
+        if nodes[node, AFTER] > node + 1:
+            right = nodes[node + 1, AFTER]
+            is_mixed = node_pieces[node + 1] != piece or node_pieces[right] != piece
+        elif node_pieces[node] == _NONE:
+            for place in range(nodes[node, START], nodes[node, STOP]):
+                is_mixed |= pieces[place] != piece
+        node_pieces[node] = _NONE if is_mixed else piece
+
+
+@kernel
+def _search_branch(
+    tree: KdTree, forest: _Forest, search: _Search, known_gaps: Floats, branch: int
+) -> None:
     """Find a partner for each row that could have its piece's shortest edge."""
-    nodes, pieces, partners, gaps = tree.nodes, forest.pieces, forest.partners, forest.gaps
+    nodes, bounds = tree.nodes, search.bounds
+    pieces, partners, gaps = forest.pieces, forest.partners, forest.gaps
     # Sharing bounds between threads would let their timing settle ties.
-    bounds = np.empty(len(known_gaps))
-    for piece in pieces[nodes[branch, START] : nodes[branch, STOP]]:
-        bounds[piece] = known_gaps[piece]
-    seekers, points = (
-        np.empty(tree.leaf_size, np.int64),
-        np.empty((tree.leaf_size, len(tree.columns))),
-    )
-    out = np.empty(tree.leaf_size)
-    pending, pending_gaps = np.empty(tree.depth + 1, np.int64), np.empty(tree.depth + 1)
+    for place in range(nodes[branch, START], nodes[branch, STOP]):
+        bounds[pieces[place]] = known_gaps[pieces[place]]
     for leaf in range(branch, nodes[branch, AFTER]):
         if not is_leaf(tree, leaf):
             continue
-        first, n_seekers, reach = nodes[leaf, START], 0, 0.0
-        for place in range(first, nodes[leaf, STOP]):
-            seekers[n_seekers] = place
+        n_seekers, reach = 0, 0.0
+        for place in range(nodes[leaf, START], nodes[leaf, STOP]):
+            search.seekers[n_seekers] = place
             n_seekers += (partners[place] == _NONE) & (gaps[place] < bounds[pieces[place]])
-        if n_seekers == 0:
-            continue
-        for i in range(n_seekers):
-            reach = max(reach, bounds[pieces[seekers[i]]])
-        copy_points(tree.columns, first, nodes[leaf, STOP], points)
-        own_piece = forest.node_pieces[leaf]
-        pending[0], pending_gaps[0], top = 0, 0.0, 0
-        while top >= 0:
-            node, gap = pending[top], pending_gaps[top]
-            top -= 1
-            if gap >= reach or forest.node_pieces[node] == own_piece != _NONE:
-                continue
-            if is_leaf(tree, node):
-                reach = 0.0
-                start = nodes[node, START]
-                for i in range(n_seekers):
-                    place = seekers[i]
-                    piece = pieces[place]
-                    bound = bounds[piece]
-                    if (
-                        gap < bound
-                        and piece != forest.node_pieces[node]
-                        and gap_to_node(tree, points, place - first, node) < bound
-                    ):
-                        point_gaps(
-                            tree.metric, tree.table, points[place - first], tree.columns, start, out
-                        )
-                        partner = _NONE
-                        for j in range(nodes[node, STOP] - start):
-                            if (out[j] < bound) & (pieces[start + j] != piece):
-                                bound, partner = out[j], start + j
-                        if partner != _NONE:
-                            bounds[piece], gaps[place], partners[place] = bound, bound, partner
-                    reach = max(reach, bound)
-                continue
-            near, far = node + 1, nodes[node + 1, AFTER]
-            near_gap, far_gap = node_gap(tree, leaf, near), node_gap(tree, leaf, far)
-            if far_gap < near_gap:
-                near, far, near_gap, far_gap = far, near, far_gap, near_gap
-            pending[top + 1], pending_gaps[top + 1] = far, far_gap
-            pending[top + 2], pending_gaps[top + 2] = near, near_gap
-            top += 2
+        for s in range(n_seekers):
+            reach = max(reach, bounds[pieces[search.seekers[s]]])
+        _search_from(tree, forest, search, leaf, n_seekers, reach)
         # The search stopped at the piece's bound, so a partner beyond it may not be the nearest.
-        for i in range(n_seekers):
-            place = seekers[i]
+        for s in range(n_seekers):
+            place = search.seekers[s]
             bound = bounds[pieces[place]]
             partners[place] = _NONE if gaps[place] > bound else partners[place]
             gaps[place] = bound
+
+
+@step
+def _search_from(
+    tree: KdTree, forest: _Forest, search: _Search, leaf: int, n_seekers: int, reach: float
+) -> None:
+    """Visit the leaves within `reach`, the widest of the seekers' bounds, near ones first."""
+    pending, pending_gaps = search.pending, search.pending_gaps
+    own_piece, has_points = forest.node_pieces[leaf], False
+    pending[0], pending_gaps[0], top = 0, 0.0, 0
+    while top >= 0:
+        node, gap = pending[top], pending_gaps[top]
+        top -= 1
+        if (gap >= reach) | ((forest.node_pieces[node] == own_piece) & (own_piece != _NONE)):
+            continue
+        if is_leaf(tree, node):
+            if not has_points:
+                copy_points(tree, leaf, search.points)
+                has_points = True
+            reach = _visit(tree, forest, search, leaf, n_seekers, node)
+            continue
+        near, far = children(tree, node)
+        near_gap, far_gap = node_gap(tree, leaf, near), node_gap(tree, leaf, far)
+        if far_gap < near_gap:
+            near, far, near_gap, far_gap = far, near, far_gap, near_gap
+        pending[top + 1], pending_gaps[top + 1] = far, far_gap
+        pending[top + 2], pending_gaps[top + 2] = near, near_gap
+        top += 2
+
+
+@step
+def _visit(
+    tree: KdTree, forest: _Forest, search: _Search, leaf: int, n_seekers: int, other: int
+) -> float:
+    """Offer the rows of the `other` leaf to each seeker. Gives the widest bound afterwards."""
+    start, reach = tree.nodes[other, START], 0.0
+    for s in range(n_seekers):
+        place = search.seekers[s]
+        piece, i = forest.pieces[place], place - tree.nodes[leaf, START]
+        bound, partner = search.bounds[piece], _NONE
+        if (piece != forest.node_pieces[other]) & (
+            gap_to_node(tree, search.points, i, other) < bound
+        ):
+            scan_leaf(tree, search.points, i, other, search.out)
+            for j in range(node_size(tree, other)):
+                if (search.out[j] < bound) & (forest.pieces[start + j] != piece):
+                    bound, partner = search.out[j], start + j
+            if partner != _NONE:
+                search.bounds[piece] = forest.gaps[place] = bound
+                forest.partners[place] = partner
+        reach = max(reach, bound)
+    return reach

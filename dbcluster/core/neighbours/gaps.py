@@ -4,30 +4,46 @@ A gap ranks pairs as their distance does and is cheaper: it is the squared strai
 distance for euclidean, cosine and haversine, and the distance itself for the rest.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dbcluster.core.arrays import Floats
-from dbcluster.core.neighbours.kdtree import AFTER, KdTree
 from dbcluster.core.space import (
     COSINE,
     EUCLIDEAN,
+    GOWER,
     HAVERSINE,
+    Space,
     distances,
     from_squared,
     squared_distances,
 )
-from dbcluster.jit import inline, kernel
+from dbcluster.jit import Function, inline, kernel
+
+_SQUARED = (EUCLIDEAN, COSINE, HAVERSINE)
+_pasted_squared_distances = inline(squared_distances.py_func)  # type: ignore[attr-defined]
 
 
-@kernel
-def _is_squared(metric: int) -> bool:
-    return (metric == EUCLIDEAN) | (metric == COSINE) | (metric == HAVERSINE)
+def step(function: Function) -> Function:
+    """A kernel that LLVM must paste into its callers.
+
+    Around a real call numba counts references to each array, which takes longer than a leaf.
+    """
+    compiled: Any = kernel(function)
+    compiled.targetoptions["forceinline"] = True
+    return compiled
+
+
+def gap_table(space: Space) -> Floats | None:
+    """The `table` for the kernels here. None stands for squared gaps, and compiles to no calls."""
+    return None if space.metric in _SQUARED else space.table
 
 
 @kernel
 def to_distances(metric: int, gaps: Floats) -> Floats:
     """Turn gaps into distances, in place."""
-    if _is_squared(metric):
+    if metric in _SQUARED:
         for i in range(len(gaps)):
             gaps[i] = from_squared(metric, gaps[i])
     return gaps
@@ -46,47 +62,41 @@ def widest_gap(metric: int, distance: float) -> float:
     return float(np.int64(low).view(np.float64))
 
 
-@kernel
+@step
 def point_gaps(
-    metric: int, table: Floats, point: Floats, columns: Floats, start: int, out: Floats
+    metric: int, table: Floats | None, point: Floats, columns: Floats, start: int, out: Floats
 ) -> None:
     """Gaps to places `start` onward of `columns`, as many as fill `out`."""
-    if _is_squared(metric):
-        squared_distances(point, columns, start, out)
+    if table is None:
+        _pasted_squared_distances(point, columns, start, out)
     else:
         distances(metric, table, point, columns, start, out)
 
 
-@kernel
-def copy_points(columns: Floats, start: int, stop: int, out: Floats) -> None:
-    for f in range(len(columns)):
-        for i in range(stop - start):
-            out[i, f] = columns[f, start + i]
-
-
-@inline
-def is_leaf(tree: KdTree, node: int) -> bool:
-    return tree.nodes[node, AFTER] == node + 1
-
-
-@kernel
+@step
 def _side(low_a: float, high_a: float, low_b: float, high_b: float) -> float:
     below, above = low_a - high_b, low_b - high_a
     apart = below if below > above else above
-    return apart if apart > 0.0 else 0.0
+    return apart if apart > 0.0 else 0.0  # also for a missing value
 
 
-@kernel
+@step
 def box_gap(
-    metric: int, lows_a: Floats, highs_a: Floats, a: int, lows_b: Floats, highs_b: Floats, b: int
+    metric: int,
+    table: Floats | None,
+    lows_a: Floats,
+    highs_a: Floats,
+    a: int,
+    lows_b: Floats,
+    highs_b: Floats,
+    b: int,
 ) -> float:
     """The least gap between boxes a and b, of which a may be a point.
 
     It adds up in the order of `point_gaps`, so no rounding can put it above a gap that it bounds.
     """
-    total, f, n_columns = 0.0, 0, lows_b.shape[1]
-    is_squared = _is_squared(metric)
-    while is_squared and f + 4 <= n_columns:
+    total, weight, f, n_columns = 0.0, 0.0, 0, lows_b.shape[1]
+    while table is None and f + 4 <= n_columns:
         p = _side(lows_a[a, f], highs_a[a, f], lows_b[b, f], highs_b[b, f])
         q = _side(lows_a[a, f + 1], highs_a[a, f + 1], lows_b[b, f + 1], highs_b[b, f + 1])
         r = _side(lows_a[a, f + 2], highs_a[a, f + 2], lows_b[b, f + 2], highs_b[b, f + 2])
@@ -95,23 +105,12 @@ def box_gap(
         f += 4
     while f < n_columns:
         p = _side(lows_a[a, f], highs_a[a, f], lows_b[b, f], highs_b[b, f])
-        total += p * p if is_squared else p
+        if table is None:
+            total += p * p
+        elif metric == GOWER:
+            total += table[0, f] * (1.0 if p and table[1, f] else p)
+            weight += table[0, f]
+        else:
+            total += p
         f += 1
-    return total
-
-
-@inline
-def node_gap(tree: KdTree, a: int, b: int) -> float:
-    return box_gap(tree.metric, tree.lows, tree.highs, a, tree.lows, tree.highs, b)
-
-
-@inline
-def gap_to_node(tree: KdTree, points: Floats, i: int, node: int) -> float:
-    return box_gap(tree.metric, points, points, i, tree.lows, tree.highs, node)
-
-
-@inline
-def node_span(tree: KdTree, a: int, b: int) -> float:
-    """The most that a gap between rows of two nodes can be."""
-    span = box_gap(tree.metric, tree.highs, tree.lows, a, tree.highs, tree.lows, b)
-    return span if tree.lows.shape[1] else np.inf
+    return total / weight if weight else total

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.core.neighbours.gaps import gap_table
 from dbcluster.core.progress import Progress
-from dbcluster.core.space import Space
+from dbcluster.core.space import PRECOMPUTED, Space
 from dbcluster.jit import kernel
 from dbcluster.threads import map_items
 
@@ -29,7 +30,7 @@ class KdTree(NamedTuple):
     """
 
     metric: int
-    table: Floats
+    table: Floats | None
     rows: Ints  # by place
     columns: Floats  # points.T by place, padded so that any leaf can be scanned at full size
     nodes: Ints  # START and STOP places, the node AFTER the subtree, and its LAST_ROW
@@ -40,7 +41,7 @@ class KdTree(NamedTuple):
 
 
 def boxes_help(space: Space) -> bool:
-    return space.has_coordinates and space.points.shape[1] <= MAX_BOXED_COLUMNS
+    return space.metric != PRECOMPUTED and space.points.shape[1] <= MAX_BOXED_COLUMNS
 
 
 def build_tree(space: Space) -> KdTree:
@@ -61,7 +62,8 @@ def build_tree(space: Space) -> KdTree:
     spans = np.concatenate(map_items(grow, list(trunk)))
     n_boxed = n_columns if boxes_help(space) else 0
     nodes, lows, highs, depth = _link(spans, columns, rows, n_boxed)
-    return KdTree(space.metric, space.table, rows, columns, nodes, lows, highs, leaf_size, depth)
+    table = gap_table(space)
+    return KdTree(space.metric, table, rows, columns, nodes, lows, highs, leaf_size, depth)
 
 
 def prune_tree(tree: KdTree, keep: Bools) -> KdTree:
@@ -170,7 +172,7 @@ def _widest_side(columns: Floats, start: int, stop: int, step: int) -> tuple[int
     """The widest column among every `step`th place and its middle, or -1 if they are all alike."""
     side, width, cut = -1, 0.0, 0.0
     for f in range(len(columns)):
-        low, high = _extent(columns, f, start, stop, step)
+        low, high, _ = _extent(columns, f, start, stop, step)
         if high - low > width:
             middle = 0.5 * low + 0.5 * high
             side, width, cut = f, high - low, middle if middle < high else low
@@ -178,13 +180,14 @@ def _widest_side(columns: Floats, start: int, stop: int, step: int) -> tuple[int
 
 
 @kernel
-def _extent(columns: Floats, f: int, start: int, stop: int, step: int) -> tuple[float, float]:
-    low, high = np.inf, -np.inf
+def _extent(columns: Floats, f: int, start: int, stop: int, step: int) -> tuple[float, float, bool]:
+    low, high, has_missing = np.inf, -np.inf, False
     for place in range(start, stop, step):
         value = columns[f, place]
         low = value if value < low else low
         high = value if value > high else high
-    return low, high
+        has_missing |= value != value
+    return low, high, has_missing
 
 
 @kernel
@@ -203,7 +206,8 @@ def _link(
             for place in range(start, stop):
                 last_row = max(last_row, rows[place])
             for f in range(n_boxed):
-                lows[node, f], highs[node, f] = _extent(columns, f, start, stop, 1)
+                low, high, has_missing = _extent(columns, f, start, stop, 1)
+                lows[node, f], highs[node, f] = (-np.inf, np.inf) if has_missing else (low, high)
         else:
             left, right = node + 1, nodes[node + 1, AFTER]
             after, last_row = (

@@ -3,15 +3,20 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import gap_to_node, is_leaf, point_gaps, to_distances
+from dbcluster.core.neighbours.gaps import gap_table, point_gaps, step, to_distances
 from dbcluster.core.neighbours.kdtree import (
-    AFTER,
     LAST_ROW,
     START,
-    STOP,
     KdTree,
     boxes_help,
     build_tree,
+)
+from dbcluster.core.neighbours.walk import (
+    children,
+    gap_to_node,
+    is_leaf,
+    node_size,
+    scan_leaf,
 )
 from dbcluster.core.space import Space
 from dbcluster.jit import kernel
@@ -38,7 +43,7 @@ def kth_nearest(among: KdTree | Space, queries: Floats, k: int) -> tuple[Ints, F
             _search_tree(among, queries[start:stop].copy(), heap_gaps, heap_rows)
         else:
             block = queries[start:stop].T.copy()
-            _search_all(among.metric, among.table, among.points, block, heap_gaps, heap_rows)
+            _search_all(among.metric, gap_table(among), among.points, block, heap_gaps, heap_rows)
         rows[start:stop], gaps[start:stop] = heap_rows[:, 0], heap_gaps[:, 0]
 
     size = max(64, min(_BLOCK_VALUES // queries.shape[1], len(queries) // 8))
@@ -51,7 +56,7 @@ def _is_nearer(gap: float, row: int, other_gap: float, other_row: int) -> bool:
     return (gap < other_gap) | ((gap == other_gap) & (row > other_row))
 
 
-@kernel
+@step
 def _replace_farthest(gaps: Floats, rows: Ints, query: int, gap: float, row: int) -> None:
     """Put a row in the query's heap, which has its farthest first."""
     slot, child, size = 0, 1, gaps.shape[1]
@@ -70,7 +75,7 @@ def _replace_farthest(gaps: Floats, rows: Ints, query: int, gap: float, row: int
 
 @kernel
 def _search_all(
-    metric: int, table: Floats, points: Floats, block: Floats, gaps: Floats, rows: Ints
+    metric: int, table: Floats | None, points: Floats, block: Floats, gaps: Floats, rows: Ints
 ) -> None:
     out = np.empty(len(gaps))
     for row in range(len(points)):
@@ -100,12 +105,12 @@ def _search_tree(tree: KdTree, queries: Floats, gaps: Floats, rows: Ints) -> Non
                 continue
             if is_leaf(tree, node):
                 start = nodes[node, START]
-                point_gaps(tree.metric, tree.table, queries[query], tree.columns, start, out)
-                for j in range(nodes[node, STOP] - start):
+                scan_leaf(tree, queries, query, node, out)
+                for j in range(node_size(tree, node)):
                     if _is_nearer(out[j], tree.rows[start + j], gaps[query, 0], rows[query, 0]):
                         _replace_farthest(gaps, rows, query, out[j], tree.rows[start + j])
                 continue
-            near, far = node + 1, nodes[node + 1, AFTER]
+            near, far = children(tree, node)
             near_gap = gap_to_node(tree, queries, query, near)
             far_gap = gap_to_node(tree, queries, query, far)
             if _is_nearer(far_gap, nodes[far, LAST_ROW], near_gap, nodes[near, LAST_ROW]):

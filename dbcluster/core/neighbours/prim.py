@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import point_gaps
+from dbcluster.core.neighbours.gaps import gap_table, point_gaps
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
 from dbcluster.jit import kernel
@@ -18,14 +18,23 @@ def prim(space: Space, progress: Progress) -> tuple[Ints, Ints, Floats]:
     columns = space.points.T.copy()
     rows, partners, gaps = np.arange(n_rows), np.zeros(n_rows, np.int64), np.full(n_rows, np.inf)
     for n_outside in range(n_rows - 1, 0, -_STEPS_PER_REPORT):
-        _grow(space, columns, rows, partners, gaps, n_outside)
+        _grow(
+            space.metric, gap_table(space), space.points, columns, rows, partners, gaps, n_outside
+        )
         progress(1 - (n_outside / n_rows) ** 2)
     return rows[:-1], partners[:-1], gaps[:-1]
 
 
 @kernel
 def _grow(
-    space: Space, columns: Floats, rows: Ints, partners: Ints, gaps: Floats, n_outside: int
+    metric: int,
+    table: Floats | None,
+    points: Floats,
+    columns: Floats,
+    rows: Ints,
+    partners: Ints,
+    gaps: Floats,
+    n_outside: int,
 ) -> None:
     """Take in the next rows. Those outside the tree come first, then the latest to join."""
     out = np.empty(_BLOCK)
@@ -33,9 +42,7 @@ def _grow(
         row, nearest = rows[latest], 0
         for start in range(0, latest, _BLOCK):
             stop = min(start + _BLOCK, latest)
-            point_gaps(
-                space.metric, space.table, space.points[row], columns, start, out[: stop - start]
-            )
+            point_gaps(metric, table, points[row], columns, start, out[: stop - start])
             if _lower(gaps[start:stop], partners[start:stop], out, row, gaps[nearest]):
                 for place in range(start, stop):
                     if gaps[place] < gaps[nearest]:

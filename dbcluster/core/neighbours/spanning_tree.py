@@ -4,9 +4,12 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.neighbours.boruvka import boruvka
-from dbcluster.core.neighbours.gaps import node_span, to_distances
+from dbcluster.core.neighbours.gaps import to_distances
 from dbcluster.core.neighbours.kdtree import boxes_help, build_tree
 from dbcluster.core.neighbours.prim import prim
+from dbcluster.core.neighbours.walk import (
+    node_span,
+)
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
 from dbcluster.errors import InputError

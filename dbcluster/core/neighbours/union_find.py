@@ -1,10 +1,11 @@
 """Disjoint sets, as an array of parents. A set's root is its lowest member."""
 
 from dbcluster.core.arrays import Ints
+from dbcluster.core.neighbours.gaps import step
 from dbcluster.jit import kernel
 
 
-@kernel
+@step
 def find(parents: Ints, member: int) -> int:
     while parents[member] != member:
         parents[member] = parents[parents[member]]
@@ -12,7 +13,7 @@ def find(parents: Ints, member: int) -> int:
     return member
 
 
-@kernel
+@step
 def unite(parents: Ints, a: int, b: int) -> bool:
     """Join two members' sets. False if they were one already."""
     a, b = find(parents, a), find(parents, b)

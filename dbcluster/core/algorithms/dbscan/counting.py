@@ -3,15 +3,18 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import (
+from dbcluster.core.neighbours.gaps import step
+from dbcluster.core.neighbours.kdtree import AFTER, START, KdTree, map_branches
+from dbcluster.core.neighbours.walk import (
+    children,
     copy_points,
     gap_to_node,
     is_leaf,
     node_gap,
+    node_size,
     node_span,
-    point_gaps,
+    scan_leaf,
 )
-from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, map_branches
 from dbcluster.core.progress import Progress
 from dbcluster.jit import kernel
 
@@ -32,8 +35,8 @@ def _count_branch(tree: KdTree, reach: float, enough: int, counts: Ints, branch:
     for leaf in range(branch, nodes[branch, AFTER]):
         if not is_leaf(tree, leaf):
             continue
-        first, n_seekers = nodes[leaf, START], nodes[leaf, STOP] - nodes[leaf, START]
-        copy_points(tree.columns, first, first + n_seekers, points)
+        first, n_seekers = nodes[leaf, START], node_size(tree, leaf)
+        copy_points(tree, leaf, points)
         for i in range(n_seekers):
             seekers[i] = i
         pending[0], top = 0, 0
@@ -44,20 +47,20 @@ def _count_branch(tree: KdTree, reach: float, enough: int, counts: Ints, branch:
                 continue
             is_within = node_span(tree, leaf, node) <= reach
             if not is_within and not is_leaf(tree, node):
-                left, right = node + 1, nodes[node + 1, AFTER]
+                left, right = children(tree, node)
                 # The leaf's own side first, as neighbours there end the count soonest.
                 pending[top + 1], pending[top + 2] = (
                     (right, left) if leaf < right else (left, right)
                 )
                 top += 2
                 continue
-            start, size, n_left = nodes[node, START], nodes[node, STOP] - nodes[node, START], 0
+            size, n_left = node_size(tree, node), 0
             for s in range(n_seekers):
                 i = seekers[s]
                 if is_within:
                     counts[first + i] += size
                 elif gap_to_node(tree, points, i, node) <= reach:
-                    point_gaps(tree.metric, tree.table, points[i], tree.columns, start, out)
+                    scan_leaf(tree, points, i, node, out)
                     if node == leaf:
                         out[i] = 0.0  # gower puts a row with no values at 1 from itself
                     counts[first + i] += _count_within(out, size, reach)
@@ -66,7 +69,7 @@ def _count_branch(tree: KdTree, reach: float, enough: int, counts: Ints, branch:
             n_seekers = n_left
 
 
-@kernel
+@step
 def _count_within(gaps: Floats, size: int, reach: float) -> int:
     count = 0
     for j in range(len(gaps)):

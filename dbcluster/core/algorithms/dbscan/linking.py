@@ -6,11 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.neighbours.gaps import copy_points, gap_to_node, is_leaf, node_gap, point_gaps
+from dbcluster.core.neighbours.gaps import step
 from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, branches, map_branches
 from dbcluster.core.neighbours.union_find import find, number_sets, unite
+from dbcluster.core.neighbours.walk import (
+    children,
+    copy_points,
+    gap_to_node,
+    is_leaf,
+    node_gap,
+    node_size,
+    scan_leaf,
+)
 from dbcluster.core.progress import Progress, part
-from dbcluster.jit import inline, kernel
+from dbcluster.jit import kernel
 from dbcluster.threads import map_items, thread_count
 
 MAX_COPIES = 8
@@ -68,14 +77,14 @@ def _link(tree: KdTree, reach: float, sets: _Sets, a: int, b: int) -> None:
             find(parents, nodes[a, START]) == find(parents, nodes[b, START])
         ):
             continue
-        if nodes[a, STOP] - nodes[a, START] < nodes[b, STOP] - nodes[b, START]:
+        if node_size(tree, a) < node_size(tree, b):
             a, b = b, a
         if is_leaf(tree, a):
             a, b = b, a
         if is_leaf(tree, a):
             _link_leaves(tree, reach, sets, a, b, points, out)
             continue
-        left, right = a + 1, nodes[a + 1, AFTER]
+        left, right = children(tree, a)
         if a == b:  # each half first, so that the pair finds them whole
             pending.append((left, right))
             pending.append((right, right))
@@ -85,20 +94,20 @@ def _link(tree: KdTree, reach: float, sets: _Sets, a: int, b: int) -> None:
             pending.append((left, b))
 
 
-@inline
+@step
 def _link_leaves(
     tree: KdTree, reach: float, sets: _Sets, a: int, b: int, points: Floats, out: Floats
 ) -> None:
     nodes, parents, is_whole = tree.nodes, sets.parents, sets.is_whole
     first, start = nodes[a, START], nodes[b, START]
-    copy_points(tree.columns, first, nodes[a, STOP], points)
-    for i in range(nodes[a, STOP] - first):
+    copy_points(tree, a, points)
+    for i in range(node_size(tree, a)):
         if is_whole[b] and find(parents, first + i) == find(parents, start):
             if is_whole[a]:
                 break
         elif gap_to_node(tree, points, i, b) <= reach:
-            point_gaps(tree.metric, tree.table, points[i], tree.columns, start, out)
-            for j in range(nodes[b, STOP] - start):
+            scan_leaf(tree, points, i, b, out)
+            for j in range(node_size(tree, b)):
                 if out[j] <= reach:
                     unite(parents, first + i, start + j)
                     if is_whole[b]:
@@ -106,7 +115,7 @@ def _link_leaves(
             _check_whole(nodes, parents, is_whole, b)
 
 
-@kernel
+@step
 def _check_whole(nodes: Ints, parents: Ints, is_whole: Bools, node: int) -> bool:
     """Whether the node's rows are now in one set. Above a leaf, it trusts the children's marks."""
     if not is_whole[node]:
