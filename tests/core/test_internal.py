@@ -186,7 +186,7 @@ def test_sampled_pairwise_sums_of_squares_estimate_the_exact_ones(k, monkeypatch
     monkeypatch.setattr(sample, "_affordable_rows", lambda space, k: (600, 1500))
     found = measure(given_distances(cdist(points, points)), labels)[1]
     for name in ("wss", "tss", "silhouette"):
-        assert found[name].sample_size < 1500
+        assert found[name].sample_size < 1000
         assert found[name].value == pytest.approx(exact[name].value, rel=0.06, abs=0.04)
     assert np.isfinite(found["silhouette"].per_cluster).all()
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.clustering import Clustering
 from dbcluster.core.evaluation.pairs import Tiles
 from dbcluster.core.evaluation.sample import draw_sample
-from dbcluster.core.evaluation.scatter import Scatter, scatter_of_pairs, scatter_of_points
-from dbcluster.core.evaluation.silhouette import Survey, cluster_means, survey_pairs
+from dbcluster.core.evaluation.scatter import Scatter, measure_scatter
+from dbcluster.core.evaluation.silhouette import Survey, survey_pairs
 from dbcluster.core.findings import Measure
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
@@ -46,17 +46,14 @@ def measure_internal(
         measures = (*undefined, Measure("noise_share", 1.0))
         return Internal(measures, silhouettes.copy(), silhouettes, space.points[:0], np.arange(0))
 
-    survey = survey_pairs(space, [labels], draw_sample(space, [labels], options), progress)
-    if space.has_coordinates:
-        scatter = scatter_of_points(space, clustering)
-    else:
-        scatter = scatter_of_pairs(space, clustering, survey)
+    [survey] = survey_pairs(space, [labels], draw_sample(space, [labels], options), progress)
+    scatter = measure_scatter(space, clustering, survey)
 
     found = _sums_of_squares(scatter)
     reason = _why_incomparable(scatter)
     if reason is None:
-        silhouettes[survey.rows] = survey.silhouettes[0]
-        found += [_silhouette(survey, labels, scatter.sizes), _dunn(survey, labels, clustering.k)]
+        silhouettes[survey.rows] = survey.silhouettes
+        found += [_silhouette(survey, scatter.sizes), _dunn(survey, clustering.k)]
         found += [_calinski_harabasz(scatter), _davies_bouldin(scatter)]
     else:
         found += [Measure(name, None, note=reason) for name in _OF_CLUSTERS[len(found) :]]
@@ -106,19 +103,18 @@ def _summed_gaps(centres: Space) -> float:
     return sum(map_ranges(add, k, _CENTRES_PER_TASK))
 
 
-def _silhouette(survey: Survey, labels: Labels, sizes: Ints) -> Measure:
-    means = cluster_means(survey.silhouettes[0], labels[survey.rows], survey.weights)
-    return Measure(
-        "silhouette", float(sizes @ means / sizes.sum()), survey.sample_size, None, means
-    )
+def _silhouette(survey: Survey, sizes: Ints) -> Measure:
+    means = survey.cluster_means(survey.silhouettes)
+    value = float(np.average(means, weights=sizes))
+    return Measure("silhouette", value, survey.sample_size, per_cluster=means)
 
 
-def _dunn(survey: Survey, labels: Labels, k: int) -> Measure:
-    diameter = survey.tally.farthest_own.max()
+def _dunn(survey: Survey, k: int) -> Measure:
+    diameter = survey.extremes.farthest_own.max()
     if diameter == 0:
         return Measure("dunn", None, survey.sample_size, _NO_SPREAD)
     gaps = np.full(k, np.inf)
-    np.minimum.at(gaps, labels[survey.rows], survey.tally.nearest_other)
+    np.minimum.at(gaps, survey.clusters, survey.extremes.nearest_other)
     note = "An upper bound: a sample misses the extreme pairs." if survey.sample_size else None
     return Measure("dunn", float(gaps.min() / diameter), survey.sample_size, note, gaps / diameter)
 

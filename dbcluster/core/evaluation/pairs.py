@@ -7,8 +7,8 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.progress import Progress, part
-from dbcluster.core.space import COSINE, EUCLIDEAN, HAVERSINE, Space, distances, from_squared
-from dbcluster.jit import fast_kernel, kernel
+from dbcluster.core.space import COSINE, EUCLIDEAN, Space, distances, from_squared
+from dbcluster.jit import fast_kernel, inline, kernel
 from dbcluster.threads import map_items
 
 _TILE = 320  # rows a side, so that a tile stays in the second-level cache
@@ -24,24 +24,21 @@ class Cells(NamedTuple):
     starts: Ints  # and the number of rows at the end
     of_row: Ints
     clusters: Ints
-    weights: Floats
 
 
-class Tally(NamedTuple):
+class Extremes(NamedTuple):
     """Figures to be reduced by cluster: one row's entry may stand for others of its cell."""
 
     nearest_other: Floats
     farthest_own: Floats
-    squares_own: Floats  # weighted sums of squared distances
-    squares_other: Floats
 
     @classmethod
-    def empty(cls, n_rows: int) -> "Tally":
-        return cls(np.full(n_rows, np.inf), np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows))
+    def empty(cls, n_rows: int) -> "Extremes":
+        return cls(np.full(n_rows, np.inf), np.zeros(n_rows))
 
 
 def uses_products(space: Space) -> bool:
-    return space.metric in (EUCLIDEAN, COSINE, HAVERSINE) and space.points.shape[1] >= _WIDE
+    return space.metric in (EUCLIDEAN, COSINE) and space.points.shape[1] >= _WIDE
 
 
 class Tiles:
@@ -70,26 +67,35 @@ class Tiles:
 
 
 def summed_distances(
-    space: Space, cells: Cells, n_scored: int, tally: Tally, progress: Progress
+    space: Space, cells: Cells, n_scored: int, extremes: Extremes, progress: Progress
 ) -> Iterator[tuple[int, Floats]]:
-    """For panels of the first `n_scored` rows: the first row, and `sums[cell, row - first]`."""
+    """For panels of the first `n_scored` rows: the first row, and `sums[0, cell, row - first]`.
+
+    Where the space has no coordinates, `sums[1]` holds the squared distances likewise.
+    """
     tiles = Tiles(space)
-    height = max(_TILE, _MOST_SUMS // len(cells.clusters))
+    n_powers = 1 if space.has_coordinates else 2
+    height = max(2, _MOST_SUMS // (n_powers * len(cells.clusters) * _TILE)) * _TILE
     for panel in _split(range(n_scored), height):
         share = part(progress, panel.start / n_scored, panel.stop / n_scored)
-        yield panel.start, _panel_sums(tiles, cells, panel, tally, share)
+        sums = np.zeros((n_powers, len(cells.clusters), len(panel)))
+        _add_panel(tiles, cells, panel, sums, extremes, share)
+        yield panel.start, sums
 
 
-def _panel_sums(
-    tiles: Tiles, cells: Cells, panel: range, tally: Tally, progress: Progress
-) -> Floats:
-    sums = np.zeros((len(cells.clusters), len(panel)))
+def _add_panel(
+    tiles: Tiles, cells: Cells, panel: range, sums: Floats, extremes: Extremes, progress: Progress
+) -> None:
+    unused = Extremes.empty(panel.stop)
 
     def add(pair: tuple[range, range]) -> None:
         rows, columns = pair
         both_ways = columns.start in panel and columns != rows
         tile = tiles.between(rows, columns)
-        _add_tile(tile, rows.start, columns.start, both_ways, panel.start, sums, *cells, *tally)
+        place = rows.start, columns.start, both_ways, panel.start
+        _add_tile(tile, *place, sums[0], *cells, *extremes)
+        if len(sums) > 1:
+            _add_tile(tile**2, *place, sums[1], *cells, *unused)
 
     # No block is written twice in a round, so the order of every sum is fixed.
     blocks = _split(panel, _TILE)
@@ -103,7 +109,6 @@ def _panel_sums(
     for turn, columns in enumerate(outside, len(blocks)):
         map_items(add, [(rows, columns) for rows in blocks])
         progress((turn + 1) / n_rounds)
-    return sums
 
 
 def _split(rows: range, size: int) -> list[range]:
@@ -127,51 +132,56 @@ def _finish_products(
     for i in range(len(tile)):
         line, norm = tile[i], norms[top + i]
         floor = _CANCELLED * norm
-        n_cancelled = 0
-        for j in range(len(line)):
-            line[j] = norm + across[j] - 2 * line[j]
-            n_cancelled += line[j] < floor
+        if metric == EUCLIDEAN:  # the loop vectorises only where the metric is a constant
+            n_cancelled = _finish_line(EUCLIDEAN, line, norm, across, floor)
+        else:
+            n_cancelled = _finish_line(COSINE, line, norm, across, floor)
         for j in range(len(line) if n_cancelled else 0):
-            if line[j] < floor:
+            if line[j] < 0:
                 squared = 0.0
                 for f in range(points.shape[1]):
                     squared += (points[top + i, f] - points[left + j, f]) ** 2
-                line[j] = squared
-        for j in range(len(line)):
-            line[j] = from_squared(metric, line[j])
+                line[j] = from_squared(metric, squared)
+
+
+@inline
+def _finish_line(metric: int, line: Floats, norm: float, across: Floats, floor: float) -> int:
+    """Leaves -1 where the squared distance is below `floor`, and counts those."""
+    n_cancelled = 0
+    for j in range(len(line)):
+        squared = norm + across[j] - 2 * line[j]
+        found = from_squared(metric, abs(squared))
+        line[j] = -1.0 if squared < floor else found
+        n_cancelled += squared < floor
+    return n_cancelled
 
 
 @fast_kernel
 def _add_tile(
     tile: Floats, top: int, left: int, both_ways: bool, first: int, sums: Floats,
-    starts: Ints, cell_of_row: Ints, clusters: Ints, weights: Floats,
-    nearest_other: Floats, farthest_own: Floats, squares_own: Floats, squares_other: Floats,
+    starts: Ints, cell_of_row: Ints, clusters: Ints, nearest_other: Floats, farthest_own: Floats,
 ) -> None:  # fmt: skip
     width = tile.shape[1]
     # Distances order as their bits do, and only integer minima and maxima vectorise.
     bits = tile.view(np.int64)
     nearest, farthest = nearest_other.view(np.int64), farthest_own.view(np.int64)
-    for i in range(len(tile)):
-        row = top + i
-        home = cell_of_row[row]
-        for cell in range(cell_of_row[left], cell_of_row[left + width - 1] + 1):
-            start, stop = max(starts[cell] - left, 0), min(starts[cell + 1] - left, width)
-            total, squares, least, most = 0.0, 0.0, bits[i, start], 0
+    for cell in range(cell_of_row[left], cell_of_row[left + width - 1] + 1):
+        start, stop = max(starts[cell] - left, 0), min(starts[cell + 1] - left, width)
+        for i in range(len(tile)):
+            row = top + i
+            home = cell_of_row[row]
+            total, least, most = 0.0, bits[i, start], 0
             for j in range(np.uint64(start), np.uint64(stop)):  # unsigned: no wraparound test
                 total += tile[i, j]
-                squares += tile[i, j] ** 2
                 least, most = min(least, bits[i, j]), max(most, bits[i, j])
             sums[cell, row - first] += total
             if clusters[cell] == clusters[home]:
                 farthest[row] = max(farthest[row], most)
-                squares_own[row] += (1 + both_ways) * weights[cell] * squares
             else:
                 nearest[row] = min(nearest[row], least)
-                squares_other[row] += weights[cell] * squares
                 if both_ways:
                     nearest[left + start] = min(nearest[left + start], least)
-                    squares_other[left + start] += weights[home] * squares
-        if both_ways:
-            mirrored = sums[home, left - first : left - first + width]
-            for j in range(width):
-                mirrored[j] += tile[i, j]
+    for i in range(len(tile) if both_ways else 0):
+        mirrored = sums[cell_of_row[top + i], left - first : left - first + width]
+        for j in range(width):
+            mirrored[j] += tile[i, j]

@@ -42,8 +42,8 @@ def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) ->
     sizes = [np.bincount(labels + 1)[1:] for labels in labellings]
     n_scored, n_targets = _affordable_rows(space, max(map(len, sizes)))
     draws = np.random.default_rng(options.seed).random(space.n_rows)
-    rows, chances = _select(draws, labellings, sizes, n_targets, at_least=4)
-    scored_rows, _ = _select(draws, labellings, sizes, n_scored, at_least=2)
+    rows, chances = _select(draws, labellings, sizes, n_targets, at_least=16)
+    scored_rows, _ = _select(draws, labellings, sizes, n_scored, at_least=1)
 
     clusters = labellings[0][rows]
     weights = (sizes[0] / np.bincount(clusters, 1 / chances))[clusters] / chances
@@ -71,18 +71,19 @@ def _select(
         candidates = np.flatnonzero(draws < chance.max())
         rows = candidates[draws[candidates] < np.append(chance, 0)[labels[candidates]]]
         chosen[rows] = True
-        short = np.bincount(labels[rows], minlength=len(size)) < np.minimum(size, 2)
+        needed = min(2, at_least)
+        short = np.bincount(labels[rows], minlength=len(size)) < np.minimum(size, needed)
         if short.any():
-            chosen[_lowest_two(draws, labels, short)] = True
+            chosen[_lowest_draws(draws, labels, short, needed)] = True
     rows = np.flatnonzero(chosen)
     by_row = [chance[labels[rows]] for labels, chance in zip(labellings, chances, strict=True)]
     return rows, np.max(by_row, axis=0)
 
 
-def _lowest_two(draws: Floats, labels: Labels, wanted: Bools) -> Ints:
-    """The two rows of lowest draw in each wanted cluster."""
+def _lowest_draws(draws: Floats, labels: Labels, wanted: Bools, count: int) -> Ints:
+    """The `count` rows of lowest draw in each wanted cluster."""
     rows = np.flatnonzero(np.append(wanted, False)[labels])
     rows = rows[np.lexsort((draws[rows], labels[rows]))]
     clusters = labels[rows]
-    lowest: Ints = rows[np.arange(len(rows)) - np.searchsorted(clusters, clusters) < 2]
+    lowest: Ints = rows[np.arange(len(rows)) - np.searchsorted(clusters, clusters) < count]
     return lowest

@@ -7,7 +7,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import Clustering
-from dbcluster.core.evaluation.silhouette import Survey, cluster_means
+from dbcluster.core.evaluation.silhouette import Survey
 from dbcluster.core.space import MANHATTAN, Space, distance, from_squared
 from dbcluster.jit import kernel
 from dbcluster.threads import map_ranges
@@ -33,6 +33,12 @@ class Scatter:
     wss: Floats
     tss: float
     sample_size: int | None = None
+
+
+def measure_scatter(space: Space, clustering: Clustering, survey: Survey) -> Scatter:
+    if space.has_coordinates:
+        return scatter_of_points(space, clustering)
+    return _scatter_of_pairs(space, clustering, survey)
 
 
 def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
@@ -70,24 +76,20 @@ def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
     )  # fmt: skip
 
 
-def scatter_of_pairs(space: Space, clustering: Clustering, survey: Survey) -> Scatter:
+def _scatter_of_pairs(space: Space, clustering: Clustering, survey: Survey) -> Scatter:
     """With no coordinates, a sum of squares is that of the pairs' distances over the size."""
     labels, k = clustering.labels, clustering.k
     sizes = _first_rows(labels, k)[1]
-    clusters = labels[survey.rows]
     medoids = clustering.medoids
     if medoids is None:
-        medoids = survey.rows[_least_rows(clusters, survey.own[0], k)]
+        medoids = survey.rows[_least_rows(survey.clusters, survey.own, k)]
     centres = space.take(medoids)
     distances = _to_medoids(space.metric, space.table, space.points, labels, centres.points)
     distances[medoids] = 0.0
     radii = np.bincount(labels + 1, distances)[1:] / sizes
 
-    # A scored row was measured to all of its cluster's sample but itself.
-    others = sizes[clusters] - survey.weights
-    mean_squares = survey.tally.squares_own / np.where(sizes[clusters] > 1, others, 1)
-    within = (sizes - 1) / 2 * cluster_means(mean_squares, clusters, survey.weights)
-    across = sizes @ cluster_means(survey.tally.squares_other, clusters, survey.weights)
+    within = (sizes - 1) / 2 * survey.cluster_means(np.nan_to_num(survey.own_squares))
+    across = sizes @ survey.cluster_means(survey.other_squares)
     tss = float((sizes @ within + across / 2) / sizes.sum())
     between = tss - float(within.sum()) if k > 1 else 0.0
     return Scatter(

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.evaluation.pairs import Cells, Tally, summed_distances
+from dbcluster.core.evaluation.pairs import Cells, Extremes, summed_distances
 from dbcluster.core.evaluation.sample import Sample
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
@@ -19,19 +19,29 @@ _ROWS_PER_TASK = 256
 
 @dataclass(frozen=True)
 class Survey:
-    """What the pass found. Arrays are by scored row, after a first axis of labellings."""
+    """What the pass found for one labelling, by scored row."""
 
     rows: Ints
+    clusters: Labels
     weights: Floats  # the rows that each stood for when measured to
     own: Floats  # mean distance to the cluster's other rows; NaN for a lone row
     silhouettes: Floats
-    tally: Tally  # of the first labelling
+    # Only where the space has no coordinates: the mean squared distance to the cluster's
+    # other rows, and the sum of those to the other clusters' rows.
+    own_squares: Floats
+    other_squares: Floats
+    extremes: Extremes  # of the first labelling
     sample_size: int | None
+
+    def cluster_means(self, values: Floats) -> Floats:
+        totals = np.bincount(self.clusters, values * self.weights)
+        means: Floats = totals / np.bincount(self.clusters, self.weights)
+        return means
 
 
 def survey_pairs(
     space: Space, labellings: Sequence[Labels], sample: Sample, progress: Progress
-) -> Survey:
+) -> list[Survey]:
     """Rows that agree in every labelling form a cell, and any cluster is a sum of cells."""
     keys = np.array([~sample.scored, *(labels[sample.rows] for labels in labellings)], np.int64)
     order = np.lexsort(keys[::-1])
@@ -39,35 +49,39 @@ def survey_pairs(
     opens = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))
     starts = np.flatnonzero(opens)
     clusters = np.ascontiguousarray(keys[1:, starts])
-    cells = Cells(np.append(starts, len(rows)), np.cumsum(opens) - 1, clusters[0], weights[starts])
+    cells = Cells(np.append(starts, len(rows)), np.cumsum(opens) - 1, clusters[0])
 
     n_scored = int(sample.scored.sum())
-    tally = Tally.empty(n_scored)
-    own, other = np.empty((2, len(labellings), n_scored))
-    for first, sums in summed_distances(space.take(rows), cells, n_scored, tally, progress):
-        work = partial(
-            _mean_distances, sums, first, cells.starts, cells.of_row, clusters, cells.weights,
-            own, other,
-        )  # fmt: skip
-        map_ranges(work, sums.shape[1], _ROWS_PER_TASK)
+    extremes = Extremes.empty(n_scored)
+    found = np.zeros((2, len(labellings), 3, n_scored))
+    for first, powers in summed_distances(space.take(rows), cells, n_scored, extremes, progress):
+        for sums, out in zip(powers, found, strict=False):
+            layout = cells.starts, cells.of_row, clusters, weights[starts]
+            work = partial(_mean_distances, sums, first, *layout, out)
+            map_ranges(work, sums.shape[1], _ROWS_PER_TASK)
 
-    with np.errstate(invalid="ignore"):
-        silhouettes = np.nan_to_num((other - own) / np.maximum(own, other))
+    rows, weights = rows[:n_scored], weights[:n_scored]
     sample_size = None if sample.is_whole else n_scored
-    return Survey(rows[:n_scored], weights[:n_scored], own, silhouettes, tally, sample_size)
+    return [
+        Survey(
+            rows, labels[rows], weights, own, _silhouettes(own, other), squares[0], squares[2],
+            extremes, sample_size,
+        )
+        for labels, (own, other, _), squares in zip(labellings, found[0], found[1], strict=True)
+    ]  # fmt: skip
 
 
-def cluster_means(values: Floats, clusters: Labels, weights: Floats) -> Floats:
-    means: Floats = np.bincount(clusters, values * weights) / np.bincount(clusters, weights)
-    return means
+def _silhouettes(own: Floats, other: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num((other - own) / np.maximum(own, other))
 
 
 @kernel
 def _mean_distances(
     sums: Floats, first: int, starts: Ints, cell_of_row: Ints, clusters: Ints, weights: Floats,
-    own: Floats, other: Floats, start: int, stop: int,
+    out: Floats, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Each row's mean distance to its own cluster, and the least to another."""
+    """Each row's mean to its own cluster, least mean to another, and sum to all others."""
     for labelling in range(len(clusters)):
         labels = clusters[labelling]
         k = 0
@@ -81,13 +95,17 @@ def _mean_distances(
             source, target = sums[cell, start:stop], totals[labels[cell]]
             for j in range(len(source)):
                 target[j] += weight * source[j]
-        least = other[labelling, first + start : first + stop]
+        own = out[labelling, 0, first + start : first + stop]
+        least = out[labelling, 1, first + start : first + stop]
+        outside = out[labelling, 2, first + start : first + stop]
         for j in range(stop - start):
             cell = cell_of_row[first + start + j]
             label = labels[cell]
             mean = totals[label, j] / (masses[label] - weights[cell])
-            own[labelling, first + start + j] = mean if counts[label] > 1 else np.nan
-            totals[label, j] = least[j] = np.inf
+            own[j] = mean if counts[label] > 1 else np.nan
+            totals[label, j], least[j] = -1.0, np.inf
         for label in range(k):
             for j in range(stop - start):
-                least[j] = min(least[j], totals[label, j] / masses[label])
+                total = totals[label, j]
+                least[j] = min(least[j], total / masses[label] if total >= 0 else np.inf)
+                outside[j] += max(total, 0.0)

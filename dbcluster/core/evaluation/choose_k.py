@@ -1,0 +1,115 @@
+"""Chooses the number of clusters by mean silhouette."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.clustering import Clusterer, Clustering
+from dbcluster.core.evaluation.gap import Gap
+from dbcluster.core.evaluation.sample import draw_sample
+from dbcluster.core.evaluation.scatter import measure_scatter
+from dbcluster.core.evaluation.silhouette import survey_pairs
+from dbcluster.core.findings import Measure
+from dbcluster.core.progress import Progress, part
+from dbcluster.core.space import Space
+from dbcluster.errors import InputError
+from dbcluster.options import Options
+
+KS_PER_PASS = 10  # clusterings held at once, besides the best so far
+_FIT_SHARE = 0.8  # of the progress bar
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class KScore:
+    k: int
+    metric: str
+    value: float | None
+
+
+@dataclass(frozen=True)
+class Choice:
+    clustering: Clustering
+    scores: tuple[KScore, ...]
+    measures: tuple[Measure, ...]
+
+
+def choose_k(space: Space, clusterer: Clusterer, options: Options, progress: Progress) -> Choice:
+    """The clustering of largest mean silhouette; a tie goes to the smaller k."""
+    lowest, highest = options.k_range
+    ks = range(lowest, min(highest, space.n_rows - 1) + 1)
+    if not ks:
+        raise InputError(
+            f"Choosing k from {lowest} to {highest} needs at least {lowest + 1} rows, but there "
+            f"are {space.n_rows}. Give k, lower k_range or add rows."
+        )
+    gap = Gap(space, ks[-1], options.seed)
+    table: dict[int, dict[str, float | None]] = {}
+    best: tuple[float, int, Clustering] | None = None
+    refusals: list[InputError] = []
+    for start in range(0, len(ks), KS_PER_PASS):
+        batch = ks[start : start + KS_PER_PASS]
+        share = part(progress, start / len(ks), (start + len(batch)) / len(ks))
+        fits = dict(_fit_each(clusterer, batch, refusals, part(share, 0, _FIT_SHARE)))
+        for k, silhouette, wss in _score(space, fits, options, part(share, _FIT_SHARE, 1)):
+            value, error = gap.of(fits[k].labels, k)
+            table[k] = {"silhouette": silhouette, "wss": wss, "gap": value, "gap_error": error}
+            if best is None or silhouette > best[0] + _ROUNDING:
+                best = silhouette, k, fits[k]
+        fits.clear()
+    if best is None:
+        raise (
+            refusals[0]
+            if refusals
+            else InputError(
+                "No k in k_range gave two clusters. Add features that tell the rows apart."
+            )
+        )
+
+    _add_elbows(table)
+    _, k, clustering = best
+    scores = tuple(KScore(k, *score) for k, row in table.items() for score in row.items())
+    note = "Undefined: too few rows or no spread." if table[k]["gap"] is None else None
+    progress(1.0)
+    return Choice(clustering, scores, (Measure("gap", table[k]["gap"], gap.sample_size, note),))
+
+
+def _fit_each(
+    clusterer: Clusterer, ks: range, refusals: list[InputError], progress: Progress
+) -> Iterator[tuple[int, Clustering]]:
+    for index, k in enumerate(ks):
+        try:
+            clustering = clusterer(k, part(progress, index / len(ks), (index + 1) / len(ks)))
+        except InputError as refusal:
+            if not refusals:
+                refusals.append(refusal)
+            continue
+        if clustering.k > 1:
+            yield k, clustering
+
+
+def _score(
+    space: Space, fits: dict[int, Clustering], options: Options, progress: Progress
+) -> Iterator[tuple[int, float, float]]:
+    """Each k with its mean silhouette and WSS."""
+    if not fits:
+        return
+    labellings = [clustering.labels for clustering in fits.values()]
+    sample = draw_sample(space, labellings, options)
+    surveys = survey_pairs(space, labellings, sample, progress)
+    for (k, clustering), survey in zip(fits.items(), surveys, strict=True):
+        scatter = measure_scatter(space, clustering, survey)
+        silhouette = np.average(survey.cluster_means(survey.silhouettes), weights=scatter.sizes)
+        yield k, float(silhouette), float(scatter.wss.sum())
+
+
+def _add_elbows(table: dict[int, dict[str, float | None]]) -> None:
+    """How far WSS lies below the line from its first to its last value, as a share of the fall."""
+    ks = np.array(list(table))
+    wss = np.array([row["wss"] for row in table.values()], dtype=np.float64)
+    fall = wss[0] - wss[-1]
+    for (k, row), value in zip(table.items(), wss, strict=True):
+        row["elbow"] = None
+        if len(ks) > 2 and 0 < fall < np.inf:
+            row["elbow"] = float((wss[0] - value) / fall - (k - ks[0]) / (ks[-1] - ks[0]))

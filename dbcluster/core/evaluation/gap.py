@@ -1,0 +1,67 @@
+"""The gap statistic of Tibshirani, Walther and Hastie, on a small sample."""
+
+import math
+
+import numpy as np
+
+from dbcluster.core.algorithms.kmeans import KMEANS
+from dbcluster.core.arrays import Floats, Labels
+from dbcluster.core.clustering import Clustering, Problem
+from dbcluster.core.evaluation.flat import flat_points, shuffled_rows
+from dbcluster.core.evaluation.scatter import scatter_of_points
+from dbcluster.core.progress import silent
+from dbcluster.core.space import Space
+from dbcluster.options import Options
+
+_REFERENCES = 5
+_LEAST_ROWS, _MOST_ROWS, _ROWS_PER_CLUSTER = 300, 1000, 10
+_MOST_AXES = 32
+
+
+class Gap:
+    """Compares clusterings with k-means on uniform data in the sample's principal box."""
+
+    def __init__(self, space: Space, largest_k: int, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        size = min(max(_LEAST_ROWS, _ROWS_PER_CLUSTER * largest_k), _MOST_ROWS)
+        self._rows = shuffled_rows(space.n_rows, size, rng)
+        self._points = flat_points(space, self._rows)
+        self.sample_size = size if size < space.n_rows else None
+
+        # k-means divides a box along its longest sides, so the others only add their variance.
+        sides = _principal_sides(self._points)
+        self._rest = float((sides[_MOST_AXES:] ** 2).sum()) / 12
+        sides = sides[:_MOST_AXES]
+        options = Options(seed=seed, init="kmeans++", max_iter=20, tol=1e-2)
+        boxes = [rng.random((len(self._rows), len(sides))) * sides for _ in range(_REFERENCES)]
+        self._references = [Problem(Space(box), options) for box in boxes]
+
+    def of(self, labels: Labels, k: int) -> tuple[float, float] | tuple[None, None]:
+        """The gap and its standard error, unless the sample has no spread left at this k."""
+        if 2 * k > len(self._rows) or not self._points.any():
+            return None, None
+        drawn = np.unique(labels[self._rows], return_inverse=True)[1].astype(np.int32)
+        found = _wss(Space(self._points), Clustering(drawn))
+        if not 0 < found < math.inf:
+            return None, None
+        rest = self._rest * (len(self._rows) - k)
+        logs = [
+            math.log(_wss(box.space, KMEANS.begin(box, silent)(k, silent)) + rest)
+            for box in self._references
+        ]
+        error = float(np.std(logs)) * math.sqrt(1 + 1 / _REFERENCES)
+        return float(np.mean(logs)) - math.log(found), error
+
+
+def _wss(space: Space, clustering: Clustering) -> float:
+    return float(scatter_of_points(space, clustering).within.sum())
+
+
+def _principal_sides(points: Floats) -> Floats:
+    """The range along each principal axis, longest first."""
+    if points.shape[1] > len(points):
+        squares, directions = np.linalg.eigh(points @ points.T)
+        along = directions * np.sqrt(np.maximum(squares, 0))
+    else:
+        along = points @ np.linalg.eigh(points.T @ points)[1]
+    return np.sort(np.ptp(along, axis=0))[::-1]

@@ -1,0 +1,109 @@
+"""Whether a run's clusters are more than a division of structureless data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.clustering import NOISE, Clustering
+from dbcluster.core.evaluation.flat import flat_points, shuffled_rows
+from dbcluster.core.evaluation.neighbours import (
+    categories_go_together,
+    hopkins,
+    is_crowded,
+    to_others,
+)
+from dbcluster.core.evaluation.valleys import has_valley
+from dbcluster.core.findings import Caution, Measure
+from dbcluster.core.space import GOWER, PRECOMPUTED, Space
+from dbcluster.options import Options
+
+_SAMPLE_ROWS = 4000
+_SAMPLE_VALUES = 3_000_000
+_NEIGHBOUR_VALUES = 250_000
+_PROBES = 100
+_APART_ROWS = 300
+_TINY = 12  # rows, up to which a cluster of one or two counts
+
+_NO_GROUPS = (
+    "The clusters are no better than those of structureless data, such as uniform noise or one "
+    "blob: their borders are arbitrary. Try other features, scaling or another algorithm."
+)
+_ONE_GROUP = (
+    "The run found fewer than two clusters, which is no better than for structureless data. "
+    "Try another k or eps, or other features."
+)
+_HOPKINS_NOTES = {
+    GOWER: "Of the numeric features.",
+    PRECOMPUTED: "Of coordinates recovered from the distances.",
+}
+
+
+@dataclass(frozen=True)
+class Structure:
+    measures: tuple[Measure, ...]
+    cautions: tuple[Caution, ...]
+
+
+def assess_structure(space: Space, clustering: Clustering, options: Options) -> Structure:
+    rng = np.random.default_rng(options.seed)
+    n_columns, k = space.points.shape[1], clustering.k
+    size = min(max(_SAMPLE_ROWS, 64 * k), max(1000, _SAMPLE_VALUES // n_columns))
+    rows = shuffled_rows(space.n_rows, size, rng)
+    points = flat_points(space, rows)
+    measures = (_hopkins(space, points, rng),)
+    if k < 2:
+        return Structure(measures, (Caution("weak_structure", _ONE_GROUP),))
+
+    labels = clustering.labels
+    sizes = np.bincount(labels + 1)[1:]
+    is_real = _stand_apart(space, labels, sizes, rows) or (
+        _follow_neighbours(space, labels, sizes, rows)
+        and (
+            (points.any() and (is_crowded(points, rng) or has_valley(points, labels[rows])))
+            or (space.metric == GOWER and categories_go_together(space.take(rows), rng))
+        )
+    )
+    return Structure(measures, () if is_real else (Caution("weak_structure", _NO_GROUPS),))
+
+
+def _neighbour_rows(n_columns: int) -> int:
+    return int(np.clip(_NEIGHBOUR_VALUES // max(1, n_columns), 500, 2000))
+
+
+def _hopkins(space: Space, points: Floats, rng: np.random.Generator) -> Measure:
+    points = points[: _neighbour_rows(points.shape[1])]
+    if len(points) < 3 or not np.ptp(points, axis=0).any():
+        return Measure("hopkins", None, note="Needs three rows and a numeric feature that varies.")
+    value = hopkins(points, min(_PROBES, len(points)), rng)
+    sample_size = len(points) if len(points) < space.n_rows else None
+    return Measure("hopkins", value, sample_size, _HOPKINS_NOTES.get(space.metric))
+
+
+def _stand_apart(space: Space, labels: Labels, sizes: Ints, rows: Ints) -> bool:
+    """Whether every gap between clusters exceeds every diameter, which few rows can show."""
+    if 2 * sizes.sum() < len(labels) or sizes.max() == 1:
+        return False
+    if len(labels) > _TINY and np.sort(sizes)[-2] < 3:
+        return False
+    rows = rows[labels[rows] != NOISE][:_APART_ROWS]
+    second = np.flatnonzero(labels == np.argsort(sizes)[-2])[:3]  # may be too small to be drawn
+    rows = np.union1d(rows, np.append(second, np.argmax(labels == np.argsort(sizes)[-1])))
+    clusters = labels[rows]
+    if len(labels) > _TINY and len(rows) < 3 * len(np.unique(clusters)):
+        return False
+    gaps, same = to_others(space.take(rows), len(rows)), clusters[:, None] == clusters
+    np.fill_diagonal(gaps, 0.0)
+    return bool(gaps[~same].min() > gaps[same].max())
+
+
+def _follow_neighbours(space: Space, labels: Labels, sizes: Ints, rows: Ints) -> bool:
+    """Whether nearest neighbours share a cluster more often than under shuffled labels."""
+    chance = float(((sizes / sizes.sum()) ** 2).sum())
+    rows = rows[labels[rows] != NOISE][: _neighbour_rows(space.points.shape[1])]
+    if len(rows) < 2 or chance > 0.995:
+        return False
+    nearest = to_others(space.take(rows), _PROBES).argmin(axis=1)
+    agreement = np.mean(labels[rows[nearest]] == labels[rows[: len(nearest)]])
+    error = np.sqrt(chance * (1 - chance) / len(nearest))
+    return bool(agreement - chance > min(3 * error, 0.4 * (1 - chance)))

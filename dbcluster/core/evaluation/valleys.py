@@ -1,0 +1,73 @@
+"""Looks for thinly populated stretches between clusters.
+
+Uniform and Gaussian data have one peak along any line, within any convex region. Lines and
+regions come from one half of the sample and are tried on the other, as any algorithm can
+part the rows that it has seen.
+"""
+
+import itertools
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dbcluster.core.arrays import Floats, Labels
+from dbcluster.core.clustering import NOISE
+
+_MOST_TRIED = 2000
+_MOST_PRODUCTS = 3e8
+_LARGEST_CLUSTERS = 8
+_BINS = 48
+_WIDTHS = (1, 2, 4, 7, 11)
+_DEPTH = 0.8  # a valley holds less than this share of the lower peak,
+_STANDARD_ERRORS = 3.3  # by this many standard errors
+
+
+def has_valley(points: Floats, labels: Labels) -> bool:
+    """`points` are centred and in random order."""
+    n_tried = min(len(points) // 2, _MOST_TRIED)
+    centres = _means_by_size(points[n_tried:], labels[n_tried:])
+    if len(centres) < 2:
+        return False
+    tried = points[:n_tried]
+    along = centres[:_LARGEST_CLUSTERS] @ tried.T
+    lines = [first - second for first, second in itertools.combinations(along, 2)]
+    lines.append(_margins(tried[: max(300, int(_MOST_PRODUCTS / centres.size))], centres))
+    return any(map(_dips, lines))
+
+
+def _means_by_size(points: Floats, labels: Labels) -> Floats:
+    rows = np.flatnonzero(labels != NOISE)
+    _, clusters, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+    shares = csr_array((1 / sizes[clusters], (clusters, rows)), (len(sizes), len(points)))
+    means: Floats = (shares @ points)[np.argsort(-sizes, kind="stable")]
+    return means
+
+
+def _margins(points: Floats, centres: Floats) -> Floats:
+    """Where each point lies between its two nearest centres: -1 at the earlier, 1 at the later."""
+    scores = (centres**2).sum(axis=1) - 2 * points @ centres.T
+    earlier, later = np.sort(np.argpartition(scores, 1, axis=1)[:, :2], axis=1).T
+    rows = np.arange(len(points))
+    spans = ((centres[earlier] - centres[later]) ** 2).sum(axis=1)
+    margins = (scores[rows, earlier] - scores[rows, later]) / np.where(spans > 0, spans, np.inf)
+    within: Floats = margins[np.abs(margins) < 3]
+    return within
+
+
+def _dips(values: Floats) -> bool:
+    """Whether some window holds clearly fewer values than one as wide on each side of it."""
+    if len(values) < 2:
+        return False
+    values = np.sort(values)
+    strays = len(values) // 250
+    below = np.searchsorted(values, np.linspace(values[strays], values[-1 - strays], _BINS + 1))
+    below[-1] = len(values) - strays
+    for width in _WIDTHS:
+        counts = below[width:] - below[:-width]
+        left = np.maximum.accumulate(counts)[: -2 * width]
+        right = np.maximum.accumulate(counts[::-1])[::-1][2 * width :]
+        # The root of a count has a variance of 1/4.
+        drop = np.sqrt(_DEPTH * np.minimum(left, right)) - np.sqrt(counts[width:-width] + 0.25)
+        if drop.max() * np.sqrt(2) > _STANDARD_ERRORS:
+            return True
+    return False
