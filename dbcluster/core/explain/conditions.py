@@ -1,0 +1,89 @@
+"""Terms as PostgreSQL conditions that match the very rows that the terms do."""
+
+import functools
+import math
+import unicodedata
+
+from dbcluster.core.columns import Column
+from dbcluster.core.explain.readable import DAY, TIME_UNITS, moment
+from dbcluster.core.explain.thresholds import TIME_KINDS
+
+_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # years 1 to 9999
+_EXACT_SECONDS = 2**33  # up to here a float8 tells each microsecond from the next
+
+
+class Writer:
+    """Writes the terms on one column."""
+
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._name = '"' + column.name.replace('"', '""') + '"'
+
+    def write(self, spans: list[list[float]], on_edge: bool) -> str:
+        kind, (low, high) = self._column.kind, spans[0]
+        if kind == "category":
+            return self._categories(spans)
+        if kind == "boolean":
+            return self._name if low > 0 else f"NOT {self._name}"
+        if kind in TIME_KINDS:
+            # The span stops one float short of its round end, which is left out.
+            return self._times(low, math.nextafter(high, math.inf))
+        subject = self._name + ("::numeric" if kind == "money" else "")
+        if on_edge:  # a numeric or bigint that was read as the threshold may lie either side of it
+            subject += "::float8"
+        if math.isinf(high):
+            return f"{subject} >= {_number(low)}"
+        if math.isinf(low):
+            return f"{subject} <= {_number(high)}"
+        return f"{subject} BETWEEN {_number(low)} AND {_number(high)}"
+
+    def _categories(self, spans: list[list[float]]) -> str:
+        categories = self._column.categories
+        if math.isinf(spans[0][0]):
+            return f"{self._text} <> {_literal(categories[int(spans[0][1]) + 1])}"
+        codes = sorted(int(low) for low, _ in spans if not math.isnan(low))
+        listed = ", ".join(_literal(categories[code]) for code in codes)
+        return f"{self._text} = {listed}" if len(codes) == 1 else f"{self._text} IN ({listed})"
+
+    @functools.cached_property
+    def _text(self) -> str:
+        """The column's collation may ignore case or accents, which matters for lookalikes only."""
+        categories = self._column.categories
+        has_lookalikes = len({_letters(category) for category in categories}) < len(categories)
+        return f"{self._name}::text" + (' COLLATE "C"' if has_lookalikes else "")
+
+    def _times(self, low: float, high: float) -> str:
+        ends = [(">=", low), ("<", high)]
+        return " AND ".join(self._time(sign, end) for sign, end in ends if math.isfinite(end))
+
+    def _time(self, sign: str, value: float) -> str:
+        kind = self._column.kind
+        seconds = value * DAY if kind == "date" else value
+        epoch = f"extract(epoch FROM {self._name})"
+        if kind == "date" and _FIRST_SECOND <= seconds <= _LAST_SECOND:
+            return f"{self._name} {sign} DATE '{moment(seconds)[:10]}'"
+        if not seconds.is_integer() or abs(seconds) >= _EXACT_SECONDS:
+            return f"{epoch}::float8 {sign} {_number(seconds)}"
+        if kind == "interval":  # comparing intervals would count a year as 360 days
+            return f"{epoch} {sign} {_product(int(seconds))}"
+        zone = "+00" if kind == "timestamptz" else ""
+        return f"{self._name} {sign} {kind.upper()} '{moment(seconds)}{zone}'"
+
+
+def _number(value: float) -> str:
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def _product(seconds: int) -> str:
+    """Seconds as so many days, hours or minutes, where that can't overflow an integer."""
+    size = next(size for size in TIME_UNITS.values() if seconds % size == 0)
+    return f"{seconds // size} * {size}" if 1 < size <= abs(seconds) < 2**31 else str(seconds)
+
+
+def _literal(text: str) -> str:
+    quoted = "'" + text.replace("'", "''") + "'"
+    return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))

@@ -1,0 +1,125 @@
+"""A short phrase for each cluster."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.core.arrays import Bools, Floats
+from dbcluster.core.explain.contrasts import Contrast
+from dbcluster.core.explain.groups import Groups
+from dbcluster.core.explain.readable import readable
+
+_TRAITS = 3
+_LEAST_EFFECT = 0.3
+_LEAST_SHARE_OF_TOP = 0.25
+_NARROW = 0.5  # in standard deviations
+_LONGEST_VALUE = 40
+_EARLY_RECENT = ("early", "recent")
+_ENDS = {
+    "date": _EARLY_RECENT,
+    "timestamp": _EARLY_RECENT,
+    "timestamptz": _EARLY_RECENT,
+    "interval": ("short", "long"),
+}
+
+
+class _Trait(NamedTuple):
+    phrase: str
+    figure: str
+
+
+def describe(contrasts: Sequence[Contrast], groups: Groups) -> tuple[str, ...]:
+    if groups.sizes[0] == len(groups.of_row):
+        return ("all rows",)
+    if not contrasts:
+        return ("no column to describe it by",) * groups.k
+    middles = [_in_the_middle(contrast) for contrast in contrasts]
+    strengths = np.stack(list(map(_strengths, contrasts, middles)), axis=1)
+    strongest = np.argsort(-strengths, axis=1, kind="stable")[:, : _TRAITS + 1]
+    least = np.maximum(_LEAST_EFFECT, _LEAST_SHARE_OF_TOP * strengths.max(axis=1))
+    traits = [
+        [
+            _trait(contrasts[i], label, middles[i][label])
+            for i in places
+            if strengths[label, i] >= least[label]
+        ]
+        for label, places in enumerate(strongest.tolist())
+    ]
+    return _tell_apart([_wordings(cluster_traits) for cluster_traits in traits])
+
+
+def _strengths(contrast: Contrast, middle: Bools) -> Floats:
+    """How much the column says of each cluster. Sitting tightly in the middle counts too."""
+    effects = np.abs(contrast.effects).max(axis=1)
+    return np.where(middle, np.maximum(effects, 1 - contrast.spreads), effects)
+
+
+def _in_the_middle(contrast: Contrast) -> Bools:
+    """The narrow clusters near the overall mean that have others well to each side."""
+    effects = contrast.effects[:, 0]
+    is_between = (effects > effects.min() + _NARROW) & (effects < effects.max() - _NARROW)
+    return is_between & (np.abs(effects) < _NARROW) & (contrast.spreads < _NARROW)
+
+
+def _trait(contrast: Contrast, label: int, is_mid: bool) -> _Trait:
+    column = contrast.column
+    if column.kind == "category":
+        return _category_trait(contrast, label)
+    mean, effect = float(contrast.means[label, 0]), float(contrast.effects[label, 0])
+    if column.kind == "boolean":
+        if effect > 0:
+            return _share_trait(column.name, mean, effect)
+        return _share_trait(f"not {column.name}", 1 - mean, -effect)
+    word = "mid" if is_mid else _ENDS.get(column.kind, ("low", "high"))[effect > 0]
+    median = float(contrast.medians[label])
+    typical = readable(column, mean if np.isnan(median) else median)
+    return _Trait(f"{word} {column.name}", f"about {typical}")
+
+
+def _category_trait(contrast: Contrast, label: int) -> _Trait:
+    """What most of the cluster is, where that sets it apart; else the largest effect."""
+    shares, effects = contrast.means[label], contrast.effects[label]
+    slot = shares.argmax()
+    if shares[slot] <= 0.5 or effects[slot] < np.abs(effects).max() / 2:
+        slot = np.abs(effects).argmax()
+    value = contrast.column.categories[contrast.codes[label, slot]]
+    if len(value) > _LONGEST_VALUE:
+        value = value[: _LONGEST_VALUE - 3] + "..."
+    return _share_trait(f"{contrast.column.name} = {value}", shares[slot], effects[slot])
+
+
+def _share_trait(subject: str, share: float, effect: float) -> _Trait:
+    if effect > 0:
+        word = "mostly" if share > 0.5 else "more often"
+    else:
+        word = "rarely" if share < 0.1 else "less often"
+    return _Trait(f"{word} {subject}", f"{share:.0%}")
+
+
+def _wordings(traits: list[_Trait]) -> list[str]:
+    """The description, then ever fuller ones for when another cluster has the same."""
+    if not traits:
+        return ["close to the overall average"] * 3
+    return [
+        ", ".join(trait.phrase for trait in traits[:_TRAITS]),
+        ", ".join(trait.phrase for trait in traits),
+        ", ".join(f"{trait.phrase} ({trait.figure})" for trait in traits[:_TRAITS]),
+    ]
+
+
+def _tell_apart(wordings: list[list[str]]) -> tuple[str, ...]:
+    chosen = [options[0] for options in wordings]
+    for level in (1, 2):
+        counts = Counter(_gist(text) for text in chosen)
+        chosen = [
+            options[level] if counts[_gist(text)] > 1 else text
+            for text, options in zip(chosen, wordings, strict=True)
+        ]
+    return tuple(chosen)
+
+
+def _gist(description: str) -> frozenset[str]:
+    """The same traits in another order say the same."""
+    return frozenset(description.split(", "))

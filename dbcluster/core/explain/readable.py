@@ -1,0 +1,43 @@
+"""A column's values as people write them."""
+
+import math
+
+import numpy as np
+
+from dbcluster.core.columns import Column
+
+DAY = 86_400
+TIME_UNITS = {"day": DAY, "hour": 3_600, "minute": 60, "second": 1}
+
+
+def readable(column: Column, value: float) -> str:
+    """The text for one value; empty where it is missing."""
+    if not math.isfinite(value):
+        return ""
+    match column.kind:
+        case "category":
+            return column.categories[int(value)]
+        case "boolean":
+            return "true" if value >= 0.5 else "false"
+        case "money":
+            return f"{value:.2f}"
+        case "date":
+            return str(np.datetime64(math.floor(value), "D"))
+        case "timestamp":
+            return moment(value)
+        case "timestamptz":
+            return f"{moment(value)}+00"
+        case "interval":
+            return _duration(value)
+        case _:
+            return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def moment(seconds: float) -> str:
+    return str(np.datetime64(math.floor(seconds), "s")).replace("T", " ")
+
+
+def _duration(seconds: float) -> str:
+    unit = next((name for name, size in TIME_UNITS.items() if abs(seconds) >= size), "second")
+    amount = f"{seconds / TIME_UNITS[unit]:.4g}"
+    return f"{amount} {unit}{'' if amount == '1' else 's'}"

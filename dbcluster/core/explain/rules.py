@@ -1,0 +1,88 @@
+"""A short SQL condition for each cluster, with its measured precision and coverage."""
+
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.columns import Column
+from dbcluster.core.explain.conditions import Writer
+from dbcluster.core.explain.contrasts import Contrast
+from dbcluster.core.explain.groups import Groups
+from dbcluster.core.explain.search import Sample, draw_sample, search
+from dbcluster.core.explain.terms import UNUSED, Terms, count_matches
+from dbcluster.core.explain.thresholds import TIME_KINDS, round_number, threshold
+
+_CANDIDATES = 16
+
+
+class Rule(NamedTuple):
+    label: int
+    condition: str
+    precision: float  # of the rows that match, the share in the cluster
+    coverage: float  # of the cluster's rows, the share that match
+
+
+def find_rules(contrasts: Sequence[Contrast], groups: Groups) -> tuple[Rule, ...]:
+    if not contrasts:
+        shares = (groups.sizes[:-1] / len(groups.of_row)).tolist()
+        return tuple(Rule(label, "TRUE", share, 1.0) for label, share in enumerate(shares))
+    contrasts, candidates = _shortlist(contrasts)
+    columns = [contrast.column for contrast in contrasts]
+    sample = draw_sample(columns, groups)
+    terms, leeway = search(sample, candidates)
+    _round_ends(terms, leeway, contrasts, sample)
+
+    matches = count_matches(terms, columns, groups)
+    precisions = (matches.own_rows / np.maximum(matches.rows, 1)).tolist()
+    coverages = (matches.own_rows / groups.sizes[:-1]).tolist()
+    writers = [Writer(column) for column in columns]
+    rules = []
+    for label, places in enumerate(terms.columns.tolist()):
+        parts = zip(places, terms.spans[label].tolist(), matches.on_edge[label], strict=True)
+        written = [writers[f].write(spans, on_edge) for f, spans, on_edge in parts if f != UNUSED]
+        condition = " AND ".join(written) or "TRUE"
+        rules.append(Rule(label, condition, precisions[label], coverages[label]))
+    return tuple(rules)
+
+
+def _shortlist(contrasts: Sequence[Contrast]) -> tuple[list[Contrast], Ints]:
+    """The columns worth a search, and each cluster's own among them, the most telling first."""
+    promise = np.stack(
+        [np.abs(each.effects).max(axis=1) + np.fmax(1 - each.spreads, 0) for each in contrasts],
+        axis=1,
+    )
+    best = np.argsort(-promise, axis=1, kind="stable")[:, :_CANDIDATES]
+    used = np.unique(best)
+    return [contrasts[place] for place in used], np.searchsorted(used, best)
+
+
+def _round_ends(
+    terms: Terms, leeway: Floats, contrasts: Sequence[Contrast], sample: Sample
+) -> None:
+    ceiling = functools.cache(lambda f: _ceiling(contrasts[f].column))
+    for label, t in np.argwhere(terms.columns != UNUSED).tolist():
+        f, span = int(terms.columns[label, t]), terms.spans[label, t, 0]
+        kind = contrasts[f].column.kind
+        if kind in ("category", "boolean"):
+            continue
+        for side, (below, above) in enumerate(leeway[label, t].tolist()):
+            if math.isfinite(span[side]):
+                value = threshold(kind, below, above, sample.ascending[f])
+                is_open = side == 1 and kind in TIME_KINDS
+                span[side] = math.nextafter(value, -math.inf) if is_open else value
+        # PostgreSQL's NaN is above every number, and a Column can't tell it from NULL.
+        # An upper end shuts out both.
+        if kind == "number" and span[1] == math.inf and contrasts[f].has_missing:
+            span[1] = ceiling(f)
+
+
+def _ceiling(column: Column) -> float:
+    """A round number above every finite value."""
+    finite = column.values[np.isfinite(column.values)]
+    low, high = float(finite.min()), float(finite.max())
+    return round_number(high, min(high + (high - low), sys.float_info.max))

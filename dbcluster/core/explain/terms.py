@@ -1,0 +1,119 @@
+"""Rules as arrays, and the count of the rows that they match."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dbcluster.core.arrays import Bools, Floats, Ints, Labels
+from dbcluster.core.columns import Column
+from dbcluster.core.explain.groups import Groups
+from dbcluster.jit import kernel
+from dbcluster.threads import map_ranges
+
+MAX_TERMS = 4
+MAX_SPANS = 4
+UNUSED = -1
+_TASK_ROWS = 16_384
+_BLOCK_ROWS = 512
+_MANY_RULES = 100
+
+
+class Terms(NamedTuple):
+    """By cluster and term. A row matches if, for each term, its value lies in one of the spans.
+
+    A number has one span. Categories have one per listed value, or one each side of a barred one.
+    """
+
+    columns: Ints  # or UNUSED
+    spans: Floats  # [low, high], ends included; NaN where unused
+
+
+class Matches(NamedTuple):
+    rows: Ints  # by cluster: the rows that its rule matches
+    own_rows: Ints  # and those of them that are in the cluster
+    on_edge: Bools  # by cluster and term: whether a row that may match equals an end of the span
+
+
+def count_matches(terms: Terms, columns: Sequence[Column], groups: Groups) -> Matches:
+    """Apply every rule to every row."""
+    used = np.unique(terms.columns[terms.columns != UNUSED])
+    places = np.where(terms.columns == UNUSED, UNUSED, np.searchsorted(used, terms.columns))
+    sources = [columns[place].values for place in used]
+
+    def work(start: int, stop: int) -> Matches:
+        # Taken cluster by cluster, a block of rows lies wholly outside most rules.
+        rows = groups.rows[start:stop] if groups.k > _MANY_RULES else slice(start, stop)
+        values = np.empty((len(sources), stop - start))
+        for line, source in zip(values, sources, strict=True):
+            line[:] = source[rows]
+        counts = np.zeros((2, groups.k), dtype=np.int64)
+        matches = Matches(counts[0], counts[1], np.zeros(places.shape, dtype=np.bool_))
+        _count(values, groups.of_row[rows], Terms(places, terms.spans), matches)
+        return matches
+
+    rows, own_rows, on_edge = zip(*map_ranges(work, len(groups.of_row), _TASK_ROWS), strict=True)
+    return Matches(np.sum(rows, axis=0), np.sum(own_rows, axis=0), np.any(on_edge, axis=0))
+
+
+@kernel
+def _count(values: Floats, of_row: Labels, terms: Terms, matches: Matches) -> None:
+    ranges = np.empty((len(values), 2))
+    passed = np.empty(_BLOCK_ROWS, dtype=np.int64)
+    for start in range(0, len(of_row), _BLOCK_ROWS):
+        stop = min(start + _BLOCK_ROWS, len(of_row))
+        labels = of_row[start:stop]
+        for f in range(len(values)):
+            _find_range(values[f, start:stop], ranges[f])
+        for label in range(len(terms.columns)):
+            if _is_out_of_reach(terms.columns, terms.spans, label, ranges):
+                continue
+            for j in range(len(labels)):
+                passed[j] = 0
+            needed = 0
+            for t in range(MAX_TERMS):
+                f = terms.columns[label, t]
+                if f != UNUSED:
+                    needed += 1
+                    if _add_passes(values[f, start:stop], terms.spans[label, t], passed):
+                        matches.on_edge[label, t] = True
+            n_rows = n_own = 0
+            for j in range(len(labels)):
+                n_rows += passed[j] == needed
+                n_own += (passed[j] == needed) & (labels[j] == label)
+            matches.rows[label] += n_rows
+            matches.own_rows[label] += n_own
+
+
+@kernel
+def _find_range(values: Floats, out: Floats) -> None:
+    low, high = np.inf, -np.inf
+    for j in range(len(values)):
+        low = values[j] if values[j] < low else low
+        high = values[j] if values[j] > high else high
+    out[0], out[1] = low, high
+
+
+@kernel
+def _is_out_of_reach(columns: Ints, spans: Floats, label: int, ranges: Floats) -> bool:
+    for t in range(MAX_TERMS):
+        f = columns[label, t]
+        if f == UNUSED or spans[label, t, 1, 0] == spans[label, t, 1, 0]:
+            continue
+        if spans[label, t, 0, 0] > ranges[f, 1] or spans[label, t, 0, 1] < ranges[f, 0]:
+            return True
+    return False
+
+
+@kernel
+def _add_passes(values: Floats, spans: Floats, passed: Ints) -> int:
+    """Adds 1 for each value in a span, and counts those on a span's edge."""
+    n_on_edge = 0
+    for s in range(MAX_SPANS):
+        low, high = spans[s, 0], spans[s, 1]
+        if low != low:
+            break
+        for j in range(len(values)):
+            passed[j] += (values[j] >= low) & (values[j] <= high)
+            n_on_edge += (values[j] == low) | (values[j] == high)
+    return n_on_edge
