@@ -1,0 +1,65 @@
+"""The rows that swaps are tried and priced on: all of them, or a sample."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.progress import Progress
+from dbcluster.core.space import GOWER, PRECOMPUTED, Space, given_distances
+from dbcluster.threads import map_ranges
+
+_MOST_ROWS = 20_000
+_PASS_WORK = 1e10  # pairs of rows, times the work for one distance
+_SAMPLE_ROWS = 10_000
+_MATRIX_ROWS = 4_096
+_MATRIX_WORK = 32  # a cheaper distance is as quick to compute again as to look up
+_ROWS_PER_MEDOID = 20
+_MOST_SAMPLE_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Arena:
+    rows: Ints  # of the whole input, ascending
+    space: Space
+    columns: Floats
+
+
+def build_arena(space: Space, rows: Ints, progress: Progress) -> Arena:
+    part = space if len(rows) == space.n_rows else space.take(rows)
+    columns = part.points.T.copy()
+    if not _keeps_matrix(space, len(rows)):
+        return Arena(rows, part, columns)
+    matrix = np.empty((len(rows), len(rows)))
+
+    def fill(start: int, stop: int) -> None:
+        distance_rows(part, columns, np.arange(start, stop), matrix[start:stop])
+        progress(stop / len(rows))
+
+    map_ranges(fill, len(rows), 64)
+    known = given_distances(matrix)
+    return Arena(rows, known, known.points.T.copy())
+
+
+def arena_size(space: Space, k: int) -> int:
+    """All the rows where a pass over every pair is affordable, else the size of the sample."""
+    affordable = min(int(math.sqrt(_PASS_WORK / _work(space))), _MOST_ROWS)
+    if space.n_rows <= max(affordable, _MATRIX_ROWS) or space.metric == PRECOMPUTED:
+        return space.n_rows
+    usual = _SAMPLE_ROWS if affordable >= _SAMPLE_ROWS else _MATRIX_ROWS * 3 // 4
+    return min(space.n_rows, max(usual, min(_ROWS_PER_MEDOID * k, _MOST_SAMPLE_ROWS)))
+
+
+def arena_bytes(space: Space, n_rows: int) -> int:
+    matrix = n_rows**2 if _keeps_matrix(space, n_rows) else 0
+    return 8 * (matrix + 2 * n_rows * space.points.shape[1])
+
+
+def _work(space: Space) -> int:
+    return 8 + space.points.shape[1] * (3 if space.metric == GOWER else 1)
+
+
+def _keeps_matrix(space: Space, n_rows: int) -> bool:
+    return n_rows <= _MATRIX_ROWS and _work(space) >= _MATRIX_WORK

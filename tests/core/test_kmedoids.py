@@ -1,0 +1,177 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist, pdist
+
+from dbcluster import threads
+from dbcluster.core.algorithms.kmedoids import KMEDOIDS
+from dbcluster.core.clustering import Problem
+from dbcluster.core.progress import silent
+from dbcluster.core.space import GOWER, METRICS, Space, distance, given_distances
+from dbcluster.errors import InputError
+from dbcluster.options import Options
+
+NINE = [0, 1, 2, 10, 11, 12, 30, 31, 32]
+
+
+def line(values):
+    return Space(np.array(values, dtype=float)[:, None].copy())
+
+
+def fit(space, k, start=None, progress=silent, **options):
+    problem = Problem(space, Options(**options), None if start is None else np.array(start))
+    return KMEDOIDS.begin(problem, silent)(k, progress)
+
+
+def cost(clustering):
+    (measure,) = clustering.measures
+    assert measure.name == "medoid_cost"
+    return measure.value
+
+
+def blobs(n_rows, n_columns, k, spread=8.0, seed=0):
+    rng = np.random.default_rng(seed)
+    truth = np.arange(n_rows) % k
+    return rng.normal(0, spread, (k, n_columns))[truth] + rng.normal(size=(n_rows, n_columns))
+
+
+def random_space(name, rng, n_rows=60, n_columns=3):
+    points = rng.normal(size=(n_rows, n_columns))
+    if name == "precomputed":
+        upper = np.triu(rng.uniform(0.1, 5, (n_rows, n_rows)), 1)
+        return given_distances(upper + upper.T)
+    if name == "gower":
+        points[:, 1] = rng.integers(3, size=n_rows)
+        points[rng.random(n_rows) < 0.2, 2] = np.nan
+        table = np.array([np.ones(n_columns), np.arange(n_columns) == 1])
+        return Space(points, GOWER, table)
+    if name in ("cosine", "haversine"):
+        points /= np.linalg.norm(points, axis=1, keepdims=True)
+    return Space(points, METRICS[name])
+
+
+def assert_no_swap_helps(matrix, clustering):
+    medoids = clustering.medoids
+    assert cost(clustering) == pytest.approx(matrix[medoids].min(axis=0).sum())
+    for place in range(len(medoids)):
+        rest = matrix[np.delete(medoids, place)].min(axis=0, initial=np.inf)
+        assert np.minimum(matrix, rest).sum(axis=1).min() >= cost(clustering) * (1 - 1e-9)
+
+
+@pytest.mark.parametrize("offset", [0, 1_700_000_000])
+def test_swaps_cross_clusters(offset):
+    result = fit(line(np.add(NINE, offset)), 3, start=[0, 2, 5])
+    assert (result.centres[:, 0] - offset).tolist() == [1, 11, 31]
+    assert result.labels.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    assert cost(result) == 6
+    assert result.converged
+    assert (result.iterations[-1].wcv, result.iterations[-1].bcv) == (6, 60)
+    assert result.iterations[-1].moved == 0 < result.iterations[0].moved
+
+
+def test_clusters_follow_the_order_of_the_start():
+    assert fit(line(NINE), 3, start=[8, 0, 3]).medoids.tolist() == [7, 1, 4]
+
+
+@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize(("k", "init"), [(1, "auto"), (2, "random"), (7, "kmeans++")])
+def test_no_single_swap_improves_the_result(name, k, init):
+    space = random_space(name, np.random.default_rng(k))
+    points = space.points
+    matrix = np.array([[distance(space.metric, space.table, a, b) for b in points] for a in points])
+    result = fit(space, k, tol=0, init=init)
+    assert_no_swap_helps(matrix, result)
+    assert np.array_equal(result.labels, matrix[result.medoids].argmin(axis=0))
+    assert np.array_equal(result.centres, points[result.medoids], equal_nan=True)
+
+
+@pytest.mark.parametrize("n_columns", [2, 200])
+def test_several_blocks_and_tiles_reach_an_optimum(n_columns):
+    points = blobs(700, n_columns, 5, spread=1)
+    result = fit(Space(points), 6, tol=0)
+    assert_no_swap_helps(cdist(points, points), result)
+    assert result.iterations[-1].bcv == pytest.approx(pdist(result.centres).sum())
+
+
+def test_a_tie_goes_to_the_later_medoid():
+    values = [0, 0, 0, 5, 10, 10, 10]
+    assert fit(line(values), 2, start=[0, 4]).labels[3] == 1
+    assert fit(line(values), 2, start=[4, 0]).labels[3] == 1
+
+
+@pytest.mark.parametrize("repeats", [3, 15_000])
+def test_too_few_distinct_rows(repeats):
+    with pytest.raises(InputError, match="only 2 distinct rows"):
+        fit(line([2, 7] * repeats), 3)
+
+
+def test_a_start_of_duplicates_still_gives_k_clusters():
+    assert sorted(fit(line([2, 2, 2, 7, 9]), 3, start=[0, 1, 2]).centres[:, 0]) == [2, 7, 9]
+
+
+def test_a_start_of_the_wrong_length_is_refused():
+    with pytest.raises(InputError, match="needs 3 keys"):
+        fit(line(NINE), 3, start=[0, 1])
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 9])
+def test_a_cluster_for_every_row(n_rows):
+    result = fit(line(NINE[:n_rows]), n_rows)
+    assert sorted(result.labels) == list(range(n_rows))
+    assert cost(result) == 0
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_missing_values_never_empty_a_cluster(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.integers(4, size=(40, 3)).astype(float)
+    points[rng.random(points.shape) < 0.3] = np.nan
+    result = fit(Space(points, GOWER, np.ones((2, 3))), 3, seed=seed)
+    assert result.labels[result.medoids].tolist() == [0, 1, 2]
+
+
+def test_stopping_rules():
+    space = Space(np.random.default_rng(0).normal(size=(400, 6)))
+    full, short = fit(space, 20, tol=0), fit(space, 20, max_iter=1)
+    assert full.converged
+    assert len(full.iterations) > 2
+    assert (short.converged, short.iterations) == (False, full.iterations[:1])
+    assert len(fit(space, 20, tol=1).iterations) == 1
+    ratios = [step.bcv / step.wcv for step in full.iterations]
+    peak = next(i for i in range(1, len(ratios)) if ratios[i] <= ratios[i - 1])
+    assert fit(space, 20, tol=0, stop="ratio").iterations == full.iterations[: peak + 1]
+
+
+def test_restarts_keep_the_best():
+    space = Space(np.random.default_rng(0).normal(size=(300, 4)))
+    costs = [cost(fit(space, 40, restarts=restarts)) for restarts in (1, 4, 16)]
+    assert costs == sorted(costs, reverse=True)
+    assert costs[-1] < costs[0]
+
+
+def test_a_large_input_is_sampled_and_every_row_labelled():
+    points, shares = blobs(30_000, 3, 4), []
+    result = fit(Space(points), 4, progress=shares.append)
+    gaps = cdist(points, result.centres)
+    assert [caution.code for caution in result.cautions] == ["sampled_fit"]
+    assert np.array_equal(result.labels, gaps.argmin(axis=1))
+    assert cost(result) == pytest.approx(gaps.min(axis=1).sum())
+    means = np.array([points[i::4].mean(axis=0) for i in range(4)])
+    assert cost(result) < 1.01 * cdist(points, means).min(axis=1).sum()
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+
+
+def test_distinct_rows_outside_the_sample_are_found():
+    values = np.zeros(100_000)
+    values[[5, 500, 50_000, 99_000]] = [1, 2, 3, 4]
+    assert sorted(fit(line(values), 5).centres[:, 0]) == [0, 1, 2, 3, 4]
+
+
+def test_any_thread_count_gives_the_same(monkeypatch):
+    space, results = Space(blobs(4_000, 4, 6, spread=1)), []
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "_count", count)
+        results.append(fit(space, 8))
+    assert np.array_equal(results[0].medoids, results[1].medoids)
+    assert results[0].iterations == results[1].iterations
+    assert not results[0].cautions
