@@ -1,16 +1,14 @@
 """Centres with each row at its nearest, and Lloyd's step from one such state to the next."""
 
+import copy
+
 import numpy as np
 
-from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, middle, screening_table
+from dbcluster.core.algorithms.kmeans.movers import NO_MOVERS, far_movers, shorten_expiries
+from dbcluster.core.algorithms.kmeans.nearest import chunk_rows
 from dbcluster.core.algorithms.kmeans.rows import Rows
-from dbcluster.core.algorithms.kmeans.sums import (
-    COUNT,
-    SQUARES,
-    add_travel,
-    assign_chunk,
-    squared_error,
-)
+from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
+from dbcluster.core.algorithms.kmeans.sums import COUNT, SQUARES, assign_chunk, squared_error
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.threads import map_ranges
 
@@ -32,6 +30,12 @@ class Partition:
     @property
     def counts(self) -> Floats:
         return self._totals[:, COUNT]
+
+    def with_centres(self, centres: Floats) -> "Partition":
+        """A copy for other centres, which is quick when few of them differ."""
+        other = copy.deepcopy(self, {id(self.rows): self.rows})
+        other._move_to(centres)
+        return other
 
     def step(self) -> None:
         """Move each centre to its rows' mean, then each row to its nearest centre."""
@@ -63,24 +67,36 @@ class Partition:
         self._anchors = self.centres.copy()
         self._totals = np.zeros((k, n_columns + 2))
         self._peak = 0.0
-        self._assign()
+        self._assign(NO_MOVERS)
 
     def _move_to(self, centres: Floats) -> None:
-        self.shift = add_travel(self.centres, centres, self._travel)
-        self.centres = centres
-        self.moved = self._assign()
+        moves = centres - self.centres
+        squared_steps = np.einsum("ij,ij->i", moves, moves)
+        self.centres, self.shift = centres, squared_steps.sum()
+        steps = np.sqrt(squared_steps)
+        movers = far_movers(steps, self.labels, self._expiries, self._travel)
+        # A row's margin shrinks by at most its own centre's step plus any other's.
+        self._travel += steps
+        steps[movers] = 0
+        self._travel += steps.max()
+        self.moved = self._assign(movers)
         if self._peak > _MOST_CANCELLATION * self.wcv:
             self._count_afresh()
 
-    def _assign(self) -> int:
+    def _assign(self, movers: Ints) -> int:
         points, _, weights = self.rows
-        table, scale = screening_table(self.centres, self._origin)
-        shared = self._travel, self.centres, self._origin, table, scale, self._anchors
+        screen = screen_for(self.centres, self._origin)
+        movers_screen = screen_for(self.centres[movers], self._origin) if len(movers) else None
 
         def assign(start: int, stop: int) -> tuple[int, Floats]:
             chunk, changes = slice(start, stop), np.zeros(self._totals.shape)
-            per_row = points[chunk], weights[chunk], self.labels[chunk], self._expiries[chunk]
-            return assign_chunk(*per_row, *shared, changes), changes
+            state = points[chunk], self.labels[chunk], self._expiries[chunk], self._travel
+            if movers_screen:
+                shorten_expiries(*state, self.centres, movers, movers_screen)
+            moved = assign_chunk(
+                *state, self.centres, screen, weights[chunk], self._anchors, changes
+            )
+            return moved, changes
 
         moved = 0
         for n_moved, changes in map_ranges(assign, len(points), chunk_rows(*self.centres.shape)):

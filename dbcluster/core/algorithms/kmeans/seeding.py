@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from dbcluster.core.algorithms.kmeans.nearest import middle
 from dbcluster.core.algorithms.kmeans.rows import Rows
+from dbcluster.core.algorithms.kmeans.screen import middle
 from dbcluster.core.arrays import Floats
 from dbcluster.core.progress import Progress
 from dbcluster.jit import fast_kernel

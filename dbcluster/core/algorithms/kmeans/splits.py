@@ -11,6 +11,7 @@ from dbcluster.jit import fast_kernel
 from dbcluster.threads import map_ranges
 
 _POWER_STEPS = 3
+_CUTS = 2
 _BINS = 32
 
 
@@ -20,7 +21,7 @@ class Splits(NamedTuple):
 
 
 def best_splits(partition: Partition) -> Splits:
-    """Each cluster's best cut across its longest axis."""
+    """Each cluster's best cut, of those tried."""
     points, weights = partition.rows.points, partition.rows.every_weight()
     k, n_columns = partition.centres.shape
     order = np.argsort(partition.labels.astype(np.uint16), kind="stable")
@@ -38,53 +39,89 @@ def best_splits(partition: Partition) -> Splits:
 
 @fast_kernel
 def _split(gaps: Floats, weights: Floats, halves: Floats) -> float:
-    """Add the two sides' means to `halves`, and return the gain."""
-    places = np.empty(len(gaps))
-    _project_on_longest_axis(gaps, weights, places)
-    cut = _best_cut(places, weights)
-    counts = np.zeros(2)
-    for i in range(len(gaps)):
-        side = np.uint32(places[i] >= cut)
-        counts[side] += weights[i]
-        for f in range(gaps.shape[1]):
-            halves[side, f] += weights[i] * gaps[i, f]
-    if counts[0] == 0 or counts[1] == 0:
-        return 0.0
-    squared = 0.0
-    for f in range(gaps.shape[1]):
-        halves[0, f] /= counts[0]
-        halves[1, f] /= counts[1]
-        squared += (halves[0, f] - halves[1, f]) ** 2
-    return squared * counts[0] * counts[1] / (counts[0] + counts[1])
+    """Cut across the longest axis and across another; keep the better one's means and gain."""
+    n_columns = gaps.shape[1]
+    axis, means, places = np.zeros(n_columns), np.zeros((2, n_columns)), np.zeros(len(gaps))
+    best = 0.0
+    for n_power_steps in (_POWER_STEPS, 0):
+        _turn_to_farthest(gaps, axis)
+        for _ in range(n_power_steps):
+            _project(gaps, axis, places)
+            _turn_to_spread(gaps, weights, places, axis)
+        for _ in range(_CUTS):
+            _project(gaps, axis, places)
+            gain = _side_means(gaps, weights, places, _best_cut(places, weights), means)
+            for f in range(n_columns):
+                axis[f] = means[1, f] - means[0, f]
+                if gain > best:
+                    halves[0, f], halves[1, f] = means[0, f], means[1, f]
+            _normalise(axis)
+            best = max(best, gain)
+    return best
 
 
 @fast_kernel
-def _project_on_longest_axis(gaps: Floats, weights: Floats, places: Floats) -> None:
-    """Power iteration from the farthest row, which also finds a small group far from the rest."""
-    n_rows, n_columns = gaps.shape
-    farthest, most = 0, 0.0
-    for i in range(n_rows):
-        squared = 0.0
-        for f in range(n_columns):
+def _turn_to_farthest(gaps: Floats, axis: Floats) -> None:
+    """Point at right angles to the row farthest off the axis, so a small far group is found."""
+    farthest, most, its_place = 0, -math.inf, 0.0
+    for i in range(len(gaps)):
+        squared = place = 0.0
+        for f in range(len(axis)):
             squared += gaps[i, f] * gaps[i, f]
-        if squared > most:
-            farthest, most = i, squared
-    axis, pull = np.zeros(n_columns), np.zeros(n_columns)
-    for f in range(n_columns if n_rows else 0):
-        pull[f] = gaps[farthest, f]
-    for _ in range(_POWER_STEPS + 1):
-        size = 1e-300
-        for f in range(n_columns):
-            size += abs(pull[f])
-        for f in range(n_columns):
-            axis[f], pull[f] = pull[f] / size, 0.0
-        for i in range(n_rows):
-            place = 0.0
-            for f in range(n_columns):
-                place += gaps[i, f] * axis[f]
-            places[i] = place
-            for f in range(n_columns):
-                pull[f] += weights[i] * place * gaps[i, f]
+            place += gaps[i, f] * axis[f]
+        if squared - place * place > most:
+            farthest, most, its_place = i, squared - place * place, place
+    for f in range(len(axis)):
+        axis[f] = gaps[farthest, f] - its_place * axis[f]
+    _normalise(axis)
+
+
+@fast_kernel
+def _turn_to_spread(gaps: Floats, weights: Floats, places: Floats, axis: Floats) -> None:
+    """One step of power iteration."""
+    for i in range(len(gaps)):
+        pull = weights[i] * places[i]
+        for f in range(len(axis)):
+            axis[f] = pull * gaps[i, f] + (axis[f] if i else 0.0)
+    _normalise(axis)
+
+
+@fast_kernel
+def _normalise(axis: Floats) -> None:
+    squared = 1e-300
+    for f in range(len(axis)):
+        squared += axis[f] * axis[f]
+    for f in range(len(axis)):
+        axis[f] /= math.sqrt(squared)
+
+
+@fast_kernel
+def _project(gaps: Floats, axis: Floats, places: Floats) -> None:
+    for i in range(len(gaps)):
+        place = 0.0
+        for f in range(len(axis)):
+            place += gaps[i, f] * axis[f]
+        places[i] = place
+
+
+@fast_kernel
+def _side_means(gaps: Floats, weights: Floats, places: Floats, cut: float, means: Floats) -> float:
+    """Fill in the means on the two sides of the cut, and return what parting them gains."""
+    for f in range(gaps.shape[1]):
+        means[0, f] = means[1, f] = 0.0
+    count = above = 0.0
+    for i in range(len(gaps)):
+        side, weight = np.uint32(places[i] >= cut), weights[i]
+        count += weight
+        above += weight * side
+        for f in range(gaps.shape[1]):
+            means[side, f] += weight * gaps[i, f]
+    squared = 0.0
+    for f in range(gaps.shape[1]):
+        means[0, f] /= max(count - above, 1.0)
+        means[1, f] /= max(above, 1.0)
+        squared += (means[0, f] - means[1, f]) ** 2
+    return squared * above * (count - above) / count
 
 
 @fast_kernel

@@ -10,8 +10,11 @@ from dbcluster.core.progress import Progress, part
 
 
 def sample_size(k: int, n_columns: int) -> int:
-    """400 rows a cluster where a pass over them is cheap, and never under 50."""
-    return max(4096, 50 * k, min(400 * k, 2**27 // (k * (n_columns + 8))))
+    """400 rows a cluster where a pass over them is cheap.
+
+    With many columns and few rows a cluster, each row pulls its own centre close and stays put.
+    """
+    return max(4096, k * max(50, n_columns // 2), min(400 * k, 2**27 // (k * (n_columns + 8))))
 
 
 def starting_centres(

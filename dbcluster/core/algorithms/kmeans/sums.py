@@ -4,11 +4,10 @@ A cluster's totals are one row: the sums of x - anchor, then of |x - anchor|^2, 
 Its anchor is a fixed place near it, so an offset in the data costs no precision.
 """
 
-import math
-
 import numpy as np
 
-from dbcluster.core.algorithms.kmeans.nearest import BLOCK, Singles, nearest_in_block
+from dbcluster.core.algorithms.kmeans.nearest import nearest_in_block
+from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen
 from dbcluster.core.arrays import Floats, Labels
 from dbcluster.jit import fast_kernel, inline
 
@@ -18,14 +17,12 @@ SQUARES, COUNT = -2, -1
 @fast_kernel
 def assign_chunk(
     points: Floats,
-    weights: Floats,
     labels: Labels,
     expiries: Floats,
     travel: Floats,
     centres: Floats,
-    origin: Floats,
-    table: Singles,
-    scale: float,
+    screen: Screen,
+    weights: Floats,
     anchors: Floats,
     changes: Floats,
 ) -> int:
@@ -44,7 +41,7 @@ def assign_chunk(
             row += 1
         if n_due == 0:
             break
-        nearest, margins = nearest_in_block(points, due[:n_due], centres, origin, table, scale)
+        nearest, margins = nearest_in_block(points, due[:n_due], centres, screen)
         for i in range(n_due):
             at, new = np.uint64(due[i]), np.uint32(nearest[i])
             old = labels[at]
@@ -84,27 +81,3 @@ def squared_error(totals: Floats, anchors: Floats, centres: Floats) -> tuple[flo
             gap = centres[j, f] - anchors[j, f]
             error += gap * (count * gap - 2 * totals[j, f])
     return error + squares, squares
-
-
-@fast_kernel
-def add_travel(old: Floats, new: Floats, travel: Floats) -> float:
-    """Add the most that a move of the centres takes off each cluster's margins.
-
-    Returns the centres' summed squared move.
-    """
-    shift = longest = next_longest = 0.0
-    farthest = 0
-    for j in range(len(old)):
-        squared = 0.0
-        for f in range(old.shape[1]):
-            squared += (new[j, f] - old[j, f]) ** 2
-        shift += squared
-        step = math.sqrt(squared)
-        travel[j] += step
-        if step > longest:
-            farthest, longest, next_longest = j, step, longest
-        elif step > next_longest:
-            next_longest = step
-    for j in range(len(old)):
-        travel[j] += next_longest if j == farthest else longest
-    return shift

@@ -1,0 +1,138 @@
+"""Lower bounds on squared distances, from one float32 matrix product."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.jit import inline, kernel
+
+Singles = NDArray[np.float32]
+
+# Rows screened at once. A power of two would put a row's values in the same cache set.
+BLOCK = 240
+_UNDERFLOW = 1e-30
+_OVERFLOW = 1e30
+
+
+class Screen(NamedTuple):
+    """Centres c, taken from `origin` in multiples of `unit`, which brings them within 1."""
+
+    table: Singles  # rows (-2c, |c|^2 less rounding), padded to fours
+    origin: Floats
+    unit: float
+
+
+class Bounds(NamedTuple):
+    """For a block of rows, in the screen's units."""
+
+    scores: Singles  # by centre and row; plus the row's floor, never above the squared distance
+    floors: Floats
+    places: Labels  # the centre with the lowest score
+    lowest: Singles
+    second: Singles
+    ceilings: Floats  # never below the squared distance to that centre
+
+
+def middle(points: Floats) -> Floats:
+    """Each column's median: an origin that outliers cannot pull away from the other rows."""
+    half = len(points) // 2
+    return np.partition(points, half, axis=0)[half].copy()
+
+
+def screen_for(centres: Floats, origin: Floats) -> Screen:
+    table = np.zeros(((len(centres) + 3) // 4 * 4, len(origin) + 1), np.float32)
+    return Screen(table, origin, _fill_table(centres, origin, table))
+
+
+@inline
+def _rounding(n_columns: int) -> float:
+    """Bounds the float32 error of a squared distance, as a share of |x|^2 + |c|^2."""
+    return (n_columns + 8) * 2.0**-23
+
+
+@kernel
+def _fill_table(centres: Floats, origin: Floats, table: Singles) -> float:
+    k, n_columns = centres.shape
+    unit = 1e-150
+    for j in range(k):
+        for f in range(n_columns):
+            unit = max(unit, abs(centres[j, f] - origin[f]))
+    for j in range(k):
+        norm = 0.0
+        for f in range(n_columns):
+            value = (centres[j, f] - origin[f]) / unit
+            table[j, f] = -2 * value
+            norm += value * value
+        table[j, n_columns] = norm * (1 - _rounding(n_columns))
+    for j in range(k, len(table)):
+        table[j, n_columns] = np.inf
+    return unit
+
+
+@kernel
+def screen_block(points: Floats, rows: Ints, screen: Screen) -> Bounds:
+    """A row too far out for float32 gets a floor of minus infinity, which rules nothing out."""
+    columns, norms = _single_columns(points, rows, screen.origin, 1 / screen.unit)
+    scores = np.dot(screen.table, columns)
+    places, lowest, second = _two_lowest(scores)
+    rounding = _rounding(points.shape[1])
+    floors, ceilings = np.empty(len(rows)), np.empty(len(rows))
+    # |c|^2 <= 2 |x|^2 + 2 |x - c|^2 bounds the error without a look at the centre.
+    allowance = 1 + 6 * rounding
+    for i in range(len(rows)):
+        floors[i] = norms[i] * (1 - rounding) - _UNDERFLOW if norms[i] < _OVERFLOW else -np.inf
+        ceilings[i] = (lowest[i] + norms[i] * allowance + _UNDERFLOW) * allowance
+    return Bounds(scores, floors, places, lowest, second, ceilings)
+
+
+@kernel
+def _single_columns(
+    points: Floats, rows: Ints, origin: Floats, scale: float
+) -> tuple[Singles, Singles]:
+    """The rows as centred float32 columns that end in 1, and their squared lengths."""
+    n_columns = points.shape[1]
+    columns = np.empty((n_columns + 1, len(rows)), np.float32)
+    norms = np.empty(len(rows), np.float32)
+    for first in range(0, len(rows), 4):  # four rows a pass overlap their waits for memory
+        last = len(rows) - 1
+        a, b = np.uint64(first), np.uint64(min(first + 1, last))
+        c, d = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
+        row_a, row_b = np.uint64(rows[a]), np.uint64(rows[b])
+        row_c, row_d = np.uint64(rows[c]), np.uint64(rows[d])
+        for f in range(n_columns):
+            centre = origin[f]
+            columns[f, a] = (points[row_a, f] - centre) * scale
+            columns[f, b] = (points[row_b, f] - centre) * scale
+            columns[f, c] = (points[row_c, f] - centre) * scale
+            columns[f, d] = (points[row_d, f] - centre) * scale
+    for i in range(len(rows)):
+        columns[n_columns, i] = 1
+        norms[i] = 0
+    for f in range(n_columns):
+        for i in range(len(rows)):
+            norms[i] += columns[f, i] * columns[f, i]
+    return columns, norms
+
+
+@kernel
+def _two_lowest(scores: Singles) -> tuple[Labels, Singles, Singles]:
+    """Where each column's lowest score is, that score, and the next lowest."""
+    size = scores.shape[1]
+    places = np.empty(size, np.int32)
+    lowest, second = np.empty(size, np.float32), np.empty(size, np.float32)
+    for i in range(size):
+        places[i], lowest[i], second[i] = 0, np.inf, np.inf
+    for four in range(len(scores) // 4):  # four centres a pass keep the three in registers
+        for i in range(size):
+            place, low, next_low = places[i], lowest[i], second[i]
+            for step in range(4):
+                j = np.uint32(4 * four + step)
+                score = scores[j, i]
+                loser = low if low > score else score
+                next_low = loser if loser < next_low else next_low
+                place = np.int32(j) if score < low else place
+                low = score if score < low else low
+            places[i], lowest[i], second[i] = place, low, next_low
+    return places, lowest, second
