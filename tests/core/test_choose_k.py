@@ -70,7 +70,7 @@ def test_a_sample_holds_a_tiny_cluster_and_keeps_the_mean():
     exact = choose(points, k_range=[2, 5], silhouette="exact")[1]
     assert table["silhouette"] == pytest.approx(exact["silhouette"], abs=0.01)
     assert table["silhouette"] != exact["silhouette"]
-    assert sorted(np.bincount(choice.clustering.labels)) == [5, 21_995]
+    assert (choice.clustering.k, np.bincount(choice.clustering.labels).min()) == (5, 5)
 
 
 def test_an_offset_changes_nothing():

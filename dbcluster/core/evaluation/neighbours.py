@@ -1,6 +1,7 @@
 """Signs of structure in the distances to near neighbours. Points come in random order."""
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.evaluation.flat import principal_axes
@@ -15,6 +16,7 @@ _RANKS = (1, 5)
 _UNIFORM_RATIO = np.sqrt(6 / (np.pi * np.e))
 _STANDARD_ERRORS = 3.0
 _SHUFFLES = 6
+_FEW_ROWS = 200
 
 
 def to_others(space: Space, n_probes: int) -> Floats:
@@ -48,6 +50,18 @@ def is_crowded(points: Floats, rng: np.random.Generator) -> bool:
     errors = expected.std(axis=0) * shared * np.sqrt(2 / len(found))
     limits = expected.mean(axis=0) + np.log(_UNIFORM_RATIO) - _STANDARD_ERRORS * errors
     return bool((found.mean(axis=0) < limits).any())
+
+
+def falls_apart(points: Floats) -> bool:
+    """Whether few rows, each linked to its nearest, form more than one island."""
+    if not 12 < len(points) <= _FEW_ROWS:
+        return False
+    # Along a line, one chance gap is enough to part the rows, so it takes more links.
+    squares = np.linalg.svd(points, compute_uv=False) ** 2
+    n_links = (9 if squares[0] > 0.9 * squares.sum() else 6) + len(points) // 60
+    gaps = to_others(Space(points), len(points))
+    reach = np.partition(gaps, n_links - 1, axis=1)[:, n_links - 1, None]
+    return bool(connected_components(gaps <= reach, directed=False)[0] > 1)
 
 
 def categories_go_together(space: Space, rng: np.random.Generator) -> bool:

@@ -41,24 +41,29 @@ def measure_scatter(space: Space, clustering: Clustering, survey: Survey) -> Sca
     return _scatter_of_pairs(space, clustering, survey)
 
 
-def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
-    points, labels, k = space.points, clustering.labels, clustering.k
-    chunk = max(_CHUNK_VALUES // points.shape[1], 16 * k, len(points) // 16)
-
+def means_from(origin: Floats, points: Floats, labels: Labels, k: int) -> tuple[Floats, Ints]:
+    """Each cluster's mean less `origin`, and its size. An empty cluster's mean is arbitrary."""
     # Sums of differences from a member lose nothing to an offset, and are 0 for duplicates.
     firsts, sizes = _first_rows(labels, k)
     members = points[firsts]
-    origin = members[0]
-    sums = sum(map_ranges(partial(_sum_offsets, points, labels, members), len(points), chunk))
-    means = members - origin + sums / sizes[:, None]
+    add = partial(_sum_offsets, points, labels, members)
+    sums = sum(map_ranges(add, len(points), _chunk_rows(points, k)))
+    return members - origin + sums / np.maximum(sizes, 1)[:, None], sizes
+
+
+def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
+    points, labels, k = space.points, clustering.labels, clustering.k
+    origin = points[np.argmax(labels >= 0)]
+    means, sizes = means_from(origin, points, labels, k)
     centres = clustering.centres
     if centres is None:
-        centres = _on_sphere(means + origin, members) if space.is_spherical else means + origin
+        centres = _on_sphere(means + origin, origin) if space.is_spherical else means + origin
     centres = np.ascontiguousarray(centres, dtype=np.float64)
 
     distances = np.empty(len(points))
     spread = partial(_spread, space.metric, points, labels, origin, means, centres, distances)
-    within, radii, to_centres = np.sum(map_ranges(spread, len(points), chunk), axis=0)
+    totals = map_ranges(spread, len(points), _chunk_rows(points, k))
+    within, radii, to_centres = np.sum(totals, axis=0)
     middle = sizes @ means / sizes.sum()
     between = float(sizes @ ((means - middle) ** 2).sum(axis=1)) if k > 1 else 0.0
 
@@ -98,11 +103,15 @@ def _scatter_of_pairs(space: Space, clustering: Clustering, survey: Survey) -> S
     )  # fmt: skip
 
 
-def _on_sphere(means: Floats, members: Floats) -> Floats:
-    """Unit vectors. Where rows cancel out, any direction is as good, so a member's is taken."""
+def _chunk_rows(points: Floats, k: int) -> int:
+    """Large enough that the chunks' totals stay small beside the points."""
+    return max(_CHUNK_VALUES // int(points.shape[1]), 16 * k, len(points) // 16)
+
+
+def _on_sphere(means: Floats, fallback: Floats) -> Floats:
+    """Unit vectors. Where rows cancel out, any direction is as good as `fallback`."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
-    unit: Floats = np.divide(means, lengths, out=members.copy(), where=lengths > 1e-12)
-    return unit
+    return np.where(lengths > 1e-12, means / np.maximum(lengths, 1e-12), fallback)
 
 
 @kernel

@@ -9,6 +9,7 @@ from dbcluster.core.clustering import NOISE, Clustering
 from dbcluster.core.evaluation.flat import flat_points, shuffled_rows
 from dbcluster.core.evaluation.neighbours import (
     categories_go_together,
+    falls_apart,
     hopkins,
     is_crowded,
     to_others,
@@ -19,9 +20,11 @@ from dbcluster.core.space import GOWER, PRECOMPUTED, Space
 from dbcluster.options import Options
 
 _SAMPLE_ROWS = 4000
-_SAMPLE_VALUES = 3_000_000
+_SAMPLE_VALUES = 1_500_000
 _NEIGHBOUR_VALUES = 250_000
 _PROBES = 100
+_WIDE = 24
+_ROWS_PER_CENTRE = 400
 _APART_ROWS = 300
 _TINY = 12  # rows, up to which a cluster of one or two counts
 
@@ -47,24 +50,36 @@ class Structure:
 
 def assess_structure(space: Space, clustering: Clustering, options: Options) -> Structure:
     rng = np.random.default_rng(options.seed)
-    n_columns, k = space.points.shape[1], clustering.k
-    size = min(max(_SAMPLE_ROWS, 64 * k), max(1000, _SAMPLE_VALUES // n_columns))
+    size = int(np.clip(_SAMPLE_VALUES // space.points.shape[1], 1000, _SAMPLE_ROWS))
     rows = shuffled_rows(space.n_rows, size, rng)
     points = flat_points(space, rows)
     measures = (_hopkins(space, points, rng),)
-    if k < 2:
+    if clustering.k < 2:
         return Structure(measures, (Caution("weak_structure", _ONE_GROUP),))
 
     labels = clustering.labels
     sizes = np.bincount(labels + 1)[1:]
     is_real = _stand_apart(space, labels, sizes, rows) or (
         _follow_neighbours(space, labels, sizes, rows)
-        and (
-            (points.any() and (is_crowded(points, rng) or has_valley(points, labels[rows])))
-            or (space.metric == GOWER and categories_go_together(space.take(rows), rng))
-        )
+        and _has_groups(space, labels, rows, points, rng)
     )
     return Structure(measures, () if is_real else (Caution("weak_structure", _NO_GROUPS),))
+
+
+def _has_groups(
+    space: Space, labels: Labels, rows: Ints, points: Floats, rng: np.random.Generator
+) -> bool:
+    if space.metric == GOWER and categories_go_together(space.take(rows), rng):
+        return True
+    if not points.any():
+        return False
+    if is_crowded(points, rng) or falls_apart(points):
+        return True
+    if space.has_coordinates and points.shape[1] > _WIDE:
+        # The error of a centre grows with the columns, so these take rows beyond the sample.
+        size = len(rows) + _ROWS_PER_CENTRE * int(labels.max())
+        return has_valley(space.points, labels, shuffled_rows(space.n_rows, size, rng))
+    return has_valley(points, labels[rows], np.arange(len(rows)))
 
 
 def _neighbour_rows(n_columns: int) -> int:

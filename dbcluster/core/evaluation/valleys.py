@@ -1,17 +1,17 @@
 """Looks for thinly populated stretches between clusters.
 
 Uniform and Gaussian data have one peak along any line, within any convex region. Lines and
-regions come from one half of the sample and are tried on the other, as any algorithm can
+regions come from some rows and are tried on others, as any algorithm can
 part the rows that it has seen.
 """
 
 import itertools
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from dbcluster.core.arrays import Floats, Labels
+from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE
+from dbcluster.core.evaluation.scatter import means_from
 
 _MOST_TRIED = 2000
 _MOST_PRODUCTS = 3e8
@@ -19,28 +19,26 @@ _LARGEST_CLUSTERS = 8
 _BINS = 48
 _WIDTHS = (1, 2, 4, 7, 11)
 _DEPTH = 0.8  # a valley holds less than this share of the lower peak,
-_STANDARD_ERRORS = 3.3  # by this many standard errors
+_STANDARD_ERRORS = 3.7  # by this many standard errors
 
 
-def has_valley(points: Floats, labels: Labels) -> bool:
-    """`points` are centred and in random order."""
-    n_tried = min(len(points) // 2, _MOST_TRIED)
-    centres = _means_by_size(points[n_tried:], labels[n_tried:])
+def has_valley(points: Floats, labels: Labels, rows: Ints) -> bool:
+    """Looks only at `rows`, which come in random order."""
+    n_tried = min(len(rows) // 2, _MOST_TRIED)
+    guides = np.full(len(labels), NOISE, dtype=np.int32)
+    guides[rows[n_tried:]] = labels[rows[n_tried:]]
+    if guides.max() < 1:
+        return False
+    origin = points[rows[0]]
+    means, sizes = means_from(origin, points, guides, int(guides.max()) + 1)
+    centres = means[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
     if len(centres) < 2:
         return False
-    tried = points[:n_tried]
+    tried = points[rows[:n_tried]] - origin
     along = centres[:_LARGEST_CLUSTERS] @ tried.T
     lines = [first - second for first, second in itertools.combinations(along, 2)]
     lines.append(_margins(tried[: max(300, int(_MOST_PRODUCTS / centres.size))], centres))
     return any(map(_dips, lines))
-
-
-def _means_by_size(points: Floats, labels: Labels) -> Floats:
-    rows = np.flatnonzero(labels != NOISE)
-    _, clusters, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
-    shares = csr_array((1 / sizes[clusters], (clusters, rows)), (len(sizes), len(points)))
-    means: Floats = (shares @ points)[np.argsort(-sizes, kind="stable")]
-    return means
 
 
 def _margins(points: Floats, centres: Floats) -> Floats:

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import cdist
+
+from dbcluster.core.algorithms.kmeans import KMEANS
+from dbcluster.core.clustering import Clustering, Problem
+from dbcluster.core.evaluation.structure import assess_structure
+from dbcluster.core.progress import silent
+from dbcluster.core.space import COSINE, GOWER, Space, given_distances
+from dbcluster.options import Options
+
+
+def assess(rows, labels, seed=0):
+    if not isinstance(rows, Space):
+        rows = Space(np.array(rows, dtype=float).reshape(len(labels), -1))
+    return assess_structure(rows, Clustering(np.array(labels, dtype=np.int32)), Options(seed=seed))
+
+
+def warns(rows, labels, seed=0):
+    return [caution.code for caution in assess(rows, labels, seed).cautions] == ["weak_structure"]
+
+
+def kmeans(points, k):
+    problem = Problem(Space(points), Options(init="kmeans++", max_iter=20))
+    return KMEANS.begin(problem, silent)(k, silent).labels
+
+
+def blobs(n, d, k, spread, seed=0):
+    rng, labels = np.random.default_rng(seed), np.arange(n) % k
+    return rng.normal(0, spread, (k, d))[labels] + rng.normal(size=(n, d)), labels
+
+
+@pytest.mark.parametrize("d", [1, 2, 8, 384])
+@pytest.mark.parametrize("n", [50, 700])
+def test_noise_and_one_blob_are_weak(n, d):
+    n_warned = 0
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        points = rng.random((n, d)) if seed % 2 else rng.normal(size=(n, d))
+        if seed % 4 > 1:
+            points = points @ (rng.normal(size=(d, d)) * 0.7 ** np.arange(d)[:, None])
+        n_warned += warns(points, kmeans(points, 2 + seed // 2), seed)
+    assert n_warned >= 15
+
+
+@pytest.mark.parametrize("method", ["single", "average", "ward"])
+def test_trees_of_noise_are_weak(method):
+    points = np.random.default_rng(0).normal(size=(400, 2))
+    assert warns(points, fcluster(linkage(points, method), 4, "maxclust") - 1)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k", "spread"),
+    [(50, 8, 4, 4), (600, 1, 3, 40), (600, 30, 2, 1), (3000, 2, 200, 200), (600, 384, 5, 1)],
+)
+def test_separate_blobs_are_not_weak_at_any_k(n, d, k, spread):
+    points, _ = blobs(n, d, k, spread)
+    assert not any(warns(points, kmeans(points, asked)) for asked in (2, k, 2 * k))
+
+
+def test_many_wide_blobs_of_low_silhouette_are_not_weak():
+    assert not warns(*blobs(20_000, 384, 60, 0.3))
+
+
+def test_labels_that_ignore_the_blobs_are_weak():
+    points, labels = blobs(600, 3, 3, 10)
+    assert warns(points, np.random.default_rng(0).permutation(labels))
+
+
+def test_rings_are_not_weak():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 2
+    angles, radii = rng.uniform(0, 2 * np.pi, 600), 1 + labels + rng.normal(0, 0.07, 600)
+    assert not warns(np.c_[radii * np.cos(angles), radii * np.sin(angles)], labels)
+
+
+def test_a_small_far_cluster_is_not_weak():
+    points = np.random.default_rng(0).normal(size=(100_000, 2))
+    points[:5] += 100
+    assert not warns(points, np.arange(100_000) < 5)
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "weak"),
+    [
+        (np.array([0, 1, 2, 10, 11, 12]) + 1_700_000_000, [0, 0, 0, 1, 1, 1], False),
+        ([2, 5, 3, 4, 4, 6, 8, 3, 9, 2, 10, 5, 6, 10, 7, 8, 8, 9], np.arange(9) // 3, False),
+        ([0, 1, 10, 11, -50, 60], [0, 0, 1, 1, -1, -1], False),
+        ([2, 2, 2, 7, 7, 7], [0, 0, 0, 1, 1, 1], False),
+        ([0, 1, 2, 3], [0, 0, 1, 1], True),
+        ([0.1] * 40, np.arange(40) % 2, True),
+        ([1, 2], [0, 1], True),
+        ([1, 2], [-1, -1], True),
+        ([1], [0], True),
+    ],
+)
+def test_tiny_inputs(rows, labels, weak):
+    assert warns(rows, labels) == weak
+
+
+@pytest.mark.parametrize("spread", [0, 6])
+@pytest.mark.parametrize("kind", ["cosine", "precomputed", "gower"])
+def test_other_distances(kind, spread):
+    points = np.random.default_rng(0).normal(size=(600, 3)) + spread * np.eye(3)[np.arange(600) % 3]
+    labels = kmeans(points, 3)
+    if kind == "cosine":
+        space = Space(points / np.linalg.norm(points, axis=1, keepdims=True), COSINE)
+    elif kind == "precomputed":
+        space = given_distances(cdist(points, points, "cityblock"))
+    else:
+        points[::9, 0] = np.nan
+        space = Space(points, GOWER, np.array([[1.0, 1, 1], [0, 0, 0]]))
+    assert warns(space, labels) == (spread == 0)
+
+
+@pytest.mark.parametrize("loyalty", [0, 0.8])
+def test_categories_count_when_they_go_together(loyalty):
+    rng = np.random.default_rng(0)
+    loyal = rng.random((300, 6)) < loyalty
+    points = np.where(loyal, np.arange(300)[:, None] % 3, rng.integers(3, size=(300, 6))) * 1.0
+    space = Space(points, GOWER, np.ones((2, 6)))
+    assert warns(space, points[:, 0]) == (loyalty == 0)
+    [hopkins] = assess(space, points[:, 0]).measures
+    assert hopkins.value is None
+    assert hopkins.note
+
+
+def test_hopkins_is_a_half_for_noise_and_near_one_for_blobs():
+    points, labels = blobs(5000, 2, 4, 30)
+    [clustered] = assess(points, labels).measures
+    [uniform] = assess(np.random.default_rng(1).random((5000, 2)), labels).measures
+    assert clustered.value > 0.95
+    assert (uniform.value, uniform.sample_size) == (pytest.approx(0.5, abs=0.06), 2000)
