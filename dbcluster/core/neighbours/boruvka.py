@@ -7,7 +7,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.neighbours.gaps import step
-from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, map_branches
+from dbcluster.core.neighbours.kdtree import AFTER, LEAF_SIZE, START, STOP, KdTree, map_branches
 from dbcluster.core.neighbours.union_find import number_sets, unite
 from dbcluster.core.neighbours.walk import (
     children,
@@ -65,7 +65,7 @@ def _search_round(tree: KdTree, forest: _Forest, n_pieces: int, progress: Progre
     _shorten_exits(forest, exits, known_gaps)
 
     def search(branch: int) -> None:
-        size, depth = tree.leaf_size, tree.depth + 1
+        size, depth = LEAF_SIZE, tree.depth + 1
         scratch = _Search(
             bounds=np.empty(n_pieces),
             seekers=np.empty(size, np.int64),

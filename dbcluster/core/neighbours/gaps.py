@@ -19,8 +19,10 @@ from dbcluster.core.space import (
     from_squared,
     squared_distances,
 )
+from dbcluster.errors import InputError
 from dbcluster.jit import Function, inline, kernel
 
+_LARGEST = 1e150
 _SQUARED = (EUCLIDEAN, COSINE, HAVERSINE)
 _pasted_squared_distances = inline(squared_distances.py_func)  # type: ignore[attr-defined]
 
@@ -33,6 +35,15 @@ def step(function: Function) -> Function:
     compiled: Any = kernel(function)
     compiled.targetoptions["forceinline"] = True
     return compiled
+
+
+def require_measurable(space: Space) -> None:
+    """Refuse points whose gaps overflow, as no search can rank those."""
+    if space.has_coordinates and max(space.points.max(), -space.points.min()) > _LARGEST:
+        raise InputError(
+            f"A feature goes beyond {_LARGEST:g}, too far to measure distances between rows. "
+            'Scale the features, for example with "scale": "standard".'
+        )
 
 
 def gap_table(space: Space) -> Floats | None:

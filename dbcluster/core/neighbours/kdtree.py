@@ -13,8 +13,7 @@ from dbcluster.jit import kernel
 from dbcluster.threads import map_items
 
 MAX_BOXED_COLUMNS = 24
-BOXED_LEAF_SIZE = 32
-UNBOXED_LEAF_SIZE = 128
+LEAF_SIZE = 32
 START, STOP, AFTER, LAST_ROW = range(4)
 
 _MIN_BRANCH_SIZE = 1024
@@ -25,8 +24,7 @@ class KdTree(NamedTuple):
     """A place is a position in the tree's order of rows.
 
     Nodes are in preorder: a node's children are the next node and the one AFTER that one's
-    subtree. Where boxes would rule out nothing they have no columns, and a search becomes
-    brute force in blocks of one leaf.
+    subtree.
     """
 
     metric: int
@@ -36,8 +34,14 @@ class KdTree(NamedTuple):
     nodes: Ints  # START and STOP places, the node AFTER the subtree, and its LAST_ROW
     lows: Floats
     highs: Floats
-    leaf_size: int
     depth: int
+
+
+Index = KdTree | Space  # a plain space is searched by brute force
+
+
+def build_index(space: Space) -> Index:
+    return build_tree(space) if boxes_help(space) else space
 
 
 def boxes_help(space: Space) -> bool:
@@ -45,10 +49,9 @@ def boxes_help(space: Space) -> bool:
 
 
 def build_tree(space: Space) -> KdTree:
-    leaf_size = BOXED_LEAF_SIZE if boxes_help(space) else UNBOXED_LEAF_SIZE
     n_rows, n_columns = space.points.shape
     rows = np.arange(n_rows)
-    columns = np.zeros((n_columns, n_rows + leaf_size))
+    columns = np.zeros((n_columns, n_rows + LEAF_SIZE))
     columns[:, :n_rows] = space.points.T
     branch_size = _branch_size(n_rows)
 
@@ -56,14 +59,13 @@ def build_tree(space: Space) -> KdTree:
         start, stop = span
         if stop - start > branch_size:
             return span[None]
-        return _split_down(columns, rows, start, stop, leaf_size)
+        return _split_down(columns, rows, start, stop, LEAF_SIZE)
 
     trunk = _split_down(columns, rows, 0, n_rows, branch_size)
     spans = np.concatenate(map_items(grow, list(trunk)))
-    n_boxed = n_columns if boxes_help(space) else 0
-    nodes, lows, highs, depth = _link(spans, columns, rows, n_boxed)
+    nodes, lows, highs, depth = _link(spans, columns, rows)
     table = gap_table(space)
-    return KdTree(space.metric, table, rows, columns, nodes, lows, highs, leaf_size, depth)
+    return KdTree(space.metric, table, rows, columns, nodes, lows, highs, depth)
 
 
 def prune_tree(tree: KdTree, keep: Bools) -> KdTree:
@@ -74,8 +76,8 @@ def prune_tree(tree: KdTree, keep: Bools) -> KdTree:
     # A node that has lost one child is the same as the other.
     spans = spans[np.append(True, (spans[1:] != spans[:-1]).any(axis=1))]
     rows = tree.rows[keep]
-    columns = tree.columns.compress(np.append(keep, np.ones(tree.leaf_size, bool)), axis=1)
-    nodes, lows, highs, depth = _link(spans, columns, rows, tree.lows.shape[1])
+    columns = tree.columns.compress(np.append(keep, np.ones(LEAF_SIZE, bool)), axis=1)
+    nodes, lows, highs, depth = _link(spans, columns, rows)
     return tree._replace(
         rows=rows, columns=columns, nodes=nodes, lows=lows, highs=highs, depth=depth
     )
@@ -105,7 +107,7 @@ def map_branches(work: Callable[[int], None], tree: KdTree, progress: Progress) 
 def tree_bytes(space: Space) -> int:
     """The memory of a tree, allowing a node for every four rows."""
     n_rows, n_columns = space.points.shape
-    return n_rows * (20 + n_columns * (12 if boxes_help(space) else 8))
+    return n_rows * (20 + 12 * n_columns)
 
 
 def _branch_size(n_rows: int) -> int:
@@ -191,21 +193,19 @@ def _extent(columns: Floats, f: int, start: int, stop: int, step: int) -> tuple[
 
 
 @kernel
-def _link(
-    spans: Ints, columns: Floats, rows: Ints, n_boxed: int
-) -> tuple[Ints, Floats, Floats, int]:
+def _link(spans: Ints, columns: Floats, rows: Ints) -> tuple[Ints, Floats, Floats, int]:
     """The nodes, boxes and depth of a tree, from its spans in preorder."""
-    n_nodes = len(spans)
+    n_nodes, n_columns = len(spans), len(columns)
     nodes = np.empty((n_nodes, 4), np.int64)
     depths = np.empty(n_nodes, np.int64)
-    lows, highs = np.empty((n_nodes, n_boxed)), np.empty((n_nodes, n_boxed))
+    lows, highs = np.empty((n_nodes, n_columns)), np.empty((n_nodes, n_columns))
     for node in range(n_nodes - 1, -1, -1):
         start, stop = spans[node, START], spans[node, STOP]
         if node + 1 == n_nodes or spans[node + 1, START] == stop:
             after, last_row, depths[node] = node + 1, 0, 1
             for place in range(start, stop):
                 last_row = max(last_row, rows[place])
-            for f in range(n_boxed):
+            for f in range(n_columns):
                 low, high, has_missing = _extent(columns, f, start, stop, 1)
                 lows[node, f], highs[node, f] = (-np.inf, np.inf) if has_missing else (low, high)
         else:
@@ -215,7 +215,7 @@ def _link(
                 max(nodes[left, LAST_ROW], nodes[right, LAST_ROW]),
             )
             depths[node] = 1 + max(depths[left], depths[right])
-            for f in range(n_boxed):
+            for f in range(n_columns):
                 lows[node, f] = min(lows[left, f], lows[right, f])
                 highs[node, f] = max(highs[left, f], highs[right, f])
         nodes[node, START], nodes[node, STOP] = start, stop

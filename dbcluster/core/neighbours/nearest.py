@@ -1,15 +1,28 @@
 """The nearest rows to given points."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.neighbours.gaps import gap_table, point_gaps, step, to_distances
 from dbcluster.core.neighbours.kdtree import (
     LAST_ROW,
+    LEAF_SIZE,
     START,
+    Index,
     KdTree,
-    boxes_help,
-    build_tree,
+    build_index,
+)
+from dbcluster.core.neighbours.screen import (
+    Coarse,
+    Screen,
+    exact_gap,
+    make_screen,
+    products,
+    screen_centre,
+    screen_helps,
 )
 from dbcluster.core.neighbours.walk import (
     children,
@@ -24,31 +37,51 @@ from dbcluster.threads import map_ranges
 
 _BLOCK_VALUES = 32_768  # a block of queries stays in the cache while the rows stream past
 _MAX_HEAP_VALUES = 1 << 20
+_PRODUCTS = 1 << 18
+
+# Takes queries, and fills each one's heap of gaps and of rows.
+_Search = Callable[[Floats, Floats, Ints], None]
 
 
 def nearest_rows(space: Space, queries: Floats) -> tuple[Ints, Floats]:
     """Each query's nearest row and its distance. An exact tie goes to the later row."""
-    n_columns = space.points.shape[1]
-    tree_pays = space.n_rows > 64 * n_columns and len(queries) > 16 and boxes_help(space)
-    return kth_nearest(build_tree(space) if tree_pays else space, queries, 1)
+    tree_pays = space.n_rows > 200 * space.points.shape[1] and len(queries) > 16
+    return kth_nearest(build_index(space) if tree_pays else space, queries, 1)
 
 
-def kth_nearest(among: KdTree | Space, queries: Floats, k: int) -> tuple[Ints, Floats]:
-    """Each query's kth nearest row and its distance, by a tree or by brute force."""
+def kth_nearest(index: Index, queries: Floats, k: int) -> tuple[Ints, Floats]:
+    """Each query's kth nearest row and its distance. Every kind of search rounds alike."""
     rows, gaps = np.empty(len(queries), np.int64), np.empty(len(queries))
+    search = _choose_search(index)
 
-    def search(start: int, stop: int) -> None:
+    def search_block(start: int, stop: int) -> None:
         heap_gaps, heap_rows = np.full((stop - start, k), np.inf), np.full((stop - start, k), -1)
-        if isinstance(among, KdTree):
-            _search_tree(among, queries[start:stop].copy(), heap_gaps, heap_rows)
-        else:
-            block = queries[start:stop].T.copy()
-            _search_all(among.metric, gap_table(among), among.points, block, heap_gaps, heap_rows)
+        search(np.ascontiguousarray(queries[start:stop]), heap_gaps, heap_rows)
         rows[start:stop], gaps[start:stop] = heap_rows[:, 0], heap_gaps[:, 0]
 
-    size = max(64, min(_BLOCK_VALUES // queries.shape[1], len(queries) // 8))
-    map_ranges(search, len(queries), max(1, min(size, _MAX_HEAP_VALUES // k)))
-    return rows, to_distances(among.metric, gaps)
+    size = max(128, min(_BLOCK_VALUES // queries.shape[1], len(queries) // 8))
+    map_ranges(search_block, len(queries), max(1, min(size, _MAX_HEAP_VALUES // k)))
+    return rows, to_distances(index.metric, gaps)
+
+
+def _choose_search(index: Index) -> _Search:
+    if isinstance(index, KdTree):
+        return functools.partial(_search_tree, index)
+    if not screen_helps(index):
+        return lambda queries, gaps, rows: _search_all(
+            index.metric, gap_table(index), index.points, queries.T.copy(), gaps, rows
+        )
+    centre = screen_centre(index.points)
+    screen = make_screen(index.points, centre)
+
+    def search(queries: Floats, gaps: Floats, rows: Ints) -> None:
+        own = make_screen(queries, centre)
+        size = _PRODUCTS // len(queries)
+        for start in range(0, index.n_rows, size):
+            others = screen.take(slice(start, start + size))
+            _search_screened(own, others, start, products(own, others), gaps, rows)
+
+    return search
 
 
 @kernel
@@ -92,9 +125,24 @@ def _search_all(
 
 
 @kernel
+def _search_screened(
+    own: Screen, others: Screen, start: int, dots: Coarse, gaps: Floats, rows: Ints
+) -> None:
+    out = np.empty(1)
+    for query in range(len(dots)):
+        limit = gaps[query, 0] - own.lows[query]
+        for j in range(dots.shape[1]):
+            if others.lows[j] - 2.0 * dots[query, j] <= limit:
+                gap = exact_gap(own.points[query], others.points[j], out)
+                if gap <= gaps[query, 0]:
+                    _replace_farthest(gaps, rows, query, gap, start + j)
+                    limit = gaps[query, 0] - own.lows[query]
+
+
+@kernel
 def _search_tree(tree: KdTree, queries: Floats, gaps: Floats, rows: Ints) -> None:
     nodes = tree.nodes
-    out = np.empty(tree.leaf_size)
+    out = np.empty(LEAF_SIZE)
     pending, pending_gaps = np.empty(tree.depth + 1, np.int64), np.empty(tree.depth + 1)
     for query in range(len(queries)):
         pending[0], pending_gaps[0], top = 0, 0.0, 0

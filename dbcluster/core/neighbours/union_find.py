@@ -1,8 +1,14 @@
 """Disjoint sets, as an array of parents. A set's root is its lowest member."""
 
+from collections.abc import Callable
+
 from dbcluster.core.arrays import Ints
 from dbcluster.core.neighbours.gaps import step
+from dbcluster.core.progress import Progress
 from dbcluster.jit import kernel
+from dbcluster.threads import map_items, thread_count
+
+MAX_COPIES = 8
 
 
 @step
@@ -30,3 +36,30 @@ def number_sets(parents: Ints) -> int:
         parents[member] = n_sets if parent == member else parents[parent]
         n_sets += parent == member
     return n_sets
+
+
+def unite_in_threads(
+    parents: Ints, work: Callable[[Ints, int], None], n_tasks: int, progress: Progress
+) -> None:
+    """Run `work(parents, task)` for each task, with a copy of the sets for each thread.
+
+    The union of the copies is the same however the tasks fall to the threads.
+    """
+    pending = iter(range(n_tasks))
+
+    def drain(_: int) -> Ints:
+        own = parents.copy()
+        for task in pending:
+            progress(task / n_tasks)
+            work(own, task)
+        return own
+
+    for own in map_items(drain, range(min(thread_count(), MAX_COPIES, n_tasks))):
+        _absorb(parents, own)
+
+
+@kernel
+def _absorb(parents: Ints, others: Ints) -> None:
+    for member in range(len(parents)):
+        if parents[member] != others[member]:
+            unite(parents, member, others[member])

@@ -50,4 +50,4 @@ def node_gap(tree: KdTree, a: int, b: int) -> float:
 def node_span(tree: KdTree, a: int, b: int) -> float:
     """The most that a gap between rows of two nodes can be."""
     span = box_gap(tree.metric, tree.table, tree.highs, tree.lows, a, tree.highs, tree.lows, b)
-    return span if (tree.lows.shape[1] > 0) & (tree.metric != GOWER) else np.inf
+    return np.inf if tree.metric == GOWER else span  # a missing value can lengthen a gower distance

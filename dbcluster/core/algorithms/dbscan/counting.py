@@ -4,7 +4,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.neighbours.gaps import step
-from dbcluster.core.neighbours.kdtree import AFTER, START, KdTree, map_branches
+from dbcluster.core.neighbours.kdtree import AFTER, LEAF_SIZE, START, KdTree, map_branches
 from dbcluster.core.neighbours.walk import (
     children,
     copy_points,
@@ -19,7 +19,7 @@ from dbcluster.core.progress import Progress
 from dbcluster.jit import kernel
 
 
-def count_neighbours(tree: KdTree, reach: float, enough: int, progress: Progress) -> Ints:
+def count_in_tree(tree: KdTree, reach: float, enough: int, progress: Progress) -> Ints:
     """By place, the rows within a gap of `reach`, itself included. Counting stops at `enough`."""
     counts = np.zeros(len(tree.rows), np.int64)
     map_branches(lambda branch: _count_branch(tree, reach, enough, counts, branch), tree, progress)
@@ -29,8 +29,8 @@ def count_neighbours(tree: KdTree, reach: float, enough: int, progress: Progress
 @kernel
 def _count_branch(tree: KdTree, reach: float, enough: int, counts: Ints, branch: int) -> None:
     nodes = tree.nodes
-    seekers = np.empty(tree.leaf_size, np.int64)
-    points, out = np.empty((tree.leaf_size, len(tree.columns))), np.empty(tree.leaf_size)
+    seekers = np.empty(LEAF_SIZE, np.int64)
+    points, out = np.empty((LEAF_SIZE, len(tree.columns))), np.empty(LEAF_SIZE)
     pending = np.empty(tree.depth + 1, np.int64)
     for leaf in range(branch, nodes[branch, AFTER]):
         if not is_leaf(tree, leaf):

@@ -2,25 +2,96 @@
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, sample_rows
-from dbcluster.core.neighbours.kdtree import KdTree, boxes_help
+from dbcluster.core.algorithms.dbscan.cores import find_cores
+from dbcluster.core.arrays import Floats, Ints, sample_rows
+from dbcluster.core.clustering import NOISE
+from dbcluster.core.neighbours.kdtree import Index, build_index
 from dbcluster.core.neighbours.nearest import kth_nearest
+from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import HAVERSINE, PRECOMPUTED, Space
 
 _SAMPLE_SIZE = 2000
+_MAX_PILES = 50
+_MAX_STEPS = 8
+_MAX_DIMENSIONS_TO_WIDEN = 4
+_STEADY = 0.95
 
 
 def default_min_points(space: Space) -> int:
-    dimensions = 2 if space.metric in (HAVERSINE, PRECOMPUTED) else space.points.shape[1]
-    return min(max(2 * dimensions, 5), 20)
+    return min(max(2 * _dimensions(space), 5), 20)
 
 
-def estimate_eps(space: Space, tree: KdTree, min_points: int, seed: int) -> float:
-    sample = space.points[sample_rows(space.n_rows, _SAMPLE_SIZE, np.random.default_rng(seed))]
-    k = min(max(min_points, 2), space.n_rows)
-    _, radii = kth_nearest(tree if boxes_help(space) else space, sample, k)
-    return _knee(np.sort(radii)) or 1.0
+def estimate_eps(
+    space: Space, index: Index, min_points: int, seed: int, progress: Progress
+) -> float:
+    """The knee of the curve of distances to the `min_points`th nearest row, widened if it helps."""
+    rng = np.random.default_rng(seed)
+    rows = sample_rows(space.n_rows, _SAMPLE_SIZE, rng)
+    radii = _radii(space, index, rows, min_points)
+    if not radii.all():
+        # Copies of a row say nothing of how far apart rows lie.
+        distinct = _distinct_rows(space, rng)
+        sample = sample_rows(len(distinct), _SAMPLE_SIZE, rng)
+        others = space.take(distinct)
+        others_index = build_index(others)
+        if len(distinct) <= _MAX_PILES and np.median(radii) == 0:
+            return float(_radii(others, others_index, sample, 2).min()) / 2 or 1.0
+        rows, radii = distinct[sample], _radii(others, others_index, sample, min_points)
+    # Rows on a grid are equally far apart but for rounding, which must not part them.
+    eps = _knee(radii) * (1 + 1e-6) or 1.0
+    if _dimensions(space) > _MAX_DIMENSIONS_TO_WIDEN or min_points > space.n_rows:
+        return eps
+    crowded = rows[radii <= min(eps, np.quantile(radii, 0.8))]
+    ladder = eps * 1.5 ** (np.arange(_MAX_STEPS) / _dimensions(space))
+    return _widen(index, ladder, min_points, crowded, progress)
 
 
-def _knee(curve: Floats) -> float:
+def _dimensions(space: Space) -> int:
+    return 2 if space.metric in (HAVERSINE, PRECOMPUTED) else space.points.shape[1]
+
+
+def _radii(space: Space, index: Index, rows: Ints, min_points: int) -> Floats:
+    """The eps at which each of `rows` becomes core."""
+    return kth_nearest(index, space.points[rows], min(max(min_points, 2), space.n_rows))[1]
+
+
+def _distinct_rows(space: Space, rng: np.random.Generator) -> Ints:
+    """One row from each set of copies, told apart by a random projection."""
+    is_given = space.metric == PRECOMPUTED
+    values = space.table if is_given else np.nan_to_num(space.points, nan=-1.0)
+    keys = np.einsum("ij,j->i", values, rng.random(values.shape[1]))
+    if is_given:
+        keys = keys[space.points[:, 0].astype(int)]
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def _knee(radii: Floats) -> float:
+    """Where the sorted radii, less the widest hundredth, lie farthest below their chord."""
+    curve = np.sort(radii)[: len(radii) - len(radii) // 100]
     return float(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)])
+
+
+def _widen(
+    index: Index, ladder: Floats, min_points: int, crowded: Ints, progress: Progress
+) -> float:
+    """The eps with the fewest clusters on the first stretch where the main ones stay apart.
+
+    In few dimensions the knee alone breaks thin clusters at chance gaps, and makes
+    crumbs of the rims of round ones.
+    """
+    counts, mains, start = [], [], 0
+    for step, eps in enumerate(ladder):
+        share = part(progress, step / len(ladder), (step + 1) / len(ladder))
+        labels = find_cores(index, eps, min_points, share).labels
+        sizes = np.bincount(labels[crowded] - NOISE)
+        main = sizes.sum() ** 2 / (sizes**2).sum()  # the effective number of clusters
+        if mains and main < _STEADY * mains[start]:
+            if step - start >= 3 or _STEADY * main < 1:
+                break
+            start = step
+        counts.append(labels.max() + 1)
+        mains.append(main)
+    if len(counts) - start < 3:
+        return float(ladder[0])
+    # The stretch's last step is left out, as the next may be a merge.
+    return float(ladder[min(reversed(range(start, len(counts) - 1)), key=counts.__getitem__)])

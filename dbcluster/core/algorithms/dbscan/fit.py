@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from dbcluster.core.algorithms.dbscan.counting import count_neighbours
+from dbcluster.core.algorithms.dbscan.cores import Cores, find_cores
 from dbcluster.core.algorithms.dbscan.defaults import default_min_points, estimate_eps
-from dbcluster.core.algorithms.dbscan.linking import MAX_COPIES, link_rows
 from dbcluster.core.arrays import Ints, Labels
 from dbcluster.core.clustering import NOISE, Algorithm, Clusterer, Clustering, Problem
 from dbcluster.core.findings import Caution
-from dbcluster.core.neighbours.gaps import widest_gap
-from dbcluster.core.neighbours.kdtree import KdTree, boxes_help, build_tree, prune_tree, tree_bytes
+from dbcluster.core.neighbours.gaps import require_measurable
+from dbcluster.core.neighbours.kdtree import boxes_help, build_index, tree_bytes
 from dbcluster.core.neighbours.nearest import kth_nearest
+from dbcluster.core.neighbours.union_find import MAX_COPIES
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space
 from dbcluster.threads import thread_count
@@ -22,21 +22,16 @@ def _begin(problem: Problem, _: Progress) -> Clusterer:
 
 def _fit(problem: Problem, progress: Progress) -> Clustering:
     space, options = problem.space, problem.options
-    tree = build_tree(space)
+    require_measurable(space)
+    index = build_index(space)
     min_points = options.min_points or default_min_points(space)
-    eps = options.eps or estimate_eps(space, tree, min_points, options.seed)
-    reach = widest_gap(space.metric, eps)
-    counts = count_neighbours(tree, reach, min_points, part(progress, 0.1, 0.5))
-
-    labels = np.full(space.n_rows, NOISE, np.int32)
-    core_rows = np.empty(0, np.int64)
-    is_core = counts >= min_points
-    if is_core.any():
-        cores = prune_tree(tree, is_core)
-        sets = link_rows(cores, reach, part(progress, 0.5, 0.9))
-        labels[cores.rows] = _numbered_by_first_row(sets, cores.rows)
-        core_rows = np.flatnonzero(labels != NOISE)
-        _label_borders(space, cores, core_rows, tree.rows[~is_core & (counts > 1)], eps, labels)
+    eps = options.eps
+    if eps is None:
+        eps = estimate_eps(space, index, min_points, options.seed, part(progress, 0, 0.5))
+        progress = part(progress, 0.5, 1)
+    cores = find_cores(index, eps, min_points, part(progress, 0, 0.9))
+    core_rows = np.flatnonzero(cores.labels != NOISE)
+    labels = _with_borders(space, cores, core_rows, eps)
     progress(1.0)
     return Clustering(
         labels,
@@ -46,22 +41,19 @@ def _fit(problem: Problem, progress: Progress) -> Clustering:
     )
 
 
-def _numbered_by_first_row(sets: Ints, rows: Ints) -> Ints:
-    first_rows = np.full(sets.max() + 1, rows.max())
-    np.minimum.at(first_rows, sets, rows)
-    return np.argsort(np.argsort(first_rows))[sets]
-
-
-def _label_borders(
-    space: Space, cores: KdTree, core_rows: Ints, rows: Ints, eps: float, labels: Labels
-) -> None:
-    """Give each of `rows` the label of its nearest core row, if that is within `eps`."""
-    if boxes_help(space):
-        nearest, distances = kth_nearest(cores, space.points[rows], 1)
+def _with_borders(space: Space, cores: Cores, core_rows: Ints, eps: float) -> Labels:
+    """The labels once each other row has joined its nearest core row, if that is within `eps`."""
+    if not len(cores.fringe_rows):
+        return cores.labels
+    queries = space.points[cores.fringe_rows]
+    if cores.tree:
+        nearest, distances = kth_nearest(cores.tree, queries, 1)
     else:
-        positions, distances = kth_nearest(space.take(core_rows), space.points[rows], 1)
+        positions, distances = kth_nearest(space.take(core_rows), queries, 1)
         nearest = core_rows[positions]
-    labels[rows] = np.where(distances <= eps, labels[nearest], NOISE)
+    labels = cores.labels.copy()
+    labels[cores.fringe_rows] = np.where(distances <= eps, labels[nearest], NOISE)
+    return labels
 
 
 def _all_noise(n_rows: int, eps: float, min_points: int) -> Caution:
@@ -80,7 +72,9 @@ def _all_noise(n_rows: int, eps: float, min_points: int) -> Caution:
 def _memory(problem: Problem, _: int) -> int:
     space = problem.space
     per_row = 64 + 10 * min(thread_count(), MAX_COPIES)
-    return 2 * tree_bytes(space) + space.points.nbytes + per_row * space.n_rows
+    copies = 2 * tree_bytes(space) if boxes_help(space) else space.points.nbytes
+    per_thread = 32 << 20
+    return copies + space.points.nbytes + per_row * space.n_rows + per_thread * thread_count()
 
 
 DBSCAN = Algorithm(_begin, _memory, takes_k=False)

@@ -7,8 +7,16 @@ import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
 from dbcluster.core.neighbours.gaps import step
-from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree, branches, map_branches
-from dbcluster.core.neighbours.union_find import find, number_sets, unite
+from dbcluster.core.neighbours.kdtree import (
+    AFTER,
+    LEAF_SIZE,
+    START,
+    STOP,
+    KdTree,
+    branches,
+    map_branches,
+)
+from dbcluster.core.neighbours.union_find import find, number_sets, unite, unite_in_threads
 from dbcluster.core.neighbours.walk import (
     children,
     copy_points,
@@ -20,9 +28,6 @@ from dbcluster.core.neighbours.walk import (
 )
 from dbcluster.core.progress import Progress, part
 from dbcluster.jit import kernel
-from dbcluster.threads import map_items, thread_count
-
-MAX_COPIES = 8
 
 
 class _Sets(NamedTuple):
@@ -30,43 +35,25 @@ class _Sets(NamedTuple):
     is_whole: Bools  # by node: whether its rows are known to be in one set
 
 
-def link_rows(tree: KdTree, reach: float, progress: Progress) -> Ints:
+def link_in_tree(tree: KdTree, reach: float, progress: Progress) -> Ints:
     """By place, a number from 0 shared by the rows that gaps of at most `reach` chain together."""
     sets = _Sets(np.arange(len(tree.rows)), np.zeros(len(tree.nodes), bool))
     map_branches(lambda node: _link(tree, reach, sets, node, node), tree, part(progress, 0, 0.2))
-    _link_across_branches(tree, reach, sets, part(progress, 0.2, 1))
+    pairs = list(itertools.combinations(branches(tree), 2))
+
+    def link_pair(parents: Ints, index: int) -> None:
+        _link(tree, reach, _Sets(parents, sets.is_whole.copy()), *pairs[index])
+
+    unite_in_threads(sets.parents, link_pair, len(pairs), part(progress, 0.2, 1))
     number_sets(sets.parents)
     return sets.parents
-
-
-def _link_across_branches(tree: KdTree, reach: float, sets: _Sets, progress: Progress) -> None:
-    """Each thread works on its own copy. The union is the same however the pairs are dealt."""
-    pairs = list(itertools.combinations(branches(tree), 2))
-    pending = iter(range(len(pairs)))
-
-    def link_some(_: int) -> Ints:
-        own = _Sets(sets.parents.copy(), sets.is_whole.copy())
-        for index in pending:
-            _link(tree, reach, own, *pairs[index])
-            progress(index / len(pairs))
-        return own.parents
-
-    for parents in map_items(link_some, range(min(thread_count(), MAX_COPIES, len(pairs)))):
-        _absorb(sets.parents, parents)
-
-
-@kernel
-def _absorb(parents: Ints, others: Ints) -> None:
-    for place in range(len(parents)):
-        if parents[place] != others[place]:
-            unite(parents, place, others[place])
 
 
 @kernel
 def _link(tree: KdTree, reach: float, sets: _Sets, a: int, b: int) -> None:
     """Join the rows of node a to their neighbours in node b, which may be the same node."""
     nodes, parents, is_whole = tree.nodes, sets.parents, sets.is_whole
-    points, out = np.empty((tree.leaf_size, len(tree.columns))), np.empty(tree.leaf_size)
+    points, out = np.empty((LEAF_SIZE, len(tree.columns))), np.empty(LEAF_SIZE)
     pending = [(a, b)]
     while pending:
         a, b = pending.pop()

@@ -1,0 +1,48 @@
+"""DBSCAN's clusters before the border rows join them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.algorithms.dbscan.blocks import count_in_blocks, link_in_blocks
+from dbcluster.core.algorithms.dbscan.counting import count_in_tree
+from dbcluster.core.algorithms.dbscan.linking import link_in_tree
+from dbcluster.core.arrays import Ints, Labels
+from dbcluster.core.clustering import NOISE
+from dbcluster.core.neighbours.gaps import widest_gap
+from dbcluster.core.neighbours.kdtree import Index, KdTree, prune_tree
+from dbcluster.core.progress import Progress, part
+
+
+@dataclass(frozen=True)
+class Cores:
+    labels: Labels  # NOISE for a row that is not core
+    fringe_rows: Ints  # not core, but with a neighbour
+    tree: KdTree | None = None  # of the core rows
+
+
+def find_cores(index: Index, eps: float, min_points: int, progress: Progress) -> Cores:
+    reach = widest_gap(index.metric, eps)
+    counting, linking = part(progress, 0, 0.5), part(progress, 0.5, 1)
+    if isinstance(index, KdTree):
+        rows, counts = index.rows, count_in_tree(index, reach, min_points, counting)
+    else:
+        rows, counts = np.arange(index.n_rows), count_in_blocks(index, reach, min_points, counting)
+    is_core = counts >= min_points
+    labels = np.full(len(rows), NOISE, np.int32)
+    if not is_core.any():
+        return Cores(labels, rows[:0])
+    if isinstance(index, KdTree):
+        tree = prune_tree(index, is_core)
+        sets = link_in_tree(tree, reach, linking)
+    else:
+        tree, sets = None, link_in_blocks(index.take(is_core), reach, linking)
+    core_rows = rows[is_core]
+    labels[core_rows] = _numbered_by_first_row(sets, core_rows)
+    return Cores(labels, rows[~is_core & (counts > 1)], tree)
+
+
+def _numbered_by_first_row(sets: Ints, rows: Ints) -> Ints:
+    first_rows = np.full(sets.max() + 1, rows.max())
+    np.minimum.at(first_rows, sets, rows)
+    return np.argsort(np.argsort(first_rows))[sets]
