@@ -47,7 +47,7 @@ class Tiles:
     def __init__(self, space: Space) -> None:
         self._space = space
         if uses_products(space):
-            self._centred = space.points - space.points.mean(axis=0)
+            self._centred = _near_origin(space.points)
             self._norms = np.einsum("ij,ij->i", self._centred, self._centred)
         else:
             self._columns = space.points.T.copy()
@@ -64,6 +64,13 @@ class Tiles:
         if rows.start == columns.start:
             np.fill_diagonal(tile, 0.0)
         return tile
+
+
+def _near_origin(points: Floats) -> Floats:
+    """Centred points, or the points themselves where a copy would save no digits."""
+    few = points[:: 1 + len(points) // 64]
+    mean = few.mean(axis=0)
+    return points if mean @ mean < few.var(axis=0).sum() else points - mean
 
 
 def summed_distances(

@@ -9,7 +9,7 @@ from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import Clustering
 from dbcluster.core.evaluation.silhouette import Survey
 from dbcluster.core.space import MANHATTAN, Space, distance, from_squared
-from dbcluster.jit import kernel
+from dbcluster.jit import fast_kernel, kernel
 from dbcluster.threads import map_ranges
 
 _CHUNK_VALUES = 2**19
@@ -148,6 +148,12 @@ def _sum_offsets(points: Floats, labels: Labels, members: Floats, start: int, st
 
 
 @kernel
+def _less(value: float, origin: float) -> float:
+    """A difference that a fast kernel may not regroup with its neighbours."""
+    return value - origin
+
+
+@fast_kernel
 def _spread(
     metric: int, points: Floats, labels: Labels, origin: Floats, means: Floats, centres: Floats,
     distances: Floats, start: int, stop: int,
@@ -161,7 +167,7 @@ def _spread(
             continue
         to_mean = to_centre = blocks = 0.0
         for f in range(points.shape[1]):
-            to_mean += ((points[row, f] - origin[f]) - means[label, f]) ** 2
+            to_mean += (_less(points[row, f], origin[f]) - means[label, f]) ** 2
             to_centre += (points[row, f] - centres[label, f]) ** 2
             blocks += abs(points[row, f] - centres[label, f])
         totals[0, label] += to_mean
