@@ -126,6 +126,10 @@ def test_descriptions_read_naturally():
     assert run([active], labels).descriptions == ("mostly not active", "mostly active")
 
 
+def test_a_cluster_without_values_says_so():
+    assert run([column("x", [1, 2, np.nan])], [0, 0, 1]).descriptions[1] == "missing x"
+
+
 def test_like_clusters_are_told_apart():
     labels = np.arange(50) // 10
     assert run([column("x", labels * 10)], labels).descriptions == (

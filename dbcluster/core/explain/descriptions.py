@@ -51,8 +51,9 @@ def describe(contrasts: Sequence[Contrast], groups: Groups) -> tuple[str, ...]:
 
 
 def _strengths(contrast: Contrast, middle: Bools) -> Floats:
-    """How much the column says of each cluster. Sitting tightly in the middle counts too."""
-    effects = np.abs(contrast.effects).max(axis=1)
+    """How much the column says of each cluster. Being in the middle, or blank, counts too."""
+    is_blank = np.isnan(contrast.means[:, 0])
+    effects = np.where(is_blank, float(not is_blank.all()), np.abs(contrast.effects).max(axis=1))
     return np.where(middle, np.maximum(effects, 1 - contrast.spreads), effects)
 
 
@@ -65,6 +66,8 @@ def _in_the_middle(contrast: Contrast) -> Bools:
 
 def _trait(contrast: Contrast, label: int, is_mid: bool) -> _Trait:
     column = contrast.column
+    if np.isnan(contrast.means[label, 0]):
+        return _Trait(f"missing {column.name}", "100%")
     if column.kind == "category":
         return _category_trait(contrast, label)
     mean, effect = float(contrast.means[label, 0]), float(contrast.effects[label, 0])

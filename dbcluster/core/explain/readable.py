@@ -30,14 +30,18 @@ def readable(column: Column, value: float) -> str:
         case "interval":
             return _duration(value)
         case _:
-            return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+            return _number(value)
 
 
 def moment(seconds: float) -> str:
     return str(np.datetime64(math.floor(seconds), "s")).replace("T", " ")
 
 
+def _number(value: float) -> str:
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
 def _duration(seconds: float) -> str:
     unit = next((name for name, size in TIME_UNITS.items() if abs(seconds) >= size), "second")
-    amount = f"{seconds / TIME_UNITS[unit]:.4g}"
+    amount = _number(seconds / TIME_UNITS[unit])
     return f"{amount} {unit}{'' if amount == '1' else 's'}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats
 from dbcluster.core.explain.terms import MAX_SPANS
-from dbcluster.jit import kernel
+from dbcluster.jit import inline, kernel
 
 # The fields of a tally, which has a row per bin of values or per category.
 HITS, MATCHED, LOWEST, HIGHEST = range(4)
@@ -24,7 +24,7 @@ def best_range(tally: Floats, bias: float, spans: Floats, leeway: Floats) -> flo
     first, last = _best_run(tally, bias)
     score = _score(tally, first, last, bias)
     end = len(tally) - 1
-    if _score(tally, np.int64(0), last, bias) >= score * (1 - _WORTH_A_BOUND):
+    if _score(tally, 0, last, bias) >= score * (1 - _WORTH_A_BOUND):
         first = 0
     if _score(tally, first, end, bias) >= score * (1 - _WORTH_A_BOUND):
         last = end
@@ -45,7 +45,7 @@ def best_range(tally: Floats, bias: float, spans: Floats, leeway: Floats) -> flo
     return 0.0 if spans[0, 0] == -np.inf and spans[0, 1] == np.inf else score
 
 
-@kernel
+@inline
 def _totals(tally: Floats, first: int, last: int) -> tuple[float, float]:
     hits = matched = 0.0
     for b in range(first, last + 1):
@@ -63,7 +63,7 @@ def _score(tally: Floats, first: int, last: int, bias: float) -> float:
 @kernel
 def _best_run(tally: Floats, bias: float) -> tuple[int, int]:
     """Dinkelbach's method: the run with most hits - score x matched beats the score, if any can."""
-    first, last = np.int64(0), len(tally) - 1
+    first, last = 0, len(tally) - 1
     score = _score(tally, first, last, bias)
     while True:
         best = total = 0.0
@@ -97,7 +97,7 @@ def _first_needed(
 @kernel
 def best_categories(tally: Floats, bias: float, spans: Floats) -> float:
     """Writes a short list of categories, or the two sides of a single barred one."""
-    all_hits, all_matched = _totals(tally, np.int64(0), len(tally) - 1)
+    all_hits, all_matched = _totals(tally, 0, len(tally) - 1)
     barred, barred_score = -1, 0.0
     for code in range(len(tally)):
         score = (all_hits - tally[code, HITS]) / (bias + all_matched - tally[code, MATCHED])

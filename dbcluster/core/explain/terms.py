@@ -15,8 +15,8 @@ MAX_TERMS = 4
 MAX_SPANS = 4
 UNUSED = -1
 _TASK_ROWS = 16_384
-_BLOCK_ROWS = 512
-_MANY_RULES = 100
+_BLOCK_ROWS, _LEAST_BLOCK_ROWS = 512, 32
+_MANY_RULES = 12  # for each column that they use
 
 
 class Terms(NamedTuple):
@@ -40,16 +40,17 @@ def count_matches(terms: Terms, columns: Sequence[Column], groups: Groups) -> Ma
     used = np.unique(terms.columns[terms.columns != UNUSED])
     places = np.where(terms.columns == UNUSED, UNUSED, np.searchsorted(used, terms.columns))
     sources = [columns[place].values for place in used]
+    # Taken cluster by cluster, a block of rows lies wholly outside most rules.
+    by_cluster = groups.k > _MANY_RULES * len(used)
 
     def work(start: int, stop: int) -> Matches:
-        # Taken cluster by cluster, a block of rows lies wholly outside most rules.
-        rows = groups.rows[start:stop] if groups.k > _MANY_RULES else slice(start, stop)
+        rows = groups.rows[start:stop] if by_cluster else slice(start, stop)
         values = np.empty((len(sources), stop - start))
         for line, source in zip(values, sources, strict=True):
             line[:] = source[rows]
         counts = np.zeros((2, groups.k), dtype=np.int64)
         matches = Matches(counts[0], counts[1], np.zeros(places.shape, dtype=np.bool_))
-        _count(values, groups.of_row[rows], Terms(places, terms.spans), matches)
+        _count(values, groups.of_row[rows], by_cluster, Terms(places, terms.spans), matches)
         return matches
 
     rows, own_rows, on_edge = zip(*map_ranges(work, len(groups.of_row), _TASK_ROWS), strict=True)
@@ -57,17 +58,24 @@ def count_matches(terms: Terms, columns: Sequence[Column], groups: Groups) -> Ma
 
 
 @kernel
-def _count(values: Floats, of_row: Labels, terms: Terms, matches: Matches) -> None:
+def _count(
+    values: Floats, of_row: Labels, by_cluster: bool, terms: Terms, matches: Matches
+) -> None:
     ranges = np.empty((len(values), 2))
+    reachable = np.empty(len(terms.columns), dtype=np.int64)
     passed = np.empty(_BLOCK_ROWS, dtype=np.int64)
-    for start in range(0, len(of_row), _BLOCK_ROWS):
-        stop = min(start + _BLOCK_ROWS, len(of_row))
+    stop = 0
+    while stop < len(of_row):
+        start, stop = stop, min(stop + _BLOCK_ROWS, len(of_row))
+        if by_cluster:  # a block within one cluster has narrow ranges
+            for row in range(start + _LEAST_BLOCK_ROWS, stop):
+                if of_row[row] != of_row[row - 1]:
+                    stop = row
+                    break
         labels = of_row[start:stop]
         for f in range(len(values)):
             _find_range(values[f, start:stop], ranges[f])
-        for label in range(len(terms.columns)):
-            if _is_out_of_reach(terms.columns, terms.spans, label, ranges):
-                continue
+        for label in reachable[: _find_reachable(terms.columns, terms.spans, ranges, reachable)]:
             for j in range(len(labels)):
                 passed[j] = 0
             needed = 0
@@ -95,14 +103,19 @@ def _find_range(values: Floats, out: Floats) -> None:
 
 
 @kernel
-def _is_out_of_reach(columns: Ints, spans: Floats, label: int, ranges: Floats) -> bool:
-    for t in range(MAX_TERMS):
-        f = columns[label, t]
-        if f == UNUSED or spans[label, t, 1, 0] == spans[label, t, 1, 0]:
-            continue
-        if spans[label, t, 0, 0] > ranges[f, 1] or spans[label, t, 0, 1] < ranges[f, 0]:
-            return True
-    return False
+def _find_reachable(columns: Ints, spans: Floats, ranges: Floats, found: Ints) -> int:
+    """Lists the rules with no one-span term wholly outside its column's range, and counts them."""
+    n_found = 0
+    for label in range(len(columns)):
+        for t in range(MAX_TERMS):
+            f, low, high = columns[label, t], spans[label, t, 0, 0], spans[label, t, 0, 1]
+            is_single = f != UNUSED and np.isnan(spans[label, t, 1, 0])
+            if is_single and (low > ranges[f, 1] or high < ranges[f, 0]):
+                break
+        else:
+            found[n_found] = label
+            n_found += 1
+    return n_found
 
 
 @kernel
