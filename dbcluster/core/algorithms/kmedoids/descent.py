@@ -61,6 +61,7 @@ class _Search:
         self.state = start_state(arena.space, starts)
         self._n_swaps = 0
         self._priced_at = np.full(arena.space.n_rows, -1)  # the count of swaps at the time
+        self._visited = np.full((2, len(starts)), -1)  # each cluster's medoid and size
 
     @property
     def cost(self) -> float:
@@ -109,9 +110,11 @@ class _Search:
         return n_swaps > 0
 
     def _neighbours(self) -> Ints:
-        """The rows closest to each medoid, its duplicates aside."""
-        state, found = self.state, []
-        for start, stop in zip(state.starts[:-1].tolist(), state.starts[1:].tolist(), strict=True):
+        """The rows closest to the medoid, its duplicates aside, in each cluster that changed."""
+        state, found = self.state, [np.empty(0, dtype=np.int64)]
+        before, self._visited = self._visited, np.stack([state.medoids, np.diff(state.starts)])
+        for place in np.flatnonzero((before != self._visited).any(axis=0)):
+            start, stop = state.starts[place : place + 2]
             gaps = state.member_gaps[0, start:stop]
             apart = np.flatnonzero(gaps)
             count = min(_NEIGHBOURS, 1 + len(apart) // 8)

@@ -141,9 +141,9 @@ def _swap(space: Space, state: State, place: int, candidate: int, line: Floats) 
 @kernel
 def _find_nearest_two(space: Space, state: State, rows: Ints) -> None:
     line = np.empty(len(state.medoids))
-    nearest, gaps, zero = state.nearest, state.gaps, np.int64(0)
+    nearest, gaps = state.nearest, state.gaps
     for row in rows:
-        distances(space.metric, space.table, space.points[row], state.medoid_columns, zero, line)
+        distances(space.metric, space.table, space.points[row], state.medoid_columns, 0, line)
         nearest[0, row], nearest[1, row], gaps[0, row], gaps[1, row] = least_two(line)
 
 

@@ -55,7 +55,7 @@ def _place_rows(metric: int, points: Floats, columns: Floats, best: Ints, second
     line = np.empty(columns.shape[1])
     total = 0.0
     for row in range(len(points)):
-        squared_distances(points[row], columns, np.int64(0), line)
+        squared_distances(points[row], columns, 0, line)
         best[row], second[row], least, _ = least_two(line)
         total += from_squared(metric, least)
     return total

@@ -65,7 +65,7 @@ def _present(
     for i in range(len(rows)):
         for f in range(len(point)):
             point[f] = points[rows[i], f] - origin[f]
-        squared_distances(point, columns, np.int64(0), line)
+        squared_distances(point, columns, 0, line)
         winner = max(least_two(line)[0], 0)
 
         time = (first_step + i) / schedule.n_steps
