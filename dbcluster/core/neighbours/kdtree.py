@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dbcluster.core.arrays import Bools, Floats, Ints
 from dbcluster.core.neighbours.gaps import gap_table
@@ -18,6 +19,8 @@ START, STOP, AFTER, LAST_ROW = range(4)
 
 _MIN_BRANCH_SIZE = 1024
 _BRANCHES = 16
+
+_Places = NDArray[np.uint32]  # unsigned, which spares the check for a negative index
 
 
 class KdTree(NamedTuple):
@@ -136,7 +139,7 @@ def _split_down(columns: Floats, rows: Ints, start: int, stop: int, size: int) -
 
 
 @kernel
-def _split(columns: Floats, rows: Ints, start: int, stop: int, misplaced: Ints) -> int:
+def _split(columns: Floats, rows: Ints, start: int, stop: int, misplaced: _Places) -> int:
     """Halve the widest side, which keeps boxes square. Gives the second half's first place."""
     side, cut = _widest_side(columns, start, stop, 1 + (stop - start) // 16)
     if side < 0:
@@ -163,7 +166,7 @@ def _split(columns: Floats, rows: Ints, start: int, stop: int, misplaced: Ints) 
 
 
 @kernel
-def _swap(values: Floats | Ints, pairs: Ints, n_pairs: int) -> None:
+def _swap(values: Floats | Ints, pairs: _Places, n_pairs: int) -> None:
     for i in range(n_pairs):
         a, b = pairs[0, i], pairs[1, i]
         values[a], values[b] = values[b], values[a]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.core.algorithms.dbscan.cores import find_cores
-from dbcluster.core.arrays import Floats, Ints, sample_rows
+from dbcluster.core.arrays import Floats, Ints, Labels, sample_rows
 from dbcluster.core.clustering import NOISE
 from dbcluster.core.neighbours.kdtree import Index, build_index
 from dbcluster.core.neighbours.nearest import kth_nearest
@@ -12,9 +12,10 @@ from dbcluster.core.space import HAVERSINE, PRECOMPUTED, Space
 
 _SAMPLE_SIZE = 2000
 _MAX_PILES = 50
-_MAX_STEPS = 8
+_MANY_ROWS = 50_000
 _MAX_DIMENSIONS_TO_WIDEN = 4
-_STEADY = 0.95
+_STEADY = 0.95  # the share of the main clusters that must last
+_STRETCH = 3  # the steps that they must last for
 
 
 def default_min_points(space: Space) -> int:
@@ -42,8 +43,7 @@ def estimate_eps(
     if _dimensions(space) > _MAX_DIMENSIONS_TO_WIDEN or min_points > space.n_rows:
         return eps
     crowded = rows[radii <= min(eps, np.quantile(radii, 0.8))]
-    ladder = eps * 1.5 ** (np.arange(_MAX_STEPS) / _dimensions(space))
-    return _widen(index, ladder, min_points, crowded, progress)
+    return _widen(index, _ladder(eps, space), min_points, crowded, progress)
 
 
 def _dimensions(space: Space) -> int:
@@ -71,27 +71,40 @@ def _knee(radii: Floats) -> float:
     return float(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)])
 
 
+def _ladder(eps: float, space: Space) -> Floats:
+    """Radii from `eps` up, by equal factors of volume. With many rows, longer steps will do."""
+    factor, n_steps = (1.5, 8) if space.n_rows < _MANY_ROWS else (2.25, 6)
+    return eps * factor ** (np.arange(n_steps) / _dimensions(space))
+
+
 def _widen(
     index: Index, ladder: Floats, min_points: int, crowded: Ints, progress: Progress
 ) -> float:
     """The eps with the fewest clusters on the first stretch where the main ones stay apart.
 
     In few dimensions the knee alone breaks thin clusters at chance gaps, and makes
-    crumbs of the rims of round ones.
+    crumbs of the rims of round ones. The main clusters are those of the `crowded` rows.
     """
-    counts, mains, start = [], [], 0
+    counts: list[int] = []
+    mains: list[float] = []
+    start = 0
     for step, eps in enumerate(ladder):
         share = part(progress, step / len(ladder), (step + 1) / len(ladder))
         labels = find_cores(index, eps, min_points, share).labels
-        sizes = np.bincount(labels[crowded] - NOISE)
-        main = sizes.sum() ** 2 / (sizes**2).sum()  # the effective number of clusters
+        main = _effective_count(labels[crowded])
         if mains and main < _STEADY * mains[start]:
-            if step - start >= 3 or _STEADY * main < 1:
+            if step - start >= _STRETCH or _STEADY * main < 1:
                 break
             start = step
         counts.append(labels.max() + 1)
         mains.append(main)
-    if len(counts) - start < 3:
-        return float(ladder[0])
-    # The stretch's last step is left out, as the next may be a merge.
-    return float(ladder[min(reversed(range(start, len(counts) - 1)), key=counts.__getitem__)])
+    if len(counts) - start >= _STRETCH:
+        fewest = np.flatnonzero(np.array(counts[start:]) == min(counts[start:]))
+        return float(ladder[start + fewest[(len(fewest) - 1) // 2]])
+    # Clusters merge at every step, so give up main ones only to be rid of many more crumbs.
+    return float(ladder[np.argmin(np.array(counts) / np.array(mains) ** 3)])
+
+
+def _effective_count(labels: Labels) -> float:
+    """How many clusters of one size would make two rows as likely to share one."""
+    return len(labels) ** 2 / float((np.bincount(labels - NOISE) ** 2).sum())
