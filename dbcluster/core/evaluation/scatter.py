@@ -147,27 +147,23 @@ def _sum_offsets(points: Floats, labels: Labels, members: Floats, start: int, st
     return sums
 
 
-@kernel
-def _less(value: float, origin: float) -> float:
-    """A difference that a fast kernel may not regroup with its neighbours."""
-    return value - origin
-
-
 @fast_kernel
 def _spread(
     metric: int, points: Floats, labels: Labels, origin: Floats, means: Floats, centres: Floats,
     distances: Floats, start: int, stop: int,
 ) -> Floats:  # fmt: skip
     """Fills `distances`; sums squares and distances to the means, and squares to the centres."""
-    totals = np.zeros((3, len(means)))
+    totals, shifted = np.zeros((3, len(means))), np.empty(len(origin))
     for row in range(start, stop):
         label = labels[row]
         if label < 0:
             distances[row] = np.nan
             continue
+        for f in range(len(shifted)):  # a loop apart, or the two subtractions would be regrouped
+            shifted[f] = points[row, f] - origin[f]
         to_mean = to_centre = blocks = 0.0
         for f in range(points.shape[1]):
-            to_mean += (_less(points[row, f], origin[f]) - means[label, f]) ** 2
+            to_mean += (shifted[f] - means[label, f]) ** 2
             to_centre += (points[row, f] - centres[label, f]) ** 2
             blocks += abs(points[row, f] - centres[label, f])
         totals[0, label] += to_mean
