@@ -55,9 +55,10 @@ class Options(BaseModel):
         "How features are scaled. By default standard; vectors, arrays and coordinates are left "
         "as they are, and gower uses minmax.",
     )  # fmt: skip
-    missing: Literal["skip", "impute", "error"] = _option(
-        "skip", _READERS, '"skip", "impute" or "error"',
-        "What happens to a row with a NULL, NaN or infinite feature.",
+    missing: Literal["skip", "impute", "error"] | None = _option(
+        None, _READERS, '"skip", "impute" or "error"',
+        "What happens to a row with a NULL, NaN or infinite feature. By default skip; gower "
+        "leaves just that feature out.",
     )  # fmt: skip
     log: list[str] = _option(
         [], _READERS, "an array of feature names",
@@ -120,11 +121,11 @@ class Options(BaseModel):
         "Euclidean.",
     )  # fmt: skip
     height: float | None = _option(
-        None, ["cut"], "a number from 0", "Where to cut the tree, in place of k.", ge=0
+        None, ["cut"], "a number from 0", "Where to cut the tree, in place of k.", ge=0, le=1e300
     )
     eps: float | None = _option(
         None, ["dbscan"], "a number above 0",
-        "The neighbourhood's radius, in scaled units. By default estimated.", gt=0,
+        "The neighbourhood's radius, in scaled units. By default estimated.", gt=0, le=1e300,
     )  # fmt: skip
     min_points: int | None = _option(
         None, ["dbscan"], "a whole number from 1 to 1000000",

@@ -1,0 +1,1 @@
+"""The clustering algorithms. `table` lists them by name."""

@@ -1,0 +1,1 @@
+"""What a model needs beyond a fit: scoring, matching segments, and drift."""

@@ -1,0 +1,45 @@
+"""A feature's distribution, in bins that let a later scoring be compared with the fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats
+from dbcluster.core.prepare.moments import measure_moments
+from dbcluster.threads import map_ranges
+
+_EDGE_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Distribution:
+    mean: float | None
+    stddev: float | None
+    edges: list[float]
+    shares: list[float]  # up to each edge, above the last, and missing
+
+
+def decile_edges(values: Floats) -> Floats:
+    sample = values[:: max(1, len(values) // _EDGE_SAMPLE)]
+    sample = sample[np.isfinite(sample)]
+    return np.unique(np.quantile(sample, np.arange(1, 10) / 10)) if len(sample) else sample
+
+
+def category_edges(n_categories: int) -> Floats:
+    """A bin for each category, after one for those that the fit never saw."""
+    return np.arange(-1.0, n_categories - 1)
+
+
+def measure_distribution(values: Floats, edges: Floats, has_mean: bool) -> Distribution:
+    def count(start: int, stop: int) -> Floats:
+        chunk = values[start:stop]
+        known = np.sort(chunk[np.isfinite(chunk)])
+        ends = np.searchsorted(known, edges, side="right")
+        return np.diff([0, *ends, len(known), len(chunk)])
+
+    shares = np.sum(map_ranges(count, len(values), 65_536), axis=0) / len(values)
+    mean = stddev = None
+    if has_mean and shares[-1] < 1:
+        moments = measure_moments(values, np.full(1, np.nan), log=False)
+        mean, stddev = float(moments.mean[0]), float(moments.deviation[0])
+    return Distribution(mean, stddev, edges.tolist(), shares.tolist())

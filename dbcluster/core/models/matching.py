@@ -1,0 +1,74 @@
+"""Decides which of a refit's clusters carry on which of the earlier segments."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+# Rows by (earlier segment id, cluster). None stands for noise, or for no earlier segment.
+Flows = Mapping[tuple[int | None, int | None], float]
+
+_DOMINANCE = 2  # an heir's flow is this many times any rival's
+_NOTABLE = 0.1  # the least share of a segment or cluster that links the two
+
+
+@dataclass(frozen=True)
+class Lineage:
+    segment_id: int
+    cluster: int | None  # None for a retired segment
+    event: str
+    related: list[int]
+
+
+def match_segments(
+    flows: Flows, old_sizes: Mapping[int, float], clusters: Sequence[int], next_id: int
+) -> list[Lineage]:
+    """`old_sizes` are the rows that each earlier segment would have now, had it kept its share."""
+    leaving: dict[int | None, dict[int | None, float]] = defaultdict(dict)
+    arriving: dict[int | None, dict[int | None, float]] = defaultdict(dict)
+    for (old, new), count in flows.items():
+        leaving[old][new] = arriving[new][old] = count
+    # A few leftover rows of a segment that has all but gone link it to nothing.
+    alive = {old for old, size in old_sizes.items() if sum(leaving[old].values()) >= _NOTABLE * size}
+    goes_to = {old: _notable(leaving[old]) for old in alive}
+    mostly_to = {old: _majority(leaving[old]) for old in alive}
+
+    lineages = []
+    for cluster in clusters:
+        main = _majority(arriving[cluster])
+        absorbed = sorted(old for old in alive & arriving[cluster].keys() if mostly_to[old] == cluster)
+        inherits = (
+            main in absorbed
+            and _dominates(main, arriving[cluster])
+            and _dominates(cluster, leaving[main])
+        )
+        if len(absorbed) > 1:
+            event, related = "merged", absorbed
+        elif inherits:
+            event, related = "continued", []
+        elif main in alive and len(goes_to[main]) > 1 and cluster in goes_to[main]:
+            event, related = "split", [main]
+        else:
+            event, related = "new", [old for old in _notable(arriving[cluster]) if old in alive]
+        lineages.append(Lineage(main if inherits and main else next_id, cluster, event, related))
+        next_id += not inherits
+
+    segment_of = {lineage.cluster: lineage.segment_id for lineage in lineages}
+    return lineages + [
+        Lineage(old, None, "retired", sorted(segment_of[new] for new in goes_to.get(old, [])))
+        for old in sorted(old_sizes.keys() - segment_of.values())
+    ]
+
+
+def _majority(counts: Mapping[int | None, float]) -> int | None:
+    total = sum(counts.values())
+    return next((name for name, count in counts.items() if 2 * count > total), None)
+
+
+def _dominates(winner: int | None, counts: Mapping[int | None, float]) -> bool:
+    rivals = (count for name, count in counts.items() if name not in (winner, None))
+    return counts[winner] >= _DOMINANCE * max(rivals, default=0)
+
+
+def _notable(counts: Mapping[int | None, float]) -> list[int]:
+    least = _NOTABLE * sum(counts.values())
+    return sorted(name for name, count in counts.items() if name is not None and count >= least)

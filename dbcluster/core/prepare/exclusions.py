@@ -1,0 +1,107 @@
+"""Which rows are left out, and why."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.core.columns import Column
+from dbcluster.core.findings import Caution
+from dbcluster.core.prepare.recipe import Missing
+from dbcluster.errors import InputError
+from dbcluster.threads import map_ranges
+
+_KEPT = -1
+
+
+class Exclusions:
+    """Grows as preparation goes on. A row keeps the first reason that it is given."""
+
+    def __init__(self, n_rows: int, key_of: Callable[[int], str] = str) -> None:
+        self.reasons: list[str] = []
+        self._codes = np.full(n_rows, _KEPT, np.int16)
+        self._key_of = key_of
+
+    @property
+    def kept(self) -> Bools:
+        return self._codes == _KEPT
+
+    def rows_and_reasons(self) -> tuple[Ints, Ints]:
+        """The excluded rows, each with a position in `reasons`."""
+        rows = np.flatnonzero(~self.kept)
+        return rows, self._codes[rows].astype(np.int64)
+
+    def keep(self, columns: Sequence[Column]) -> list[Column]:
+        if not self.reasons:
+            return list(columns)
+        kept = self.kept
+        return [column.take(kept) for column in columns]
+
+    def add(self, excluded: Bools, reason: str) -> None:
+        self._mark(excluded, reason)
+        self._require_most(f"{reason}. Fix those rows, or use a view without them.")
+
+    def add_among_kept(self, excluded: Bools, reason: str) -> None:
+        among_all = self.kept
+        among_all[among_all] = excluded
+        self.add(among_all, reason)
+
+    def add_missing(self, columns: Sequence[Column], policy: Missing) -> None:
+        if policy == "impute" or not columns:
+            return
+        if policy == "pairwise":
+            empty = np.ones(len(self._codes), np.bool_)
+            for column in columns:
+                empty &= missing_rows(column.values)
+            self.add(empty, "every feature is missing")
+            return
+
+        counts = {}
+        for column in columns:
+            missing = missing_rows(column.values)
+            counts[column.name] = np.count_nonzero(missing)
+            if policy == "error" and counts[column.name]:
+                raise InputError(
+                    f'"{column.name}" is NULL, NaN or infinite in {counts[column.name]:,} of the '
+                    f"rows, first at key {self._key_of(int(missing.argmax()))}. Fill it in, or set "
+                    'the option "missing" to "skip" or "impute".'
+                )
+            self._mark(missing, f'"{column.name}" is missing (NULL, NaN or infinite)')
+        worst = max(counts, key=counts.__getitem__)
+        self._require_most(
+            f'"{worst}" is missing in {counts[worst]:,}. Leave that column out of the features, '
+            'or set the option "missing" to "impute".'
+        )
+
+    def cautions(self) -> tuple[Caution, ...]:
+        if not self.reasons:
+            return ()
+        counts = np.bincount(self._codes[~self.kept])
+        message = (
+            f"{counts.sum():,} of {len(self._codes):,} rows were left out, most because "
+            f"{self.reasons[counts.argmax()]}. See dbcluster.excluded_rows."
+        )
+        return (Caution("excluded_rows", message),)
+
+    def _mark(self, excluded: Bools, reason: str) -> None:
+        if excluded.any():
+            self._codes[excluded & self.kept] = len(self.reasons)
+            self.reasons.append(reason)
+
+    def _require_most(self, cause_and_remedy: str) -> None:
+        n_rows, n_excluded = len(self._codes), np.count_nonzero(~self.kept)
+        if 2 * n_excluded > n_rows:
+            raise InputError(
+                f"over half of the rows ({n_excluded:,} of {n_rows:,}) would be left out: "
+                + cause_and_remedy
+            )
+
+
+def missing_rows(values: Floats) -> Bools:
+    rows = values.reshape(len(values), -1)
+
+    def check(start: int, stop: int) -> Bools:
+        finite = np.isfinite(rows[start:stop])
+        return ~(finite[:, 0] if rows.shape[1] == 1 else finite.all(axis=1))
+
+    return np.concatenate(map_ranges(check, len(rows), max(256, 2**19 // rows.shape[1])))

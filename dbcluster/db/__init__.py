@@ -1,0 +1,1 @@
+"""Talks to PostgreSQL. Nothing here knows how to cluster."""

@@ -1,0 +1,51 @@
+"""Connections that also work through a transaction pooler."""
+
+from typing import Any, cast
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, Engine, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from dbcluster.errors import InputError
+
+DATABASE_ERRORS = (DBAPIError, psycopg.Error)
+
+_DEFAULTS = {"connect_timeout": "10", "application_name": "dbcluster", "keepalives_idle": "30"}
+
+
+def open_engine(url: str) -> Engine:
+    """An engine for a libpq URL. What the URL leaves out comes from libpq's PG* variables."""
+    try:
+        settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
+    except psycopg.ProgrammingError:
+        # libpq's message would quote the URL, password and all.
+        raise InputError(
+            "the database URL is malformed. Write it as postgresql://user:password@host/database, "
+            "with special characters percent-encoded."
+        ) from None
+    return create_engine(
+        "postgresql+psycopg://",
+        # Prepared statements would collide behind a pooler.
+        creator=lambda: psycopg.connect(**settings, prepare_threshold=None),
+        isolation_level="READ COMMITTED",
+        max_overflow=-1,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def driver(connection: Connection) -> psycopg.Connection[Any]:
+    """The psycopg connection underneath, for COPY, LISTEN and SQL that holds users' names."""
+    return cast(psycopg.Connection[Any], connection.connection.driver_connection)
+
+
+def driver_error(error: BaseException) -> psycopg.Error:
+    return cast(psycopg.Error, error.orig if isinstance(error, DBAPIError) else error)
+
+
+def explain_error(error: BaseException) -> str:
+    """A database error's cause and remedy, without the SQL around them."""
+    cause = driver_error(error)
+    message = cause.diag.message_primary or " ".join(str(cause).split())
+    return f"{message}. {cause.diag.message_hint}" if cause.diag.message_hint else message

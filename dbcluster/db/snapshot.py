@@ -1,0 +1,99 @@
+"""Reads and keeps the input that a job captured when it was inserted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection, Engine, text
+
+from dbcluster.db.chunks import RawChunk, Slot
+from dbcluster.db.connect import driver
+from dbcluster.db.queue import Job, attempt_transaction
+from dbcluster.db.wire import MalformedInputError
+from dbcluster.errors import InputError
+from dbcluster.threads import map_items, thread_count
+
+_LAYOUT = TypeAdapter(list[Slot])
+
+# Takes each chunk, from any thread, with a number that gives the chunks their order.
+Receiver = Callable[[int, RawChunk], None]
+
+
+@dataclass(frozen=True)
+class Input:
+    """What is known of an input before it is read."""
+
+    layout: list[Slot]
+    n_rows: int  # for a direct read, an estimate
+    n_bytes: int  # likewise
+    read: Callable[[Receiver], None]
+
+
+def parse_layout(layout: object) -> list[Slot]:
+    try:
+        slots = _LAYOUT.validate_python(layout)
+    except ValidationError:
+        raise MalformedInputError("its list of columns is invalid") from None
+    roles = [slot.role for slot in slots]
+    keyed = roles[:1] == ["key"] and not {"key", "pair"} & set(roles[1:])
+    if not keyed and roles != ["pair", "pair", "feature"]:
+        raise MalformedInputError("its list of columns is invalid")
+    return slots
+
+
+def open_snapshot(engine: Engine, job: Job, job_id: int) -> Input:
+    """The snapshot of `job_id`, which for a cut is the tree's job."""
+    with attempt_transaction(engine, job) as connection:
+        sealed = connection.execute(
+            text("""
+                SELECT layout, n_rows, n_chunks, stored.*
+                FROM dbcluster_private.inputs, LATERAL (
+                    SELECT array_agg(chunk ORDER BY chunk) AS numbers,
+                        sum(coalesce(pg_column_size(keys), 0) + coalesce(pg_column_size(numbers), 0)
+                            + coalesce(pg_column_size(texts), 0)
+                            + coalesce(pg_column_size(vectors), 0)) AS n_bytes
+                    FROM dbcluster_private.chunks WHERE job_id = :job_id
+                ) AS stored
+                WHERE job_id = :job_id
+            """),
+            {"job_id": job_id},
+        ).first()
+    if sealed is None:
+        raise InputError(f"the input of run {job_id} was deleted. Fit the tree again.")
+    if not sealed.numbers or len(sealed.numbers) != sealed.n_chunks or not sealed.n_rows:
+        raise MalformedInputError("its chunks are not all there")
+
+    def read(receive: Receiver) -> None:
+        def read_some(numbers: Sequence[int]) -> None:
+            with attempt_transaction(engine, job) as connection:
+                for number in numbers:
+                    receive(number, _fetch_chunk(connection, job_id, number))
+
+        n_readers = min(thread_count(), len(sealed.numbers))
+        map_items(read_some, [sealed.numbers[first::n_readers] for first in range(n_readers)])
+
+    return Input(parse_layout(sealed.layout), sealed.n_rows, sealed.n_bytes, read)
+
+
+def _fetch_chunk(connection: Connection, job_id: int, number: int) -> RawChunk:
+    query = """
+        SELECT array_send(keys), array_send(numbers), array_send(texts), array_send(vectors)
+        FROM dbcluster_private.chunks WHERE job_id = %s AND chunk = %s
+    """
+    row = driver(connection).execute(query, (job_id, number), binary=True).fetchone()
+    if row is None:
+        raise InputError(f"the input of run {job_id} was deleted. Fit the tree again.")
+    return RawChunk(*row)
+
+
+def keep_snapshot(connection: Connection, job: Job, chunks: list[RawChunk], n_rows: int) -> None:
+    """Store what a direct read saw, as if it had been captured."""
+    cursor = driver(connection).cursor()
+    with cursor.copy("COPY dbcluster_private.chunks FROM STDIN (FORMAT BINARY)") as copy:
+        copy.set_types(["int8", "int4", *["bytea"] * 4])  # the bytes are the arrays' wire form
+        for number, chunk in enumerate(chunks):
+            copy.write_row((job.id, number, *chunk))
+    cursor.execute(
+        "UPDATE dbcluster_private.inputs SET n_rows = %s, n_chunks = %s WHERE job_id = %s",
+        (n_rows, len(chunks), job.id),
+    )

@@ -1,0 +1,1 @@
+"""Claims jobs, supervises the process that runs them, and the pipeline that it runs."""

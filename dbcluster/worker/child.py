@@ -1,0 +1,79 @@
+"""The parent's handle on its child process."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+import psutil
+
+from dbcluster.db.queue import Job
+from dbcluster.worker.messages import Advance, Ended, Ready
+from dbcluster.worker.settings import Settings
+
+
+class Child:
+    def __init__(self, settings: Settings) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_main, args=(far_end, settings), daemon=True)
+        self._process.start()
+        far_end.close()
+        self.is_ready = False
+        self.has_died = False
+        self.advance = Advance("read", 0.0)
+
+    def begin(self, job: Job) -> None:
+        self.advance = Advance("read", 0.0)
+        with suppress(OSError):  # a death shows at the next `listen`
+            self.pipe.send(job)
+
+    def listen(self) -> Ended | None:
+        """Take in what the child has said so far. Its death ends its job too."""
+        try:
+            while self.pipe.poll():
+                message = self.pipe.recv()
+                if isinstance(message, Ready):
+                    self.is_ready = True
+                elif isinstance(message, Advance):
+                    self.advance = message
+                else:
+                    return message
+        except (EOFError, OSError):
+            self.kill()
+            code = self._process.exitcode or 0
+            how = signal.Signals(-code).name if code < 0 else f"exit code {code}"
+            return Ended("lost", f"the compute process died ({how}). Check the worker's log.")
+        return None
+
+    def resident_bytes(self) -> int:
+        try:
+            return psutil.Process(self._process.pid).memory_info().rss
+        except psutil.Error:
+            return 0
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.has_died, self.is_ready = True, False
+
+
+def _main(pipe: Connection, settings: Settings) -> None:
+    # A signal to the whole group is for the parent, which hands the job back and then kills us.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+    from dbcluster.worker.compute import serve  # the parent stays light without it
+
+    with suppress(EOFError, BrokenPipeError):
+        serve(pipe, settings)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

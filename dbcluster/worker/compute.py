@@ -1,0 +1,57 @@
+"""The child process, which runs one job after another and may be killed at any moment."""
+
+import gc
+import traceback
+from multiprocessing.connection import Connection
+
+import psycopg
+from sqlalchemy import Engine
+
+from dbcluster import memory
+from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error, open_engine
+from dbcluster.db.queue import ClaimLostError, Job
+from dbcluster.db.results import PartsLostError
+from dbcluster.errors import InputError
+from dbcluster.threads import set_thread_count
+from dbcluster.worker.messages import Advance, Ended, Ready
+from dbcluster.worker.monitor import Monitor
+from dbcluster.worker.pipeline import run_job
+from dbcluster.worker.settings import Settings
+from dbcluster.worker.warm_up import warm_up
+
+
+def serve(pipe: Connection, settings: Settings) -> None:
+    set_thread_count(settings.threads)
+    engine = open_engine(settings.url)
+    source_engine = open_engine(settings.source_url) if settings.source_url else engine
+    if not settings.once:
+        warm_up()
+    memory.set_limit(settings.memory_limit)
+    gc.freeze()  # numba's many objects would make each collection slow
+    pipe.send(Ready())
+    while True:
+        job = pipe.recv()
+        monitor = Monitor(lambda phase, progress: pipe.send(Advance(phase, progress)))
+        pipe.send(_attempt(engine, source_engine, job, monitor))
+        gc.collect()
+
+
+def _attempt(engine: Engine, source_engine: Engine, job: Job, monitor: Monitor) -> Ended:
+    try:
+        run_job(engine, source_engine, job, monitor)
+    except InputError as error:
+        return Ended("failed", str(error))
+    except ClaimLostError:
+        return Ended("lost", "the job, or the run that it builds on, was taken away")
+    except PartsLostError as error:
+        return Ended("lost", str(error))
+    except MemoryError:
+        return Ended("failed", "the worker ran out of memory. Use fewer rows, or a larger machine.")
+    except DATABASE_ERRORS as error:
+        may_pass = psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout
+        outcome = "lost" if isinstance(driver_error(error), may_pass) else "failed"
+        return Ended(outcome, f"database error: {explain_error(error)}")  # type: ignore[arg-type]
+    except Exception as error:
+        cause = f"internal error ({type(error).__name__}). The worker's log has the details."
+        return Ended("failed", cause, traceback.format_exc())
+    return Ended("succeeded")

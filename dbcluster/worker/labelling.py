@@ -1,0 +1,131 @@
+"""The fit phase: each task's way to a label for every row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dbcluster import memory
+from dbcluster.core.algorithms.table import ALGORITHMS
+from dbcluster.core.arrays import Ints, Labels
+from dbcluster.core.clustering import NOISE, Clustering, Problem, Tree
+from dbcluster.core.columns import Column
+from dbcluster.core.evaluation.choose_k import KScore, choose_k
+from dbcluster.core.evaluation.stability import measure_stability
+from dbcluster.core.progress import Progress, part
+from dbcluster.core.space import Space
+from dbcluster.core.trees import cut_by_count, cut_by_height
+from dbcluster.db.source import Keys
+from dbcluster.db.stored import StoredTree
+from dbcluster.errors import InputError
+from dbcluster.options import MAX_K, Options
+from dbcluster.worker.frozen import FrozenModel
+
+
+@dataclass(frozen=True)
+class Labelling:
+    clustering: Clustering
+    numbers: Labels  # by label, the number that users see
+    k_scores: tuple[KScore, ...] = ()
+    given_names: list[str] | None = None  # by label, for labels made elsewhere
+
+    def numbered(self, labels: Labels | Ints) -> Labels:
+        return np.append(self.numbers, np.int32(NOISE))[labels]
+
+
+def fit(
+    space: Space, keys: Keys, name: str, k: int | None, options: Options, progress: Progress
+) -> Labelling:
+    algorithm = ALGORITHMS[name]
+    if k is not None and k > space.n_rows:
+        raise InputError(f"k is {k}, but only {space.n_rows} rows can be used. Give a smaller k.")
+    problem = Problem(space, options, _start_rows(keys, options))
+    memory.require(
+        algorithm.memory(problem, k or options.k_range[1]),
+        f"{name} on {space.n_rows:,} rows",
+        "Use fewer rows, or a method that needs less, such as kmeans or ward linkage",
+    )
+
+    own_share = 1 / (1 + options.stability)
+    clusterer = algorithm.begin(problem, part(progress, 0, algorithm.shared_work * own_share))
+    rest = part(progress, algorithm.shared_work * own_share, own_share)
+    k_scores: tuple[KScore, ...] = ()
+    if k is None and algorithm.takes_k:
+        choice = choose_k(space, clusterer, options, rest)
+        measures = choice.clustering.measures + choice.measures
+        clustering, k_scores = replace(choice.clustering, measures=measures), choice.scores
+    else:
+        clustering = clusterer(k or 0, rest)
+    if options.stability:
+        stability = measure_stability(problem, algorithm, clustering, part(progress, own_share, 1))
+        clustering = replace(clustering, measures=(*clustering.measures, stability))
+
+    if problem.start_rows is not None:
+        return Labelling(clustering, np.arange(1, clustering.k + 1, dtype=np.int32))
+    return Labelling(clustering, _largest_first(clustering), k_scores)
+
+
+def cut(stored: StoredTree, k: int | None, height: float | None) -> Labelling:
+    left, right, heights, sizes = stored.merges.T
+    tree = Tree(
+        left.astype(np.int64) - 1, right.astype(np.int64) - 1, heights.copy(), sizes.astype(np.int64)
+    )
+    labels = cut_by_count(tree, k) if k else cut_by_height(tree, height or 0.0)
+    clustering = Clustering(labels, chosen={"linkage": stored.run_options["linkage"]})
+    _require_few_enough(clustering, f"a cut at height {height} gives", "Cut higher.")
+    return Labelling(clustering, _largest_first(clustering))
+
+
+def adopt(given: Column) -> Labelling:
+    """Labels made elsewhere, where -1 means noise."""
+    codes = given.values.astype(np.int32)
+    if "-1" in given.categories:
+        codes[codes == given.categories.index("-1")] = NOISE
+    labels, used = _compact(codes)
+    clustering = Clustering(labels)
+    _require_few_enough(clustering, f'"{given.name}" has', "Name a column of cluster labels.")
+    names = [given.categories[code] for code in used]
+    return Labelling(clustering, _largest_first(clustering), given_names=names)
+
+
+def score(space: Space, model: FrozenModel) -> Labelling:
+    labels, used = _compact(model.label(space))
+    centres = model.centres[used] if space.has_coordinates and len(used) else None
+    return Labelling(Clustering(labels, centres), (used + 1).astype(np.int32))
+
+
+def _start_rows(keys: Keys, options: Options) -> Ints | None:
+    if isinstance(options.init, str):
+        return None
+    rows = [keys.find(key) for key in options.init]
+    if None in rows:
+        raise InputError(
+            f'option "init" names the key {options.init[rows.index(None)]}, which is not in the '
+            "source or was left out. Give keys of complete rows."
+        )
+    return np.array(rows)
+
+
+def _largest_first(clustering: Clustering) -> Labels:
+    """Of two clusters of one size, the one with the lowest key goes first."""
+    labels, k = clustering.labels, clustering.k
+    sizes, first_rows = np.bincount(labels + 1, minlength=k + 1)[1:], np.full(k + 1, len(labels))
+    if len(np.unique(sizes)) < k:
+        np.minimum.at(first_rows, labels, np.arange(len(labels)))
+    numbers = np.empty(k, np.int32)
+    numbers[np.lexsort((first_rows[:k], -sizes))] = np.arange(1, k + 1)
+    return numbers
+
+
+def _compact(codes: Labels) -> tuple[Labels, Ints]:
+    """Labels with none unused, and the code behind each."""
+    used = np.flatnonzero(np.bincount(codes + 1)[1:])
+    labels = np.full(codes.max() + 2, NOISE, np.int32)
+    labels[used] = np.arange(len(used))
+    return labels[codes], used
+
+
+def _require_few_enough(clustering: Clustering, subject: str, remedy: str) -> None:
+    if clustering.k > 10 * MAX_K:
+        raise InputError(
+            f"{subject} {clustering.k:,} clusters, over the limit of {10 * MAX_K:,}. {remedy}"
+        )

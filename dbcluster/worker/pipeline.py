@@ -1,0 +1,49 @@
+"""One job from start to end: read, prepare, fit, evaluate, write."""
+
+from sqlalchemy import Engine
+
+from dbcluster.core.progress import Progress
+from dbcluster.db.queue import Job
+from dbcluster.worker import labelling
+from dbcluster.worker.dataset import Dataset, prepare_dataset
+from dbcluster.worker.frozen import FrozenModel
+from dbcluster.worker.monitor import Monitor
+from dbcluster.worker.reading import Reading, read
+from dbcluster.worker.review import review
+from dbcluster.worker.run import Run
+from dbcluster.worker.writing import write
+
+
+def run_job(engine: Engine, source_engine: Engine, job: Job, monitor: Monitor) -> None:
+    with monitor.phase("read") as progress:
+        reading = read(engine, source_engine, job, progress)
+    run = compute(job, reading, monitor)
+    with monitor.phase("write") as progress:
+        write(engine, run, reading.chunks_to_keep, monitor, progress)
+
+
+def compute(job: Job, reading: Reading, monitor: Monitor) -> Run:
+    """The phases that need no database."""
+    model = FrozenModel(reading.version) if reading.version else None
+    with monitor.phase("prepare"):
+        data = prepare_dataset(reading.source, reading.options, model.recipe if model else None)
+    with monitor.phase("fit") as progress:
+        labelled = _label(job, reading, data, model, progress)
+    with monitor.phase("evaluate") as progress:
+        reviewed = review(data, labelled, reading.options, model, progress)
+    return Run(job, reading.options, data, labelled, reviewed, model)
+
+
+def _label(
+    job: Job, reading: Reading, data: Dataset, model: FrozenModel | None, progress: Progress
+) -> labelling.Labelling:
+    if data.given_labels:
+        return labelling.adopt(data.given_labels)
+    if reading.tree:
+        return labelling.cut(reading.tree, job.k, reading.options.height)
+    assert data.prepared
+    assert job.algorithm
+    space = data.prepared.space
+    if model:
+        return labelling.score(space, model)
+    return labelling.fit(space, data.keys, job.algorithm, job.k, reading.options, progress)

@@ -1,0 +1,102 @@
+"""The evaluate phase: how good the clusters are, and what they mean."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.evaluation.external import UNKNOWN, External, measure_external
+from dbcluster.core.evaluation.internal import Internal, measure_internal
+from dbcluster.core.evaluation.structure import assess_structure
+from dbcluster.core.exemplars import find_exemplars
+from dbcluster.core.explain import Explanation, explain
+from dbcluster.core.findings import Caution, Measure
+from dbcluster.core.models.scoring import distances_to_centres, reaches
+from dbcluster.core.prepare import Prepared
+from dbcluster.core.progress import Progress, part
+from dbcluster.core.projection import Projection, project
+from dbcluster.options import Options
+from dbcluster.worker.dataset import Dataset
+from dbcluster.worker.frozen import FrozenModel
+from dbcluster.worker.labelling import Labelling
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What only a run with features has."""
+
+    internal: Internal
+    reaches: Floats  # by label; NaN for DBSCAN, whose outliers are its noise
+    exemplars: dict[str, Ints]
+    projection: Projection
+
+
+@dataclass
+class Review:
+    explanation: Explanation
+    measures: list[Measure] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
+    geometry: Geometry | None = None
+    external: External | None = None
+
+
+def review(
+    data: Dataset,
+    labelling: Labelling,
+    options: Options,
+    model: FrozenModel | None,
+    progress: Progress,
+) -> Review:
+    """`model` is the version that scored the rows, if one did."""
+    clustering, prepared = labelling.clustering, data.prepared
+    features = prepared.features if prepared else []
+    found = Review(explain(features, data.described, clustering.labels, options.seed))
+    found.cautions += data.cautions + clustering.cautions
+    found.measures += clustering.measures
+    if "eps" in clustering.chosen:
+        note = None if options.eps else "Estimated from the distances to near neighbours."
+        found.measures.append(Measure("eps", clustering.chosen["eps"], note=note))
+
+    if prepared:
+        found.geometry = _geometry(prepared, labelling, options, model, part(progress, 0.1, 0.9))
+        found.measures += found.geometry.internal.measures
+        if model is None:
+            structure = assess_structure(prepared.space, clustering, options)
+            found.measures += structure.measures
+            found.cautions += structure.cautions
+        else:
+            found.measures.append(_outlier_share(labelling, found.geometry))
+    if data.truth:
+        classes = np.nan_to_num(data.truth.values, nan=UNKNOWN).astype(np.int64)
+        found.external = measure_external(clustering.labels, classes)
+        found.measures += found.external.measures
+    return found
+
+
+def _geometry(
+    prepared: Prepared,
+    labelling: Labelling,
+    options: Options,
+    model: FrozenModel | None,
+    progress: Progress,
+) -> Geometry:
+    space, clustering = prepared.space, labelling.clustering
+    labels, k = clustering.labels, clustering.k
+    internal = measure_internal(space, clustering, options, progress)
+    if model is not None:
+        centres, limits = model.centres[labelling.numbers - 1], model.reaches[labelling.numbers - 1]
+        distances = distances_to_centres(space, labels, centres)
+        internal = replace(internal, centres=centres, distances=distances)
+    elif clustering.core_rows is not None:
+        limits = np.full(k, np.nan)
+    else:
+        limits = reaches(labels, internal.distances, k)
+    with_silhouettes = np.flatnonzero(~np.isnan(internal.silhouettes))
+    projection = project(space, prepared.features, labels, with_silhouettes, internal.medoids)
+    return Geometry(internal, limits, find_exemplars(labels, internal.distances, k), projection)
+
+
+def _outlier_share(labelling: Labelling, geometry: Geometry) -> Measure:
+    labels = labelling.clustering.labels
+    far = geometry.internal.distances > np.append(geometry.reaches, np.nan)[labels]
+    return Measure("outlier_share", float(np.mean(far | (labels < 0))))

@@ -1,0 +1,45 @@
+"""The tables that name some of the source's rows."""
+
+import numpy as np
+
+from dbcluster.db.copy import Columns, text_column
+from dbcluster.worker.run import Run
+
+
+def excluded_rows(run: Run) -> Columns:
+    exclusions = run.data.exclusions
+    if not exclusions.reasons:
+        return {}
+    rows, reasons = exclusions.rows_and_reasons()
+    return {
+        "row_key": run.data.all_keys.take(rows).as_bytes(),
+        "reason": text_column(exclusions.reasons)[reasons],
+    }
+
+
+def exemplars(run: Run) -> Columns:
+    if not (geometry := run.review.geometry):
+        return {}
+    found = np.stack(list(geometry.exemplars.values()))
+    kinds, labels, ranks = np.nonzero(found >= 0)
+    rows = found[kinds, labels, ranks]
+    return {
+        "cluster": run.labelling.numbered(labels),
+        "kind": text_column(list(geometry.exemplars))[kinds],
+        "rank": (ranks + 1).astype(np.int32),
+        "row_key": run.data.keys.take(rows).as_bytes(),
+        "distance": geometry.internal.distances[rows],
+    }
+
+
+def projections(run: Run) -> Columns:
+    if not (geometry := run.review.geometry):
+        return {}
+    rows = geometry.projection.rows
+    return {
+        "cluster": run.labelling.numbered(run.labelling.clustering.labels[rows]),
+        "row_key": run.data.keys.take(rows).as_bytes(),
+        "x": geometry.projection.x,
+        "y": geometry.projection.y,
+        "silhouette": geometry.internal.silhouettes[rows],
+    }

@@ -1,0 +1,160 @@
+-- Finding a job's table and columns in the catalog.
+
+CREATE OR REPLACE FUNCTION dbcluster_private.qualified_name(source regclass)
+RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = source);
+
+-- Runs under the caller's search_path, which is what gives the name its meaning.
+CREATE OR REPLACE FUNCTION dbcluster_private.find_source(source_name text)
+RETURNS regclass LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source pg_catalog.regclass;
+BEGIN
+    BEGIN
+        source := pg_catalog.to_regclass(source_name);
+    EXCEPTION WHEN invalid_name OR syntax_error OR feature_not_supported THEN
+        source := NULL;
+    END;
+    PERFORM dbcluster_private.check_source(source, source_name);
+    RETURN source;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.check_source(source regclass, source_name text)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    lookalike text;
+BEGIN
+    IF source_name IS NULL THEN
+        RAISE 'a job needs a source' USING ERRCODE = 'DC001', HINT = 'Name a table or view.';
+    ELSIF source IS NULL THEN
+        SELECT qualified_name(oid) INTO lookalike
+        FROM pg_class
+        WHERE lower(source_name) IN (lower(relname), lower(relnamespace::regnamespace || '.' || relname))
+          AND relkind IN ('r', 'p', 'v', 'm', 'f')
+          AND has_any_column_privilege(oid, 'SELECT');
+        RAISE 'source "%" does not exist', source_name USING ERRCODE = 'undefined_table',
+            HINT = coalesce('Did you mean ' || quote_literal(lookalike) || '?',
+                'Name a table or view as in SQL, with its schema if that is not on your '
+                'search_path. To cluster a query, make it a view or a temporary table.');
+    ELSIF (SELECT relkind NOT IN ('r', 'p', 'v', 'm', 'f') FROM pg_class WHERE oid = source) THEN
+        RAISE 'source "%" is not a table or view', source_name
+            USING ERRCODE = 'wrong_object_type', HINT = 'Name a table or view.';
+    ELSIF NOT has_any_column_privilege(source, 'SELECT') THEN
+        RAISE 'permission denied for source "%"', source_name
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Ask its owner to grant you SELECT.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.base_type(type_id oid)
+RETURNS oid LANGUAGE sql STABLE
+RETURN (
+    WITH RECURSIVE domains (id, depth) AS (
+        VALUES (type_id, 0)
+        UNION ALL
+        SELECT typbasetype, depth + 1 FROM domains JOIN pg_type ON oid = id WHERE typtype = 'd'
+    )
+    SELECT id FROM domains ORDER BY depth DESC LIMIT 1
+);
+
+-- Each column, with how it would be read as a feature (NULL: it can't be) and as a key.
+CREATE OR REPLACE FUNCTION dbcluster_private.source_columns(source regclass)
+RETURNS TABLE (number smallint, name text, type_id oid, kind text, key_kind text)
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    integers constant oid[] := '{int2, int4, int8}'::regtype[];
+    numbers constant oid[] := integers || '{float4, float8, numeric}'::regtype[]::oid[];
+BEGIN
+    RETURN QUERY
+    SELECT
+        attnum, attname::text COLLATE "default", t.oid,
+        CASE
+            WHEN t.oid = ANY (numbers) THEN 'number'
+            WHEN t.oid = 'bool'::regtype THEN 'boolean'
+            WHEN t.oid = ANY ('{money, date, timestamp, timestamptz, interval}'::regtype[])
+                THEN t.typname::text COLLATE "default"
+            WHEN t.typcategory IN ('S', 'E') THEN 'category'
+            WHEN t.typcategory = 'A' AND base_type(t.typelem) = ANY (numbers) THEN 'array'
+            WHEN t.typtype = 'b' AND t.typname IN ('vector', 'halfvec') THEN t.typname::text
+        END,
+        CASE
+            WHEN t.oid = ANY (integers) THEN 'int'
+            WHEN format_type(t.oid, atttypmod) ~ '^numeric\((\d|1[0-8]),0\)$' THEN 'int'
+            WHEN t.oid = ANY (numbers) THEN 'decimal'
+            WHEN t.oid = 'uuid'::regtype THEN 'uuid'
+            ELSE 'text'
+        END
+    FROM pg_attribute
+    JOIN pg_type t ON t.oid = base_type(atttypid)
+    WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum;
+END
+$$;
+
+-- The column's exact name. Other letter case or SQL's quotes are fine while they name just one.
+CREATE OR REPLACE FUNCTION dbcluster_private.match_column(source regclass, wanted text)
+RETURNS text LANGUAGE sql STABLE
+RETURN (
+    SELECT CASE WHEN bool_or(exact) THEN min(attname) FILTER (WHERE exact)
+                WHEN count(*) = 1 THEN min(attname) END
+    FROM pg_attribute,
+        LATERAL (SELECT wanted IN (attname, '"' || replace(attname, '"', '""') || '"')) AS _ (exact)
+    WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+      AND (exact OR lower(attname::text COLLATE "default") = lower(wanted))
+);
+
+CREATE OR REPLACE FUNCTION dbcluster_private.find_column(source regclass, wanted text)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    found_name constant text := match_column(source, wanted);
+BEGIN
+    IF found_name IS NULL THEN
+        RAISE 'column "%" does not exist in %', wanted, qualified_name(source)
+            USING ERRCODE = 'undefined_column', HINT = format('Its columns are: %s.',
+                (SELECT left(string_agg(name, ', '), 1000) FROM source_columns(source)));
+    ELSIF NOT has_column_privilege(source, found_name, 'SELECT') THEN
+        RAISE 'permission denied for column "%" of %', found_name, qualified_name(source)
+            USING ERRCODE = 'insufficient_privilege',
+            HINT = 'Leave it out, or ask the table''s owner to grant you SELECT on it.';
+    END IF;
+    RETURN found_name;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.find_columns(source regclass, wanted text[])
+RETURNS text[] LANGUAGE sql STABLE
+RETURN ARRAY(SELECT dbcluster_private.find_column(source, name) FROM unnest(wanted) AS name);
+
+CREATE OR REPLACE FUNCTION dbcluster_private.default_key(source regclass)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    key_name constant text := coalesce(
+        (SELECT attname
+         FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+         WHERE indrelid = source AND indisprimary AND indnkeyatts = 1),
+        match_column(source, 'id'));
+BEGIN
+    IF key_name IS NULL THEN
+        RAISE '% has no one-column primary key and no column named id', qualified_name(source)
+            USING ERRCODE = 'DC001',
+            HINT = 'Name a unique, non-null column as the key. If there is none, cluster a view '
+                'that adds one, such as concat_ws(''/'', a, b) AS id.';
+    END IF;
+    RETURN key_name;
+END
+$$;
+
+-- Every numeric column that the caller may read; failing that, the only vector column.
+CREATE OR REPLACE FUNCTION dbcluster_private.default_features(source regclass, taken text[])
+RETURNS text[] LANGUAGE sql STABLE
+RETURN (
+    SELECT coalesce(
+        array_agg(name ORDER BY number) FILTER (WHERE kind IN ('number', 'money')),
+        CASE WHEN count(*) = 1 THEN array_agg(name) END,
+        '{}')
+    FROM dbcluster_private.source_columns(source)
+    WHERE kind IN ('number', 'money', 'array', 'vector', 'halfvec')
+      AND array_position(taken, name) IS NULL
+      AND has_column_privilege(source, number, 'SELECT')
+);

@@ -1,0 +1,107 @@
+-- The query that reads a job's input. Snapshots and direct reads both run it.
+
+-- Text that is the same in every session, whatever its time zone and date style.
+CREATE OR REPLACE FUNCTION dbcluster_private.text_expression(name text, type_id oid)
+RETURNS text LANGUAGE sql STABLE
+RETURN format(
+    CASE type_id
+        WHEN 'timestamptz'::regtype THEN
+            $$pg_catalog.replace(pg_catalog.to_json(%I AT TIME ZONE 'UTC') #>> '{}', 'T', ' ') || '+00'$$
+        WHEN 'timestamp'::regtype THEN $$pg_catalog.replace(pg_catalog.to_json(%I) #>> '{}', 'T', ' ')$$
+        WHEN 'date'::regtype THEN $$pg_catalog.to_json(%I) #>> '{}'$$
+        ELSE '%I::text'
+    END || ' COLLATE "C"',
+    name
+);
+
+CREATE OR REPLACE FUNCTION dbcluster_private.read_expression(name text, type_id oid, kind text)
+RETURNS text LANGUAGE sql STABLE
+RETURN CASE
+    WHEN kind = 'int' THEN format('%I::int8', name)
+    WHEN kind = 'number' THEN format('%I::float8', name)
+    WHEN kind = 'money' THEN format('%I::numeric::float8', name)
+    WHEN kind = 'boolean' THEN format('%I::bool::int4::float8', name)
+    WHEN kind = 'date' THEN format($$pg_catalog.date_part('epoch', %I) / 86400$$, name)
+    WHEN kind IN ('timestamp', 'timestamptz', 'interval')
+        THEN format($$pg_catalog.date_part('epoch', %I)$$, name)
+    WHEN kind = 'array'
+        THEN format($$pg_catalog.array_send(pg_catalog.array_replace(%I::float8[], NULL, 'NaN'))$$, name)
+    WHEN kind IN ('vector', 'halfvec')
+        THEN (SELECT format('%s.%I(%I)', typnamespace::regnamespace, kind || '_send', name)
+              FROM pg_type WHERE oid = type_id)
+    ELSE dbcluster_private.text_expression(name, type_id)
+END;
+
+-- The columns that a job reads, in order: each with its role, its kind, the array of a chunk
+-- that carries it, and the expression that reads it.
+CREATE OR REPLACE FUNCTION dbcluster_private.input_columns(job dbcluster.jobs, source regclass)
+RETURNS TABLE (name text, role text, kind text, channel text, expression text, type_id oid)
+LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    WITH wanted (name, role, part, position) AS (
+        SELECT job.key, 'key', 1, 1
+        UNION ALL
+        SELECT name,
+            CASE WHEN job.options ->> 'distance' = 'precomputed' AND position <= 2
+                THEN 'pair' ELSE 'feature' END,
+            2, position
+        FROM unnest(job.features) WITH ORDINALITY AS _ (name, position)
+        UNION ALL
+        SELECT name, 'describe', 3, position
+        FROM jsonb_array_elements_text(job.options -> 'describe') WITH ORDINALITY AS _ (name, position)
+        UNION ALL
+        VALUES (job.truth, 'truth', 4, 1), (job.labels, 'labels', 5, 1)
+    )
+    SELECT name, role, read_as.kind,
+        CASE
+            WHEN role = 'key' AND read_as.kind = 'int' THEN 'keys'
+            WHEN role NOT IN ('feature', 'describe') OR read_as.kind = 'category' THEN 'texts'
+            WHEN read_as.kind IN ('array', 'vector', 'halfvec') THEN 'vectors'
+            ELSE 'numbers'
+        END,
+        read_expression(name, type_id, CASE role WHEN 'pair' THEN 'text' ELSE read_as.kind END),
+        type_id
+    FROM wanted
+    LEFT JOIN source_columns(source) AS c USING (name),
+    LATERAL (
+        SELECT CASE WHEN role IN ('key', 'pair') THEN c.key_kind
+                    WHEN role IN ('truth', 'labels') AND type_id IS NOT NULL THEN 'category'
+                    ELSE c.kind END
+    ) AS read_as (kind)
+    WHERE name IS NOT NULL
+    ORDER BY part, position;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.input_layout(job dbcluster.jobs, source regclass)
+RETURNS jsonb LANGUAGE sql STABLE
+RETURN (
+    SELECT jsonb_agg(jsonb_build_object('name', name, 'role', role, 'kind', kind, 'channel', channel))
+    FROM dbcluster_private.input_columns(job, source)
+);
+
+-- One row per source row, of (key, numbers, texts, vectors). A WHERE clause may be appended.
+CREATE OR REPLACE FUNCTION dbcluster_private.input_query(job dbcluster.jobs, source regclass)
+RETURNS text LANGUAGE sql STABLE SET search_path FROM CURRENT
+RETURN (
+    SELECT format(
+        'SELECT %s::int8 AS key, %s::float8[] AS numbers, %s::text[] AS texts, '
+        '%s::bytea[] AS vectors FROM %s',
+        coalesce(min(expression) FILTER (WHERE channel = 'keys'), 'NULL'),
+        coalesce('ARRAY[' || string_agg(format($$coalesce(%s, 'NaN')$$, expression), ', ')
+            FILTER (WHERE channel = 'numbers') || ']', 'NULL'),
+        coalesce('ARRAY[' || string_agg(expression, ', ') FILTER (WHERE channel = 'texts') || ']', 'NULL'),
+        coalesce('ARRAY[' || string_agg(expression, ', ') FILTER (WHERE channel = 'vectors') || ']', 'NULL'),
+        dbcluster_private.qualified_name(source))
+    FROM dbcluster_private.input_columns(job, source)
+);
+
+-- Rows to a chunk, for about a megabyte. A vector's length is unknown, so it counts as 512.
+CREATE OR REPLACE FUNCTION dbcluster_private.chunk_rows(layout jsonb)
+RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN (
+    SELECT greatest(16, least(8192, 140000 / sum(CASE c ->> 'channel' WHEN 'vectors' THEN 512 ELSE 1 END)))
+    FROM jsonb_array_elements(layout) AS c
+);

@@ -1,0 +1,107 @@
+-- Fills in and checks the columns that a job names.
+
+CREATE OR REPLACE FUNCTION dbcluster_private.with_found_columns(job dbcluster.jobs, source regclass)
+RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    described text[];
+    logged text[];
+    weights jsonb;
+BEGIN
+    IF cardinality(job.features) > 1600 THEN
+        RAISE '% features are over the limit of 1600', cardinality(job.features)
+            USING ERRCODE = 'DC001', HINT = 'Put the values in one array or vector column.';
+    END IF;
+    IF job.options ->> 'distance' IS DISTINCT FROM 'precomputed' THEN
+        job.key := find_column(source, coalesce(job.key, default_key(source)));
+    ELSIF job.features IS NULL THEN
+        job.features := ARRAY(SELECT name FROM source_columns(source));
+    END IF;
+    IF job.truth IS NOT NULL THEN
+        job.truth := find_column(source, job.truth);
+    END IF;
+    IF job.labels IS NOT NULL THEN
+        job.labels := find_column(source, job.labels);
+    END IF;
+
+    described := find_columns(source, ARRAY(SELECT jsonb_array_elements_text(job.options -> 'describe')));
+    logged := find_columns(source, ARRAY(SELECT jsonb_array_elements_text(job.options -> 'log')));
+    weights := (SELECT jsonb_object_agg(find_column(source, key), value) FROM jsonb_each(job.options -> 'weights'));
+    job.options := job.options || jsonb_strip_nulls(jsonb_build_object(
+        'describe', nullif(described, '{}'), 'log', nullif(logged, '{}'), 'weights', weights));
+
+    job.features := CASE
+        WHEN job.features IS NULL
+            THEN default_features(source, ARRAY[job.key, job.truth, job.labels] || described)
+        ELSE find_columns(source, job.features)
+    END;
+    RETURN job;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.check_columns(job dbcluster.jobs, source regclass)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    distance constant text := job.options ->> 'distance';
+    problem record;
+BEGIN
+    WITH used AS (
+        SELECT * FROM input_columns(job, source)
+    ), features AS (
+        SELECT * FROM used WHERE role = 'feature'
+    ), problems (cause, remedy) AS (
+        SELECT 'the precomputed distance needs three features: two key columns and a distance',
+            'Name them in that order, such as features => ''{a, b, distance}''.'
+        WHERE distance = 'precomputed' AND (SELECT array_agg(kind) FROM features) IS DISTINCT FROM '{number}'
+        UNION ALL
+        SELECT 'the haversine distance needs two numeric features: latitude, then longitude',
+            'Name them in that order, such as features => ''{lat, lon}''.'
+        WHERE distance = 'haversine' AND (SELECT array_agg(kind) FROM features) IS DISTINCT FROM '{number,number}'
+        UNION ALL
+        SELECT format('there are no features to cluster on in %s', qualified_name(source)),
+            'Name some. By default they are the numeric columns, or the only vector column.'
+        WHERE job.features = '{}' AND NOT (job.task = 'evaluate' AND job.truth IS NOT NULL)
+        UNION ALL
+        SELECT format('column "%s" has type %s, which cannot be clustered or described', name, type_id::regtype),
+            'Leave it out, or use a view that turns it into numbers or text.'
+        FROM used WHERE kind IS NULL OR (role = 'describe' AND channel = 'vectors')
+        UNION ALL
+        SELECT format('column "%s" is named twice among the features and "describe"', name), 'Name it once.'
+        FROM used WHERE role IN ('feature', 'pair', 'describe') GROUP BY name HAVING count(*) > 1
+        UNION ALL
+        SELECT format('option "log" names "%s", which is not a numeric feature', name),
+            'Add it to the features, or remove it from the option.'
+        FROM jsonb_array_elements_text(job.options -> 'log') AS _ (name)
+        WHERE name NOT IN (SELECT name FROM features WHERE kind <> 'category')
+        UNION ALL
+        SELECT format('option "weights" names "%s", which is not a feature', name),
+            'Add it to the features, or remove it from the option.'
+        FROM jsonb_object_keys(job.options -> 'weights') AS _ (name)
+        WHERE name NOT IN (SELECT name FROM features)
+        UNION ALL
+        SELECT format('column "%s" has type %s, but the model was fitted on a %s', name, type_id::regtype, fitted.kind),
+            'Score a view that casts it.'
+        FROM features AS given JOIN dbcluster_private.features AS fitted USING (name)
+        WHERE fitted.run_id = job.base_run AND kind_family(given.kind) <> kind_family(fitted.kind)
+        UNION ALL
+        SELECT format('key "%s" has type %s, but the model''s keys are of kind %s', name, type_id::regtype, key_kind),
+            'Name another key, or score a view that casts it.'
+        FROM used, runs
+        WHERE role = 'key' AND run_id = job.base_run
+          AND replace(kind, 'decimal', 'text') <> replace(key_kind, 'decimal', 'text')
+    )
+    SELECT * INTO problem FROM problems LIMIT 1;
+    IF FOUND THEN
+        RAISE '%', problem.cause USING ERRCODE = 'DC001', HINT = problem.remedy;
+    END IF;
+END
+$$;
+
+-- Kinds of one family are read in the same units.
+CREATE OR REPLACE FUNCTION dbcluster_private.kind_family(kind text)
+RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN kind IN ('money', 'boolean') THEN 'number'
+    WHEN kind IN ('array', 'halfvec') THEN 'vector'
+    WHEN kind = 'timestamptz' THEN 'timestamp'
+    ELSE kind
+END;

@@ -1,0 +1,107 @@
+-- Every job row passes through here before it is stored, as the role that inserts it.
+
+CREATE OR REPLACE FUNCTION dbcluster_private.as_cut(job dbcluster.jobs)
+RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    base runs;
+BEGIN
+    SELECT * INTO base FROM runs WHERE run_id = job.base_run AND acts_as(owner);
+    IF base.task = 'cut' THEN
+        SELECT * INTO base FROM runs WHERE run_id = base.base_run AND acts_as(owner);
+    END IF;
+    IF base.run_id IS NULL THEN
+        RAISE 'you have no finished run % to cut', job.base_run
+            USING ERRCODE = 'DC002', HINT = 'See dbcluster.runs for your runs.';
+    ELSIF NOT EXISTS (SELECT FROM nodes WHERE run_id = base.run_id) THEN
+        RAISE 'run % has no tree to cut', job.base_run
+            USING ERRCODE = 'DC001', HINT = 'Cut a run of agglomerative or divisive.';
+    ELSIF NOT EXISTS (SELECT FROM inputs WHERE job_id = base.run_id) THEN
+        RAISE 'run % cannot be cut, as forget() removed its input', job.base_run
+            USING ERRCODE = 'DC001', HINT = 'Fit the tree again.';
+    ELSIF job.k > base.n_rows THEN
+        RAISE 'k = % is out of range: the tree has % rows', job.k, base.n_rows
+            USING ERRCODE = 'DC001', HINT = 'Give a smaller k.';
+    END IF;
+    job.base_run := base.run_id;
+    SELECT source, features, key, algorithm, truth, NULL
+    INTO job.source, job.features, job.key, job.algorithm, job.truth, job.model
+    FROM dbcluster.jobs WHERE id = base.run_id;
+    RETURN job;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.as_score(job dbcluster.jobs, source regclass)
+RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    base runs;
+BEGIN
+    SELECT runs.* INTO base FROM runs JOIN models USING (model)
+    WHERE run_id = job.base_run AND task = 'fit' AND acts_as(models.owner);
+    IF NOT FOUND THEN
+        RAISE 'run % is not a version of a model that you own', job.base_run
+            USING ERRCODE = 'DC002', HINT = 'Only its owner scores with a model; others can use dbcluster.predict().';
+    ELSIF base.options ->> 'distance' = 'precomputed' THEN
+        RAISE 'model "%" was fitted on given distances, so it cannot place new rows', base.model
+            USING ERRCODE = 'DC001', HINT = 'Refit it on pairs that include them.';
+    END IF;
+    job.model := base.model;
+    job.algorithm := base.algorithm;
+    job.k := NULL;
+    job.key := coalesce(job.key, match_column(source, base.key));
+    job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id ORDER BY position);
+    RETURN job;
+END
+$$;
+
+-- Models' names are unique across roles, so this looks past row security.
+CREATE OR REPLACE FUNCTION dbcluster_private.is_model_name_taken(model_name text)
+RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT
+RETURN EXISTS (SELECT FROM dbcluster_private.models WHERE model = model_name);
+
+CREATE OR REPLACE FUNCTION dbcluster_private.admitted(job dbcluster.jobs, source regclass)
+RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    IF (job.task, job.owner, job.status, job.attempts) <> ('fit', current_user, 'queued', 0) THEN
+        RAISE 'a job''s task, owner, status and attempts cannot be set by hand'
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Leave those columns out.';
+    END IF;
+    job.task := CASE
+        WHEN job.base_run IS NOT NULL AND source IS NULL THEN 'cut'
+        WHEN job.base_run IS NOT NULL THEN 'score'
+        WHEN job.labels IS NOT NULL THEN 'evaluate'
+        ELSE 'fit'
+    END;
+    job := with_checked_options(job);
+    IF job.task = 'cut' THEN
+        RETURN as_cut(job);
+    ELSIF job.task = 'score' THEN
+        job := as_score(job, source);
+    ELSIF is_model_name_taken(job.model)
+        AND NOT EXISTS (SELECT FROM models WHERE model = job.model AND acts_as(owner))
+    THEN
+        RAISE 'model "%" belongs to another role', job.model
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Choose another name.';
+    END IF;
+
+    job := with_found_columns(job, source);
+    PERFORM check_columns(job, source);
+    IF job.options ->> 'read' = 'direct' THEN
+        PERFORM check_direct(job.owner, source,
+            ARRAY(SELECT source_role FROM workers WHERE alive_until > clock_timestamp()));
+    END IF;
+    RETURN job;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.admit_job()
+RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.source IS NULL AND NEW.base_run IS NOT NULL THEN
+        RETURN dbcluster_private.admitted(NEW, NULL);
+    END IF;
+    RETURN dbcluster_private.admitted(NEW, dbcluster_private.find_source(NEW.source));
+END
+$$;
+
+CREATE OR REPLACE TRIGGER admit BEFORE INSERT ON dbcluster.jobs
+FOR EACH ROW EXECUTE FUNCTION dbcluster_private.admit_job();

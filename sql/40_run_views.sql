@@ -1,0 +1,83 @@
+-- What a run found. Every view is security_invoker, so that row security applies to the reader;
+-- CREATE OR REPLACE drops that setting unless it is repeated.
+
+CREATE OR REPLACE VIEW dbcluster.runs WITH (security_invoker) AS
+SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r.converged, r.finished_at,
+    r.task, r.owner, r.source, r.key, r.labels, r.base_run,
+    coalesce(m.published_run = r.run_id, false) AS is_published,
+    r.options ->> 'distance' AS distance_name,
+    r.options ->> 'linkage' AS linkage,
+    (r.options ->> 'eps')::float8 AS eps,
+    (r.options ->> 'min_points')::integer AS min_points,
+    r.options::text AS options
+FROM dbcluster_private.runs r
+LEFT JOIN dbcluster_private.models m USING (model);
+
+CREATE OR REPLACE VIEW dbcluster.assignments WITH (security_invoker) AS
+SELECT run_id, coalesce(key_int::text, key_uuid::text, key_text) AS row_key, key_int, key_uuid, key_text,
+    cluster, distance, silhouette, is_outlier, unit
+FROM dbcluster_private.segment_labels;
+
+CREATE OR REPLACE VIEW dbcluster.excluded_rows WITH (security_invoker) AS
+SELECT run_id, row_key, reason FROM dbcluster_private.excluded_rows;
+
+-- The names that a chart needs beside a cluster's number.
+CREATE OR REPLACE VIEW dbcluster_private.named_clusters WITH (security_invoker) AS
+SELECT c.*, r.model, r.version, s.segment_name,
+    coalesce(m.published_run = r.run_id, false) AS is_published
+FROM dbcluster_private.clusters c
+JOIN dbcluster_private.runs r USING (run_id)
+LEFT JOIN dbcluster_private.models m ON m.model = r.model
+LEFT JOIN dbcluster_private.segments s ON s.model = r.model AND s.segment_id = c.segment_id;
+
+CREATE OR REPLACE VIEW dbcluster.clusters WITH (security_invoker) AS
+SELECT run_id, cluster, size, share, medoid_key, description, label,
+    model, version, is_published, segment_id, segment_name
+FROM dbcluster_private.named_clusters;
+
+CREATE OR REPLACE VIEW dbcluster_private.dimensions WITH (security_invoker) AS
+SELECT run_id, array_agg(dimension ORDER BY position, element) AS names
+FROM dbcluster_private.features, unnest(dimensions) WITH ORDINALITY AS _ (dimension, element)
+GROUP BY run_id;
+
+CREATE OR REPLACE VIEW dbcluster.centroids WITH (security_invoker) AS
+SELECT run_id, cluster, feature, nullif(value, 'NaN') AS value, nullif(scaled_value, 'NaN') AS scaled_value,
+    model, version, is_published, segment_id, segment_name
+FROM dbcluster_private.named_clusters
+JOIN dbcluster_private.dimensions USING (run_id),
+    unnest(names, centre, scaled_centre) AS _ (feature, value, scaled_value)
+WHERE centre IS NOT NULL;
+
+CREATE OR REPLACE VIEW dbcluster.preparation WITH (security_invoker) AS
+SELECT run_id, name AS feature, kind, log, weight,
+    CASE WHEN kind = 'vector' THEN element::integer END AS element,
+    nullif(each.fill, 'NaN') AS fill, each.center, each.spread
+FROM dbcluster_private.features f,
+    unnest(f.fill, f.center, f.spread) WITH ORDINALITY AS each (fill, center, spread, element);
+
+CREATE OR REPLACE VIEW dbcluster.iterations WITH (security_invoker) AS
+SELECT run_id, iteration, wcv, bcv, bcv / nullif(wcv, 0) AS ratio, moved
+FROM dbcluster_private.iterations;
+
+CREATE OR REPLACE VIEW dbcluster.merges WITH (security_invoker) AS
+SELECT r.run_id, (n.node - r.n_rows)::integer AS step, n.left_node, n.right_node, n.height, n.size
+FROM dbcluster_private.runs r
+JOIN dbcluster_private.nodes n ON n.run_id = CASE r.task WHEN 'cut' THEN r.base_run ELSE r.run_id END
+WHERE n.left_node IS NOT NULL;
+
+CREATE OR REPLACE VIEW dbcluster.tree_nodes WITH (security_invoker) AS
+SELECT r.run_id, n.node, n.parent, n.row_key, n.height, n.size
+FROM dbcluster_private.runs r
+JOIN dbcluster_private.nodes n ON n.run_id = CASE r.task WHEN 'cut' THEN r.base_run ELSE r.run_id END;
+
+CREATE OR REPLACE VIEW dbcluster.som_units WITH (security_invoker) AS
+SELECT run_id, unit, x, y, z, hits, u_height, cluster FROM dbcluster_private.som_units;
+
+CREATE OR REPLACE VIEW dbcluster.som_weights WITH (security_invoker) AS
+SELECT run_id, unit, feature, nullif(value, 'NaN') AS value, scaled_value
+FROM dbcluster_private.som_units
+JOIN dbcluster_private.dimensions USING (run_id),
+    unnest(names, weights, scaled_weights) AS _ (feature, value, scaled_value);
+
+CREATE OR REPLACE VIEW dbcluster.run_phases WITH (security_invoker) AS
+SELECT run_id, phase, seconds FROM dbcluster_private.phases;
