@@ -101,6 +101,14 @@ def _coefficient(tree: Tree) -> Measure:
 
 
 @fast_kernel
+def _total(values: Floats) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += values[j]
+    return total
+
+
+@kernel
 def _add_up(space: Space, rows: Ints, columns: Floats, sums: Floats, start: int, stop: int) -> None:
     """Fill `sums[start:stop]` with distances to the other `rows`, a cached block at a time."""
     width = min(2048, 32 + 100_000 // len(columns))
@@ -112,10 +120,7 @@ def _add_up(space: Space, rows: Ints, columns: Floats, sums: Floats, start: int,
             distances(space.metric, space.table, space.points[rows[i]], columns, first, out)
             if first <= i < first + width:
                 out[i - first] = 0.0  # under gower, a row with no values is 1 from itself
-            total = 0.0
-            for j in range(len(out)):
-                total += out[j]
-            sums[i] += total
+            sums[i] += _total(out)
 
 
 @kernel

@@ -7,16 +7,14 @@ import math
 
 import numpy as np
 
+from dbcluster.core.algorithms.agglomerative.ranking import new_ranking, rerank
 from dbcluster.core.algorithms.agglomerative.search import SQUARED, search, search_all
 from dbcluster.core.algorithms.agglomerative.slots import (
     Slots,
     first_slots,
     has_neighbour,
     join,
-    new_ranking,
     packed,
-    rerank,
-    rounds,
 )
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.progress import Progress, part
@@ -25,7 +23,6 @@ from dbcluster.core.trees import require_finite
 from dbcluster.jit import kernel
 from dbcluster.options import Linkage
 
-_ROUND_PART = 16
 _FIRST_SEARCH = 0.25  # of the time
 
 
@@ -38,13 +35,16 @@ def merge_all(space: Space, sizes: Ints, linkage: Linkage, progress: Progress) -
     search_all(SQUARED, NO_TABLE, columns, slots, part(progress, 0, _FIRST_SEARCH))
 
     edges = np.full((n_rows - 1, 3), np.inf)
-    for n_clusters, n_merges in rounds(n_rows, _ROUND_PART):
+    n_clusters = n_rows
+    while n_clusters > 1:
+        n_merges = min(n_clusters // 16 + 64, n_clusters - 1)  # until the next packing
         progress(1 - (1 - _FIRST_SEARCH) * (n_clusters / n_rows) ** 2)
         slots, kept = packed(slots, n_merges)
         columns = columns.take(np.pad(kept, (0, n_merges)), axis=1)
         made = edges[n_rows - n_clusters :][:n_merges]
         _merge(SQUARED, NO_TABLE, columns, slots, is_ward, made)
         require_finite(made)
+        n_clusters -= n_merges
     edges[:, 2] = np.sqrt(edges[:, 2])
     return edges
 
@@ -64,7 +64,9 @@ def _merge(
             pull = slots.sizes[slot] / size
             for f in range(len(columns)):
                 columns[f, new] = columns[f, other] + pull * (columns[f, slot] - columns[f, other])
-            join(slots, ranking, slot, new, 0.5 / size if is_ward else 0.5, edges[new - first_new])
+            join(slots, slot, new, 0.5 / size if is_ward else 0.5, edges[new - first_new])
+            rerank(ranking, slots.gaps, slot)
+            rerank(ranking, slots.gaps, other)
             slot, new = new, new + 1
         search(metric, table, columns, slots, slot, slot + 1)
         rerank(ranking, slots.gaps, slot)

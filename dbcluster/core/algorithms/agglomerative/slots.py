@@ -1,12 +1,11 @@
-"""Finds the closest pair of clusters, whatever the linkage.
+"""The clusters of a tree in the making, whatever the linkage.
 
 Clusters sit in slots in order of age, and each knows its nearest older one, which covers every
 pair once. A merge empties two slots and fills a new one at the end. A cluster whose neighbour has
-gone keeps the old gap as a lower bound, and searches again only when that bound is the least.
+gone keeps the old gap as a lower bound, and searches again only when that bound comes up.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,14 +30,6 @@ class Slots(NamedTuple):
 def first_slots(sizes: Ints, shares: Floats) -> Slots:
     count = len(sizes)
     return Slots(np.arange(count), sizes, shares, np.full(count, GONE), np.full(count, np.inf))
-
-
-def rounds(n_clusters: int, part: int) -> Iterator[tuple[int, int]]:
-    """The clusters at the start of each round, and its merges: one `part`-th as many."""
-    while n_clusters > 1:
-        n_merges = min(max(n_clusters // part, 64), n_clusters - 1)
-        yield n_clusters, n_merges
-        n_clusters -= n_merges
 
 
 def packed(slots: Slots, room: int) -> tuple[Slots, Ints]:
@@ -74,38 +65,13 @@ def offer(slots: Slots, slot: int, start: int, distances: Floats) -> None:
 
 
 @kernel
-def new_ranking(gaps: Floats) -> Ints:
-    """A knockout tournament of the slots. Entry 1 is the earliest with the least gap."""
-    ranking = np.zeros(2 * len(gaps), np.int64)
-    for slot in range(len(gaps)):
-        ranking[len(gaps) + slot] = slot
-    for match in range(len(gaps) - 1, 0, -1):
-        _play(ranking, gaps, match)
-    return ranking
-
-
-@kernel
-def rerank(ranking: Ints, gaps: Floats, slot: int) -> None:
-    match = (len(gaps) + slot) // 2
-    while match:
-        _play(ranking, gaps, match)
-        match //= 2
-
-
-@kernel
-def _play(ranking: Ints, gaps: Floats, match: int) -> None:
-    a, b = ranking[2 * match], ranking[2 * match + 1]
-    ranking[match] = a if gaps[a] < gaps[b] or (gaps[a] == gaps[b] and a < b) else b
-
-
-@kernel
 def has_neighbour(slots: Slots, slot: int) -> bool:
     nearest = slots.nearest[slot]
     return nearest != GONE and not math.isnan(slots.shares[nearest])
 
 
 @kernel
-def join(slots: Slots, ranking: Ints, slot: int, new: int, share: float, edge: Floats) -> None:
+def join(slots: Slots, slot: int, new: int, share: float, edge: Floats) -> None:
     """Replace `slot` and its neighbour by `new`, and note a row of each and their gap in `edge`."""
     other = slots.nearest[slot]
     edge[0], edge[1], edge[2] = slots.rows[other], slots.rows[slot], slots.gaps[slot]
@@ -114,4 +80,3 @@ def join(slots: Slots, ranking: Ints, slot: int, new: int, share: float, edge: F
     slots.shares[new] = share
     for emptied in (slot, other):
         slots.shares[emptied], slots.gaps[emptied] = np.nan, np.inf
-        rerank(ranking, slots.gaps, emptied)
