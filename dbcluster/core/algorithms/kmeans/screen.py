@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.jit import inline, kernel
+from dbcluster.jit import fast_kernel, inline, kernel
 
 Singles = NDArray[np.float32]
 
 # Rows screened at once. A power of two would put a row's values in the same cache set.
 BLOCK = 240
+# From this many columns, rows are converted as they lie and the product transposes them.
+_WIDE = 48
 _UNDERFLOW = 1e-30
 _OVERFLOW = 1e30
 
@@ -74,8 +76,12 @@ def _fill_table(centres: Floats, origin: Floats, table: Singles) -> float:
 @kernel
 def screen_block(points: Floats, rows: Ints, screen: Screen) -> Bounds:
     """A row too far out for float32 gets a floor of minus infinity, which rules nothing out."""
-    columns, norms = _single_columns(points, rows, screen.origin, 1 / screen.unit)
-    scores = np.dot(screen.table, columns)
+    if points.shape[1] < _WIDE:
+        columns, norms = _single_columns(points, rows, screen.origin, 1 / screen.unit)
+        scores = np.dot(screen.table, columns)
+    else:
+        singles, norms = _single_rows(points, rows, screen.origin, 1 / screen.unit)
+        scores = np.dot(screen.table, singles.T)
     places, lowest, second = _two_lowest(scores)
     rounding = _rounding(points.shape[1])
     floors, ceilings = np.empty(len(rows)), np.empty(len(rows))
@@ -87,26 +93,36 @@ def screen_block(points: Floats, rows: Ints, screen: Screen) -> Bounds:
     return Bounds(scores, floors, places, lowest, second, ceilings)
 
 
+@fast_kernel
+def _single_rows(
+    points: Floats, rows: Ints, origin: Floats, scale: float
+) -> tuple[Singles, Singles]:
+    """The rows in centred float32, each ending in 1, and their squared lengths."""
+    n_columns = points.shape[1]
+    singles = np.empty((len(rows), n_columns + 1), np.float32)
+    norms = np.empty(len(rows), np.float32)
+    for i in range(len(rows)):
+        row, norm = np.uint64(rows[i]), 0.0
+        for f in range(n_columns):
+            value = (points[row, f] - origin[f]) * scale
+            singles[i, f] = value
+            norm += value * value
+        singles[i, n_columns], norms[i] = 1, norm
+    return singles, norms
+
+
 @kernel
 def _single_columns(
     points: Floats, rows: Ints, origin: Floats, scale: float
 ) -> tuple[Singles, Singles]:
-    """The rows as centred float32 columns that end in 1, and their squared lengths."""
+    """As `_single_rows`, transposed."""
     n_columns = points.shape[1]
     columns = np.empty((n_columns + 1, len(rows)), np.float32)
     norms = np.empty(len(rows), np.float32)
-    for first in range(0, len(rows), 4):  # four rows a pass overlap their waits for memory
-        last = len(rows) - 1
-        a, b = np.uint64(first), np.uint64(min(first + 1, last))
-        c, d = np.uint64(min(first + 2, last)), np.uint64(min(first + 3, last))
-        row_a, row_b = np.uint64(rows[a]), np.uint64(rows[b])
-        row_c, row_d = np.uint64(rows[c]), np.uint64(rows[d])
-        for f in range(n_columns):
-            centre = origin[f]
-            columns[f, a] = (points[row_a, f] - centre) * scale
-            columns[f, b] = (points[row_b, f] - centre) * scale
-            columns[f, c] = (points[row_c, f] - centre) * scale
-            columns[f, d] = (points[row_d, f] - centre) * scale
+    for f in range(n_columns):  # outermost, so that the rows' waits for memory overlap
+        centre = origin[f]
+        for i in range(len(rows)):
+            columns[f, i] = (points[np.uint64(rows[i]), f] - centre) * scale
     for i in range(len(rows)):
         columns[n_columns, i] = 1
         norms[i] = 0
