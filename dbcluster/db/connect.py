@@ -35,6 +35,14 @@ def open_engine(url: str) -> Engine:
     )
 
 
+def login_of(url: str) -> str:
+    engine = open_engine(url)
+    with engine.connect() as connection:
+        login = connection.exec_driver_sql("SELECT current_user").scalar_one()
+    engine.dispose()
+    return login
+
+
 def driver(connection: Connection) -> psycopg.Connection[Any]:
     """The psycopg connection underneath, for COPY, LISTEN and SQL that holds users' names."""
     return cast(psycopg.Connection[Any], connection.connection.driver_connection)

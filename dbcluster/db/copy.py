@@ -38,7 +38,9 @@ def write_table(connection: Connection, table: str, run_id: int, content: Rows |
             columns = list(content.values())
             size = max(1, _BATCH_BYTES // sum(column[:1].nbytes + 4 for column in columns))
             for start in range(0, len(columns[0]), size):
-                copy.write(encode_rows(run_id, [each[start : start + size] for each in columns]).data)
+                copy.write(
+                    encode_rows(run_id, [each[start : start + size] for each in columns]).data
+                )
             copy.write(_TRAILER)
         else:
             for row in content:
@@ -70,7 +72,9 @@ def _encode(column: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]
     elif values.dtype.kind == "f":
         nulls = nulls | ~np.isfinite(values)
     wire = values.astype(values.dtype.newbyteorder(">"), order="C")
-    lengths = np.strings.str_len(wire) if wire.dtype.kind == "S" else np.full(len(wire), wire.itemsize)
+    lengths = (
+        np.strings.str_len(wire) if wire.dtype.kind == "S" else np.full(len(wire), wire.itemsize)
+    )
     return wire.view(np.uint8).reshape(len(wire), -1), np.where(nulls, -1, lengths)
 
 

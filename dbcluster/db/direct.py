@@ -44,9 +44,12 @@ def open_direct(engine: Engine, source_engine: Engine, job: Job) -> Iterator[Inp
             def read_some(_: int) -> None:
                 with _reader(source_engine, attempt, snapshot) as reader:
                     for start in starts:
-                        end = f"AND ctid < '({start + step},0)'" if start + step <= plan.pages else ""
+                        end = (
+                            f"AND ctid < '({start + step},0)'" if start + step <= plan.pages else ""
+                        )
                         query = f"""
-                            SELECT {packed} FROM ({plan.query} WHERE ctid >= '({start},0)' {end}) AS r
+                            SELECT {packed}
+                            FROM ({plan.query} WHERE ctid >= '({start},0)' {end}) AS r
                             HAVING count(*) > 0
                         """
                         for row in reader.execute(query.encode(), binary=True):

@@ -37,7 +37,8 @@ def lock_model(connection: Connection, job: Job) -> Model:
     row = connection.execute(
         text("""
             SELECT m.model, last_version, last_segment_id, published_run, version,
-                (SELECT max(run_id) FROM dbcluster_private.runs WHERE model = :model AND task = 'fit')
+                (SELECT max(run_id) FROM dbcluster_private.runs
+                 WHERE model = :model AND task = 'fit')
             FROM dbcluster_private.models m
             LEFT JOIN dbcluster_private.runs ON run_id = published_run
             WHERE m.model = :model

@@ -115,16 +115,32 @@ def end_attempt(connection: Connection, job: Job, outcome: Outcome, cause: str |
 
 
 @contextmanager
+def worker_transaction(engine: Engine, worker: WorkerInfo) -> Iterator[Connection]:
+    """A transaction that waits briefly for a lock and, if we freeze, keeps none past a lease."""
+    with engine.begin() as connection:
+        connection.execute(
+            text("""
+                SELECT set_config('lock_timeout', '2s', true),
+                    set_config('statement_timeout', '0', true),
+                    set_config('idle_in_transaction_session_timeout', :milliseconds, true)
+            """),
+            {"milliseconds": str(worker.lease // timedelta(milliseconds=1))},
+        )
+        yield connection
+
+
+@contextmanager
 def attempt_transaction(engine: Engine, job: Job) -> Iterator[Connection]:
     """A transaction that other workers can find by its name and end, once the claim is lost."""
     with engine.begin() as connection:
         connection.execute(
             text("""
-                SELECT set_config('application_name', dbcluster_private.attempt_name(:id, :token), true),
+                SELECT set_config('application_name', name, true),
                     set_config('idle_in_transaction_session_timeout', '2min', true),
                     set_config('statement_timeout', '0', true),
                     set_config('extra_float_digits', '1', true),
                     set_config('jit', 'off', true)
+                FROM dbcluster_private.attempt_name(:id, :token) AS name
             """),
             job.claim,
         )

@@ -22,7 +22,7 @@ class PartsLostError(Exception):
 
 
 def write_label_part(engine: Engine, job: Job, part: int, keys: Keys, labels: Columns) -> None:
-    """Commit some labels, once however often this is called. No view shows them before their run."""
+    """Commit some labels, once however often it is called. No view shows them before the run."""
     with attempt_transaction(engine, job) as connection:
         # The run's own commit flushes this one too, and checks that it is there.
         connection.execute(text("SET LOCAL synchronous_commit = off"))

@@ -38,7 +38,8 @@ def load_tree(connection: Connection, run_id: int) -> StoredTree:
     merges = _matrix(
         connection,
         """
-        SELECT array_send(array_agg(ARRAY[left_node, right_node, height, size]::float8[] ORDER BY node))
+        SELECT array_send(
+            array_agg(ARRAY[left_node, right_node, height, size]::float8[] ORDER BY node))
         FROM dbcluster_private.nodes WHERE run_id = %s AND node >= %s AND node < %s
         """,
         run_id,

@@ -1,4 +1,4 @@
-"""Reads PostgreSQL's binary arrays into numpy. A submitter can forge them, so nothing is trusted."""
+"""Reads PostgreSQL's binary arrays into numpy. A submitter can forge them, so none is trusted."""
 
 import math
 import struct

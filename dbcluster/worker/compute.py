@@ -32,11 +32,11 @@ def serve(pipe: Connection, settings: Settings) -> None:
     while True:
         job = pipe.recv()
         monitor = Monitor(lambda phase, progress: pipe.send(Advance(phase, progress)))
-        pipe.send(_attempt(engine, source_engine, job, monitor))
+        pipe.send(attempt(engine, source_engine, job, monitor))
         gc.collect()
 
 
-def _attempt(engine: Engine, source_engine: Engine, job: Job, monitor: Monitor) -> Ended:
+def attempt(engine: Engine, source_engine: Engine, job: Job, monitor: Monitor) -> Ended:
     try:
         run_job(engine, source_engine, job, monitor)
     except InputError as error:
@@ -49,8 +49,8 @@ def _attempt(engine: Engine, source_engine: Engine, job: Job, monitor: Monitor) 
         return Ended("failed", "the worker ran out of memory. Use fewer rows, or a larger machine.")
     except DATABASE_ERRORS as error:
         may_pass = psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout
-        outcome = "lost" if isinstance(driver_error(error), may_pass) else "failed"
-        return Ended(outcome, f"database error: {explain_error(error)}")  # type: ignore[arg-type]
+        cause = f"database error: {explain_error(error)}"
+        return Ended("lost" if isinstance(driver_error(error), may_pass) else "failed", cause)
     except Exception as error:
         cause = f"internal error ({type(error).__name__}). The worker's log has the details."
         return Ended("failed", cause, traceback.format_exc())

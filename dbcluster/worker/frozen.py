@@ -9,6 +9,7 @@ from dbcluster.core.clustering import NOISE
 from dbcluster.core.columns import Column
 from dbcluster.core.models.scoring import Anchors, distances_to_centres, label_by
 from dbcluster.core.prepare import Feature, Recipe
+from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.transform import apply_recipe
 from dbcluster.core.space import Space
 from dbcluster.db.stored import StoredVersion
@@ -52,7 +53,7 @@ class FrozenModel:
             space = apply_recipe([given[each] for each in wanted], self.recipe)
         except InputError:  # such as vectors of another length
             return labels
-        usable = np.isfinite(space.points).all(axis=1) | (self.recipe.missing == "pairwise")
+        usable = ~missing_rows(space.points) | (self.recipe.missing == "pairwise")
         if usable.any():
             space = space.take(usable)
             found = self.label(space)

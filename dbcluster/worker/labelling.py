@@ -67,7 +67,10 @@ def fit(
 def cut(stored: StoredTree, k: int | None, height: float | None) -> Labelling:
     left, right, heights, sizes = stored.merges.T
     tree = Tree(
-        left.astype(np.int64) - 1, right.astype(np.int64) - 1, heights.copy(), sizes.astype(np.int64)
+        left.astype(np.int64) - 1,
+        right.astype(np.int64) - 1,
+        heights.copy(),
+        sizes.astype(np.int64),
     )
     labels = cut_by_count(tree, k) if k else cut_by_height(tree, height or 0.0)
     clustering = Clustering(labels, chosen={"linkage": stored.run_options["linkage"]})

@@ -42,4 +42,6 @@ class Monitor:
     def seconds(self) -> dict[str, float]:
         """Each phase lasts until the next starts, and the last until now."""
         ends = [*list(self._starts.values())[1:], time.perf_counter()]
-        return {name: end - start for (name, start), end in zip(self._starts.items(), ends, strict=True)}
+        return {
+            name: end - start for (name, start), end in zip(self._starts.items(), ends, strict=True)
+        }

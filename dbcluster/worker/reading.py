@@ -45,7 +45,9 @@ def read(engine: Engine, source_engine: Engine, job: Job, progress: Progress) ->
     opened: AbstractContextManager[Input] = (
         open_direct(engine, source_engine, job)
         if is_direct
-        else nullcontext(open_snapshot(engine, job, job.base_run if tree and job.base_run else job.id))
+        else nullcontext(
+            open_snapshot(engine, job, job.base_run if tree and job.base_run else job.id)
+        )
     )
     keep = is_direct and job.task == "fit" and job.algorithm in _TREE_ALGORITHMS
     with opened as found:

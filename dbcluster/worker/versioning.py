@@ -28,13 +28,17 @@ _NOT_PUBLISHED = {
 }
 
 
-def write_version(connection: Connection, run: Run, tables: dict[str, Any], model: models.Model) -> None:
+def write_version(
+    connection: Connection, run: Run, tables: dict[str, Any], model: models.Model
+) -> None:
     job = run.job
     write_tables(connection, job, {"runs": [run_row(run, model.last_version + 1)]})
     overlap = models.member_overlap(connection, job) if model.published_run else []
     lineages = _match(connection, run, model, overlap)
     segment_of = {each.cluster: each.segment_id for each in lineages if each.cluster}
-    models.add_version(connection, model, [id for id in segment_of.values() if id > model.last_segment_id])
+    models.add_version(
+        connection, model, [id for id in segment_of.values() if id > model.last_segment_id]
+    )
 
     outdated = (model.published_run or 0) > job.id
     if run.options.publish and outdated:
@@ -48,7 +52,9 @@ def write_version(connection: Connection, run: Run, tables: dict[str, Any], mode
         models.publish(connection, job)
 
 
-def write_scoring(connection: Connection, run: Run, tables: dict[str, Any], model: models.Model) -> None:
+def write_scoring(
+    connection: Connection, run: Run, tables: dict[str, Any], model: models.Model
+) -> None:
     assert run.scored_by
     job, version = run.job, run.scored_by.stored
     write_tables(connection, job, {"runs": [run_row(run, version.run["version"])]})
@@ -87,7 +93,9 @@ def _write(
     write_tables(connection, run.job, tables | {"clusters": clusters, "transitions": transitions})
 
 
-def _match(connection: Connection, run: Run, model: models.Model, overlap: list[Any]) -> list[Lineage]:
+def _match(
+    connection: Connection, run: Run, model: models.Model, overlap: list[Any]
+) -> list[Lineage]:
     clusters = sorted(run.labelling.numbers.tolist())
     baseline = model.published_run or model.latest_run
     if baseline is None:
@@ -95,7 +103,9 @@ def _match(connection: Connection, run: Run, model: models.Model, overlap: list[
     earlier = FrozenModel(load_version(connection, baseline))
     n_rows = len(run.data.keys)
     old_sizes = {row["segment_id"]: row["share"] * n_rows for row in earlier.stored.clusters}
-    return match_segments(_flows(run, earlier, overlap), old_sizes, clusters, model.last_segment_id + 1)
+    return match_segments(
+        _flows(run, earlier, overlap), old_sizes, clusters, model.last_segment_id + 1
+    )
 
 
 def _flows(run: Run, earlier: FrozenModel, overlap: list[Any]) -> Flows:
@@ -111,7 +121,9 @@ def _flows(run: Run, earlier: FrozenModel, overlap: list[Any]) -> Flows:
         seen |= _by_position(run, earlier, unknown)
         known = _by_cluster(seen)
     return {
-        (None if old == NOISE else old, None if new == NOISE else new): count * sizes[new] / known[new]
+        (None if old == NOISE else old, None if new == NOISE else new): count
+        * sizes[new]
+        / known[new]
         for (old, new), count in seen.items()
     }
 

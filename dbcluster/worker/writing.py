@@ -18,7 +18,11 @@ _PART_ROWS = 131_072
 
 
 def write(
-    engine: Engine, run: Run, chunks_to_keep: list[RawChunk] | None, monitor: Monitor, progress: Progress
+    engine: Engine,
+    run: Run,
+    chunks_to_keep: list[RawChunk] | None,
+    monitor: Monitor,
+    progress: Progress,
 ) -> None:
     job, keys = run.job, run.data.keys
     starts = range(0, len(keys), _PART_ROWS)

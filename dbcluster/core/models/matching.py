@@ -28,14 +28,18 @@ def match_segments(
     for (old, new), count in flows.items():
         leaving[old][new] = arriving[new][old] = count
     # A few leftover rows of a segment that has all but gone link it to nothing.
-    alive = {old for old, size in old_sizes.items() if sum(leaving[old].values()) >= _NOTABLE * size}
+    alive = {
+        old for old, size in old_sizes.items() if sum(leaving[old].values()) >= _NOTABLE * size
+    }
     goes_to = {old: _notable(leaving[old]) for old in alive}
     mostly_to = {old: _majority(leaving[old]) for old in alive}
 
     lineages = []
     for cluster in clusters:
         main = _majority(arriving[cluster])
-        absorbed = sorted(old for old in alive & arriving[cluster].keys() if mostly_to[old] == cluster)
+        absorbed = sorted(
+            old for old in alive & arriving[cluster].keys() if mostly_to[old] == cluster
+        )
         inherits = (
             main in absorbed
             and _dominates(main, arriving[cluster])

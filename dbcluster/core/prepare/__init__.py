@@ -31,7 +31,9 @@ def prepare(columns: Sequence[Column], options: Options, exclusions: Exclusions)
     return _finish(kept, recipe, exclusions, cautions)
 
 
-def prepare_as_before(columns: Sequence[Column], recipe: Recipe, exclusions: Exclusions) -> Prepared:
+def prepare_as_before(
+    columns: Sequence[Column], recipe: Recipe, exclusions: Exclusions
+) -> Prepared:
     exclusions.add_missing(columns, recipe.missing)
     return _finish(exclusions.keep(columns), recipe, exclusions, ())
 
@@ -43,4 +45,4 @@ def _finish(
     if recipe.distance == "cosine" and (zero := zero_vectors(space)).any():
         exclusions.add_among_kept(zero, "a zero vector has no direction for the cosine distance")
         space, kept = space.take(~zero), [column.take(~zero) for column in kept]
-    return Prepared(space, recipe, kept, cautions + exclusions.cautions())
+    return Prepared(space, recipe, kept, cautions)

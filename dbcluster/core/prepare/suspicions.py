@@ -33,8 +33,12 @@ def cautions_for(suspicions: dict[str, dict[str, bool]]) -> tuple[Caution, ...]:
     for code, message in _MESSAGES.items():
         if names := [f'"{name}"' for name, found in suspicions.items() if found.get(code)]:
             listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if names[20:] else "")
-            cautions.append(Caution(code, message.format(f"each of {listed}" if names[1:] else listed)))
-    return tuple(Caution(each.code, each.message[0].upper() + each.message[1:]) for each in cautions)
+            cautions.append(
+                Caution(code, message.format(f"each of {listed}" if names[1:] else listed))
+            )
+    return tuple(
+        Caution(each.code, each.message[0].upper() + each.message[1:]) for each in cautions
+    )
 
 
 def check_categories(name: str, categories: Sequence[str], n_values: int) -> bool:

@@ -49,7 +49,9 @@ def _centres_in_original_units(run: Run, prepared: Prepared, centres: Floats) ->
     values = original_units(prepared.recipe, centres)
     clustering = run.labelling.clustering
     places = np.cumsum([0, *prepared.recipe.widths()])
-    for column, feature, place in zip(prepared.features, prepared.recipe.features, places, strict=False):
+    for column, feature, place in zip(
+        prepared.features, prepared.recipe.features, places, strict=False
+    ):
         if column.kind == "vector":
             continue
         if column.kind == "category":
@@ -70,7 +72,9 @@ def profiles(run: Run) -> Columns:
     found = run.review.explanation.profiles
     if not found:
         return {}
-    labels, names, categories, means, medians, overall, effects, ranks, typical = zip(*found, strict=True)
+    labels, names, categories, means, medians, overall, effects, ranks, typical = zip(
+        *found, strict=True
+    )
     described = {column.name for column in run.data.described}
     return {
         "cluster": run.labelling.numbered(np.array(labels)),

@@ -32,7 +32,12 @@ def k_scores(run: Run) -> Rows:
 
 def iterations(run: Run) -> Rows:
     return [
-        {"iteration": number, "wcv": _finite(step.wcv), "bcv": _finite(step.bcv), "moved": step.moved}
+        {
+            "iteration": number,
+            "wcv": _finite(step.wcv),
+            "bcv": _finite(step.bcv),
+            "moved": step.moved,
+        }
         for number, step in enumerate(run.labelling.clustering.iterations, start=1)
     ]
 

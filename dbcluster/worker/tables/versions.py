@@ -48,8 +48,13 @@ def _distributions(run: Run, prepared: Prepared) -> Rows:
     rows = [of_numbers(_DISTANCE, run.review.geometry.internal.distances)]
     for column, feature in zip(prepared.features, prepared.recipe.features, strict=True):
         if feature.kind == "category":
-            codes, edges = category_codes(column, feature.categories), category_edges(len(feature.categories))
-            rows.append({"feature": column.name} | vars(measure_distribution(codes, edges, has_mean=False)))
+            codes, edges = (
+                category_codes(column, feature.categories),
+                category_edges(len(feature.categories)),
+            )
+            rows.append(
+                {"feature": column.name} | vars(measure_distribution(codes, edges, has_mean=False))
+            )
         elif feature.kind != "vector":
             rows.append(of_numbers(column.name, column.values))
     return rows

@@ -1,0 +1,96 @@
+"""A running dbcluster for the benchmarks: a durable server, a warm worker and a connection."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import psycopg
+from psycopg.types.json import Jsonb
+
+from dbcluster.db.connect import open_engine
+from dbcluster.db.migrate import migrate
+from dbcluster.embedded import Server, embedded_server
+from dbcluster.worker.background import background_worker
+
+# A modest production server. fsync, WAL and autovacuum keep their defaults.
+SETTINGS = {"shared_buffers": "1GB", "max_wal_size": "8GB"}
+
+
+@dataclass(frozen=True)
+class Service:
+    server: Server
+    url: str
+    connection: psycopg.Connection[Any]
+
+    def run(self, source: str, options: dict[str, Any] | None = None, **columns: Any) -> int:
+        """From the INSERT until the results can be queried."""
+        row = {"source": source, "options": Jsonb(options or {})} | columns
+        places = ", ".join(["%s"] * len(row))
+        insert = f"INSERT INTO dbcluster.jobs ({', '.join(row)}) VALUES ({places}) RETURNING id"
+        return self.finish(insert, *row.values())
+
+    def finish(self, query: str, *arguments: Any) -> int:
+        """Run a query that gives a job's id, and wait for that job."""
+        run_id = self.value(query, *arguments)
+        self.connection.execute("CALL dbcluster.finish(%s::bigint)", (run_id,))
+        return run_id
+
+    def value(self, query: str, *arguments: Any) -> Any:
+        return self.connection.execute(query, arguments or None).fetchall()[0][0]
+
+    def metric(self, run_id: int, name: str) -> float:
+        query = "SELECT value FROM dbcluster.metrics WHERE run_id = %s AND metric = %s"
+        return self.value(query, run_id, name)
+
+    def phases(self, run_id: int) -> dict[str, float]:
+        query = "SELECT phase, seconds FROM dbcluster.run_phases WHERE run_id = %s"
+        return dict(self.connection.execute(query, (run_id,)).fetchall())
+
+    def load(self, table: str, points: np.ndarray) -> None:
+        """A table of id, x1, x2 and so on, vacuumed as a settled table would be."""
+        n_rows, width = points.shape
+        names = ", ".join(f"x{i + 1} float8" for i in range(width))
+        self.connection.execute(f"CREATE TABLE {table} (id bigint, {names})")
+        cell = [("length", ">i4"), ("value", ">f8")]
+        rows = np.empty(n_rows, [("n", ">i2"), ("size", ">i4"), ("id", ">i8"), ("x", cell, width)])
+        rows["n"], rows["size"], rows["id"] = width + 1, 8, np.arange(1, n_rows + 1)
+        rows["x"]["length"], rows["x"]["value"] = 8, points
+        with self.connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8))
+            copy.write(rows.view(np.uint8).data)
+            copy.write(b"\xff\xff")
+        self.connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (id)")
+        self.settle(table)
+
+    def settle(self, table: str = "") -> None:
+        """Finish the server's background work, so that it does not fall into a timing."""
+        with psycopg.connect(self.server.url(database="bench"), autocommit=True) as admin:
+            admin.execute(f"VACUUM ANALYZE {table}")
+            admin.execute("CHECKPOINT")
+        time.sleep(0.2)
+
+
+@contextmanager
+def database() -> Iterator[Service]:
+    """With pgvector and no worker. The login owns the database and is no superuser."""
+    with embedded_server(**SETTINGS) as server:
+        with psycopg.connect(server.url(), autocommit=True) as admin:
+            admin.execute("CREATE ROLE bench LOGIN CREATEROLE")
+            admin.execute("CREATE DATABASE bench OWNER bench")
+        with psycopg.connect(server.url(database="bench")) as admin:
+            admin.execute("CREATE EXTENSION vector")
+        url = server.url("bench", "bench")
+        migrate(open_engine(url))
+        with psycopg.connect(url, autocommit=True) as connection:
+            yield Service(server, url, connection)
+
+
+@contextmanager
+def service(*worker_flags: str) -> Iterator[Service]:
+    with database() as running:
+        log = running.server.folder / "worker.log"
+        with background_worker(running.url, *worker_flags, log=log):
+            yield running

@@ -1,0 +1,175 @@
+"""The command line. Each command imports what it needs, so that the others start quickly."""
+
+import csv
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ByteSize, TypeAdapter
+from typer import Argument, Option
+
+from dbcluster import terminal
+from dbcluster.db import client
+from dbcluster.db.connect import DATABASE_ERRORS, explain_error, open_engine
+from dbcluster.errors import InputError
+
+# A rich traceback could show a URL's password among its local variables.
+app = typer.Typer(
+    help="Cluster the data in your PostgreSQL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Url = Annotated[
+    str,
+    Option(envvar="DBCLUSTER_URL", help="A postgresql:// URL. libpq's PG* variables work too."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        terminal.complain(str(error))
+        sys.exit(1)
+    except DATABASE_ERRORS as error:
+        terminal.complain(explain_error(error))
+        sys.exit(1)
+
+
+@app.command()
+def demo(
+    keep: Annotated[bool, Option("--keep", help="Stay up, and print the psql line.")] = False,
+    output: Annotated[Path, Option("--output", "-o", help="Where the report goes.")] = Path(
+        "dbcluster-demo.html"
+    ),
+) -> None:
+    """Cluster generated customers in a throwaway PostgreSQL."""
+    from dbcluster.demo import run_demo
+
+    run_demo(keep, output)
+
+
+@app.command()
+def migrate(url: Url = "") -> None:
+    """Install or upgrade dbcluster in a database. Safe to repeat."""
+    from dbcluster.db import installation, migrate
+
+    changed = migrate.migrate(open_engine(url))
+    terminal.say(
+        f"dbcluster {installation.RELEASE} {'is now' if changed else 'was already'} installed."
+    )
+
+
+def _bytes(size: str) -> int:
+    return TypeAdapter(ByteSize).validate_python(size)
+
+
+@app.command()
+def worker(
+    url: Url = "",
+    once: Annotated[bool, Option("--once", help="Exit when no job is waiting.")] = False,
+    lease_seconds: Annotated[
+        float, Option(min=1, max=86_400, help="How long a silent worker keeps its job.")
+    ] = 30,
+    threads: Annotated[int | None, Option(min=1, max=512, help="[default: every core]")] = None,
+    memory_limit: Annotated[
+        int | None,
+        Option(parser=_bytes, metavar="SIZE", help="Such as 4GB.  [default: 80% of the memory]"),
+    ] = None,
+    time_limit: Annotated[float, Option(min=1, help="Seconds that a job may run.")] = 86_400,
+    source_url: Annotated[
+        str | None,
+        Option(envvar="DBCLUSTER_SOURCE_URL", help="The login for direct reads.  [default: --url]"),
+    ] = None,
+) -> None:
+    """Run jobs until stopped."""
+    from dbcluster.memory import default_limit
+    from dbcluster.worker.settings import Settings, usable_cores
+    from dbcluster.worker.supervisor import run_worker
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("dbcluster").setLevel(logging.INFO)
+    run_worker(
+        Settings(
+            url=url,
+            source_url=source_url,
+            once=once,
+            lease_seconds=lease_seconds,
+            threads=threads or usable_cores(),
+            memory_limit=memory_limit or default_limit(),
+            time_limit_seconds=time_limit,
+        )
+    )
+
+
+@app.command()
+def run(
+    source: Annotated[str, Argument(help="A table or view, named as in SQL.")],
+    features: Annotated[
+        str | None, Option(help="Columns, with commas between.  [default: the numeric ones]")
+    ] = None,
+    key: Annotated[str | None, Option(help="A unique column.  [default: the primary key]")] = None,
+    algorithm: Annotated[
+        str, Option(help="kmeans, kmedoids, agglomerative, divisive, som or dbscan.")
+    ] = "kmeans",
+    k: Annotated[int | None, Option("--k", "-k", help="Clusters.  [default: chosen]")] = None,
+    truth: Annotated[str | None, Option(help="A column of known classes.")] = None,
+    model: Annotated[str | None, Option(help="Make the run this model's next version.")] = None,
+    options: Annotated[str, Option(metavar="JSON", help="""Such as '{"seed": 7}'.""")] = "{}",
+    as_json: AsJson = False,
+    url: Url = "",
+) -> None:
+    """Submit a job, wait for it, and print the result. Ctrl-C cancels it."""
+    request = {
+        "source": source,
+        "features": next(csv.reader([features], skipinitialspace=True)) if features else None,
+        "key": key,
+        "algorithm": algorithm,
+        "k": k,
+        "truth": truth,
+        "model": model,
+        "options": _parse_options(options),
+    }
+    engine = open_engine(url)
+    run_id = client.submit(engine, request)
+    try:
+        terminal.follow_with_bar(engine, run_id)
+    except KeyboardInterrupt:
+        client.cancel(engine, run_id)
+        raise
+    (terminal.show_json if as_json else terminal.show_run)(client.summary(engine, run_id))
+
+
+def _parse_options(options: str) -> Any:
+    try:
+        return json.loads(options)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"""--options is not JSON ({error}). Write it as '{{"seed": 7}}'."""
+        ) from None
+
+
+@app.command()
+def status(as_json: AsJson = False, url: Url = "") -> None:
+    """Show the schema's version, the workers and the queue."""
+    (terminal.show_json if as_json else terminal.show_status)(client.status(open_engine(url)))
+
+
+@app.command()
+def report(
+    run_id: Annotated[int, Argument(help="A finished run.")],
+    output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
+    url: Url = "",
+) -> None:
+    """Write a run's report as one self-contained HTML page."""
+    from dbcluster.report import write_report
+
+    write_report(open_engine(url), run_id, output)
+    terminal.say(f"Wrote {output}")

@@ -1,0 +1,111 @@
+"""What this code would install, and whether a database has just that."""
+
+import functools
+import hashlib
+import importlib.metadata
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+from sqlalchemy import Connection, text
+
+from dbcluster.errors import InputError
+from dbcluster.options import ALGORITHM_DISTANCES, Options
+
+RELEASE = importlib.metadata.version("dbcluster")
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries both folders inside the package; a checkout has them beside it.
+_SCHEMA = _PACKAGE / "_schema" if (_PACKAGE / "_schema").is_dir() else _PACKAGE.parent
+MIGRATIONS = _SCHEMA / "migrations"
+SQL_FILES = sorted(_SCHEMA.glob("sql/*.sql"))
+# A revision's file is named after it.
+_REVISIONS = sorted(path.name.split("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
+
+
+@dataclass(frozen=True)
+class Installation:
+    revision: str
+    release: str
+    checksum: str
+
+    @property
+    def is_current(self) -> bool:
+        return self.checksum == checksum()
+
+    def refuse_if_newer(self) -> None:
+        if self.revision not in _REVISIONS or Version(self.release) > Version(RELEASE):
+            raise InputError(
+                f"the database (dbcluster {self.release}, schema {self.revision}) is newer than "
+                f"this code ({RELEASE}). Upgrade the dbcluster package."
+            )
+
+
+def installed(connection: Connection) -> Installation | None:
+    if not connection.scalar(text("SELECT to_regclass('dbcluster_private.installation')")):
+        return None
+    row = connection.execute(
+        text("""
+            SELECT version_num, release, checksum
+            FROM dbcluster_private.alembic_version, dbcluster_private.installation
+        """)
+    ).one()
+    return Installation(*row)
+
+
+def require_installed(connection: Connection) -> Installation:
+    """What a client needs, which uses only the public functions and views."""
+    may_use = connection.scalar(
+        text("""
+            SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace
+            WHERE nspname = 'dbcluster_private'
+        """)
+    )
+    if may_use is False:
+        raise InputError(
+            "this login may not use dbcluster. Ask the database's owner to grant it the role "
+            "dbcluster_user or dbcluster_reader."
+        )
+    found = installed(connection)
+    if found is None:
+        raise InputError('dbcluster is not installed in this database. Run "dbcluster migrate".')
+    found.refuse_if_newer()
+    return found
+
+
+def require_current(connection: Connection) -> None:
+    if not require_installed(connection).is_current:
+        raise InputError('the database does not match this code. Run "dbcluster migrate".')
+
+
+def require_owner(connection: Connection) -> None:
+    """Functions run with the rights of whoever made them, so one role makes and serves them all."""
+    owner = connection.scalar(
+        text("""
+            SELECT pg_get_userbyid(nspowner) FROM pg_namespace
+            WHERE nspname = 'dbcluster_private' AND NOT pg_has_role(nspowner, 'USAGE')
+        """)
+    )
+    if owner:
+        raise InputError(f'dbcluster was installed here by "{owner}". Log in as that role.')
+
+
+def option_schemas() -> dict[str, Any]:
+    return Options.model_json_schema()["properties"]
+
+
+@functools.cache
+def checksum() -> str:
+    """Changes with anything that `migrate` installs."""
+    declared = {
+        name: [field.description, field.default, field.json_schema_extra]
+        for name, field in Options.model_fields.items()
+    }
+    digest = hashlib.sha256(
+        json.dumps([RELEASE, _REVISIONS, declared, ALGORITHM_DISTANCES]).encode()
+    )
+    for path in SQL_FILES:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

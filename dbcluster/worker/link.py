@@ -1,0 +1,100 @@
+"""The parent's line to the queue, which outlasts a database that is away for a while."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+from uuid import uuid4
+
+from sqlalchemy import Connection
+
+from dbcluster.db import queue
+from dbcluster.db.connect import DATABASE_ERRORS, explain_error, login_of, open_engine
+from dbcluster.db.doorbell import Doorbell
+from dbcluster.db.installation import require_current, require_owner
+from dbcluster.worker.messages import Advance, Ended
+from dbcluster.worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+class UnreachableError(Exception):
+    """The database gave no answer this time."""
+
+
+class Link:
+    def __init__(self, settings: Settings) -> None:
+        self._engine = open_engine(settings.url)
+        with self._engine.connect() as connection:
+            require_owner(connection)
+            require_current(connection)
+        self.worker = queue.WorkerInfo(
+            uuid4(),
+            f"{socket.gethostname()}:{os.getpid()}",
+            login_of(settings.source_url or settings.url),
+            settings.threads,
+            settings.memory_limit,
+            timedelta(seconds=settings.lease_seconds),
+        )
+        self.doorbell = Doorbell(self._engine)
+        self._heartbeat_seconds = min(2, settings.lease_seconds / 4)
+        self._announced = (-float("inf"), False)
+        self._complaint = ""
+
+    def poll(self, may_claim: bool) -> queue.Job | None:
+        """Show that this worker lives, take back lost jobs, and claim the next one."""
+
+        def work(connection: Connection) -> queue.Job | None:
+            require_current(connection)
+            queue.rescue_jobs(connection)
+            job = queue.claim(connection, self.worker) if may_claim else None
+            self._announce(connection, busy=job is not None)
+            return job
+
+        self.doorbell.reset()
+        return self._transact(work)
+
+    def renew(self, job: queue.Job, advance: Advance) -> bool:
+        """False if the claim is lost."""
+
+        def work(connection: Connection) -> bool:
+            self._announce(connection, busy=True)
+            return queue.renew(connection, job, self.worker.lease, advance.phase, advance.progress)
+
+        return self._transact(work)
+
+    def record(self, job: queue.Job, advance: Advance, ended: Ended) -> None:
+        def work(connection: Connection) -> None:
+            queue.renew(connection, job, self.worker.lease, advance.phase, advance.progress)
+            queue.end_attempt(connection, job, ended.outcome, ended.cause)
+
+        self._transact(work)
+
+    def retire(self) -> None:
+        self.doorbell.close()
+        self._transact(lambda connection: queue.retire(connection, self.worker))
+
+    def _announce(self, connection: Connection, busy: bool) -> None:
+        when, was_busy = self._announced
+        if busy != was_busy or time.monotonic() - when > self._heartbeat_seconds:
+            queue.announce(connection, self.worker, busy)
+            self._announced = time.monotonic(), busy
+
+    def _transact(self, work: Callable[[Connection], Result]) -> Result:
+        try:
+            with queue.worker_transaction(self._engine, self.worker) as connection:
+                result = work(connection)
+        except DATABASE_ERRORS as error:
+            if (complaint := explain_error(error)) != self._complaint:
+                log.warning("the database is not answering, so waiting: %s", complaint)
+            self._complaint = complaint
+            raise UnreachableError from None
+        if self._complaint:
+            log.info("the database is answering again")
+        self._complaint = ""
+        return result
