@@ -128,6 +128,13 @@ def test_the_coefficient_needs_two_rows_apart(values):
     assert measure.note
 
 
+def test_progress_is_reported_within_a_long_split():
+    shares = []
+    DIVISIVE.begin(Problem(line(*np.arange(4000))), shares.append)
+    assert shares[-1] == max(shares) == 1
+    assert np.diff([0, *sorted(shares)]).max() < 0.1
+
+
 def test_overflow_is_an_input_error():
     with pytest.raises(InputError, match="overflows"):
         fit(line(0, 1, 1e200))

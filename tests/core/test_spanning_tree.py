@@ -37,6 +37,16 @@ def test_boruvka_over_more_columns():
     np.testing.assert_allclose(np.sort(lengths), linkage(space.points, "single")[:, 2])
 
 
+@pytest.mark.parametrize("n_values", [2, 1000])
+@pytest.mark.parametrize("far", [1, 1e7, 1e40])
+def test_the_sieve_is_exact_where_float32_is_not(n_values, far):
+    rng = np.random.default_rng(0)
+    points = rng.integers(n_values, size=(1700, 12)) + far * rng.integers(2, size=(1700, 1))
+    first_rows, second_rows, lengths = spanning_tree(Space(points * 1.0), silent)
+    assert_spans(first_rows, second_rows, len(points))
+    np.testing.assert_allclose(np.sort(lengths), linkage(points, "single")[:, 2], rtol=1e-14)
+
+
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 513, 514, 30_000])
 def test_rows_on_a_line_join_their_neighbours(n_rows):
     values = np.random.default_rng(0).permutation(n_rows) ** 2.0
@@ -51,8 +61,9 @@ def test_many_copies():
     assert lengths.sum() == 8
 
 
-def test_ties_fall_alike_for_any_thread_count():
-    space = make_space("euclidean", 20_000, 3, on_grid=True)
+@pytest.mark.parametrize("shape", [(20_000, 3), (4000, 12)])
+def test_ties_fall_alike_for_any_thread_count(shape):
+    space = make_space("euclidean", *shape, on_grid=True)
     one, five = (with_threads(n, lambda: spanning_tree(space, silent)) for n in (1, 5))
     assert np.array_equal(one, five)
 

@@ -17,11 +17,11 @@ from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space, distances
 from dbcluster.core.trees import cut_by_count, parents, require_finite, tree_from_edges
 from dbcluster.jit import fast_kernel, kernel
-from dbcluster.threads import map_items, map_ranges, thread_count
+from dbcluster.threads import map_items, map_ranges
 
 _TIE = 1e-11  # of the largest mean distance: what is closer than this differs only by rounding
 _MOST_SHRINKAGE = 256  # of sums kept by subtraction, before they are added up anew
-_SMALL = 256  # rows in a cluster that is split to the end in one call
+_SMALL = 256  # rows in a cluster that is split to the end in one call, and moves in one call
 _FIRST_SUMS = 0.25  # of the time
 
 
@@ -36,6 +36,18 @@ class _Division(NamedTuple):
     spans: Floats  # the largest distance from the splinter group to a row of the cluster
 
 
+class _Split(NamedTuple):
+    """A cluster that is being split, with one entry per row."""
+
+    rows: Ints
+    sums: Floats
+    columns: Floats
+    to_splinter: Floats  # the sum of the distances to the splinter group
+    barred: Floats  # -inf once the row has moved, else 0
+    gains: Floats
+    farthest: Floats  # the largest distance to the splinter group
+
+
 def _begin(problem: Problem, progress: Progress) -> Clusterer:
     tree = _tree(_divide(problem.space, progress))
     measures = (_coefficient(tree),)
@@ -44,7 +56,7 @@ def _begin(problem: Problem, progress: Progress) -> Clusterer:
 
 
 def _memory(problem: Problem, k: int) -> int:
-    return 2 * problem.space.points.nbytes + (256 + 8 * thread_count()) * problem.space.n_rows
+    return problem.space.points.nbytes + 192 * problem.space.n_rows
 
 
 def _divide(space: Space, progress: Progress) -> _Division:
@@ -57,10 +69,11 @@ def _divide(space: Space, progress: Progress) -> _Division:
     )
     clusters = [(0, n_rows)]
     while clusters:
-        halves = map_items(partial(_advance, space, division), clusters)
+        parted = 1 - sum((stop - start) ** 2 for start, stop in clusters) / n_rows**2
+        report = part(part(progress, _FIRST_SUMS, 1), parted, parted + 1)
+        report(0)
+        halves = map_items(partial(_advance, space, division, report), clusters)
         clusters = [half for pair in halves for half in pair]
-        pairs_left = sum((stop - start) ** 2 for start, stop in clusters)
-        progress(1 - (1 - _FIRST_SUMS) * pairs_left / n_rows**2)
     return division
 
 
@@ -75,13 +88,19 @@ def _first_sums(space: Space, progress: Progress) -> Floats:
     return sums
 
 
-def _advance(space: Space, division: _Division, cluster: tuple[int, int]) -> list[tuple[int, int]]:
-    """Split a cluster, and return what is left to split."""
+def _advance(
+    space: Space, division: _Division, progress: Progress, cluster: tuple[int, int]
+) -> list[tuple[int, int]]:
+    """Split a cluster, and return what is left to split. Reports the share of pairs parted."""
     start, stop = cluster
     if stop - start <= _SMALL:
         _split_to_the_end(space, division, start, stop)
         return []
-    cut = _split(space, division, start, stop)
+    split, n_moved = _start_split(space, division, start, stop), 0
+    while _grow_splinter(space, split, n_moved):
+        n_moved += _SMALL
+        progress(2 * n_moved * (stop - start - n_moved) / space.n_rows**2)
+    cut = _finish_split(division, split, start)
     return [(start, cut), (cut, stop)]
 
 
@@ -128,53 +147,60 @@ def _split_to_the_end(space: Space, division: _Division, start: int, stop: int) 
     ends = np.full(stop - start, stop)  # of the cluster that starts at each position
     for first in range(start, stop):
         while ends[first - start] - first > 1:
-            cut = _split(space, division, first, ends[first - start])
+            split = _start_split(space, division, first, ends[first - start])
+            _grow_splinter(space, split, np.int64(0))  # a plain 0 would compile it again
+            cut = _finish_split(division, split, first)
             ends[cut - start], ends[first - start] = ends[first - start], cut
 
 
 @kernel
-def _split(space: Space, division: _Division, start: int, stop: int) -> int:
-    """Move the splinter group to the front of its cluster, and return where it ends."""
+def _start_split(space: Space, division: _Division, start: int, stop: int) -> _Split:
     rows, sums = division.rows[start:stop], division.sums[start:stop]
     columns = np.empty((space.points.shape[1], len(rows)))
     for j in range(len(rows)):
         for f in range(len(columns)):
             columns[f, j] = space.points[rows[j], f]
     if _largest(sums) * _MOST_SHRINKAGE < division.exact_sums[start]:
-        _add_up(space, rows, columns, sums, 0, len(rows))
+        _add_up(space, rows, columns, sums, np.int64(0), len(rows))
         division.exact_sums[start] = _largest(sums)
-
-    to_splinter, barred = np.zeros(len(rows)), np.zeros(len(rows))
-    span = _grow_splinter(space, rows, columns, sums, to_splinter, barred)
-    cut = start + _partition(rows, sums, to_splinter, barred)
-    division.starts[cut], division.stops[cut], division.spans[cut] = start, stop, span
-    division.exact_sums[cut] = division.exact_sums[start]
-    return cut
+    size = len(rows)
+    return _Split(
+        rows, sums, columns, np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
+    )
 
 
 @kernel
-def _grow_splinter(
-    space: Space, rows: Ints, columns: Floats, sums: Floats, to_splinter: Floats, barred: Floats
-) -> float:
-    """Set `barred` to -inf for the rows that leave, and return their largest distance to any."""
+def _grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
+    """Move the next rows to a splinter group of `n_moved`, and tell if more may follow."""
+    rows, sums, columns, to_splinter, barred, gains, farthest = split
     n_rows = len(rows)
-    out, gains, farthest = np.empty(n_rows), np.empty(n_rows), np.zeros(n_rows)
-    tie = _TIE * _largest(sums) / n_rows
-    mover = _first_best(sums, -np.inf, tie * n_rows)
-    for n_moved in range(1, n_rows):
+    out, tie = np.empty(n_rows), _TIE * _largest(sums) / n_rows
+    for size in range(n_moved + 1, n_moved + 1 + _SMALL):
+        mover = (
+            _first_best(gains, tie, tie) if size > 1 else _first_best(sums, -np.inf, tie * n_rows)
+        )
+        if mover < 0 or size == n_rows:
+            return False
         barred[mover] = -np.inf
         distances(space.metric, space.table, space.points[rows[mover]], columns, 0, out)
         out[mover] = 0.0
-        per_moved, per_other = 1 / n_moved, 1 / max(n_rows - n_moved - 1, 1)
+        per_moved, per_other = 1 / size, 1 / max(n_rows - size - 1, 1)
         for j in range(n_rows):
             to_splinter[j] += out[j]
             farthest[j] = max(farthest[j], out[j])
             to_rest = sums[j] - to_splinter[j]
             gains[j] = to_rest * per_other - to_splinter[j] * per_moved + barred[j]
-        mover = _first_best(gains, tie, tie)
-        if mover < 0:
-            break
-    return _largest(farthest)
+    return True
+
+
+@kernel
+def _finish_split(division: _Division, split: _Split, start: int) -> int:
+    """Move the splinter group to the front of its cluster, and return where it ends."""
+    cut = start + _partition(split.rows, split.sums, split.to_splinter, split.barred)
+    division.starts[cut], division.stops[cut] = start, start + len(split.rows)
+    division.spans[cut] = _largest(split.farthest)
+    division.exact_sums[cut] = division.exact_sums[start]
+    return cut
 
 
 @kernel

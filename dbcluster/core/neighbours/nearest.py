@@ -31,12 +31,13 @@ from dbcluster.core.neighbours.walk import (
     node_size,
     scan_leaf,
 )
+from dbcluster.core.progress import Progress, silent
 from dbcluster.core.space import Space
 from dbcluster.jit import kernel
 from dbcluster.threads import map_ranges
 
 _BLOCK_VALUES = 32_768  # a block of queries stays in the cache while the rows stream past
-_MAX_HEAP_VALUES = 1 << 20
+_MAX_HEAP_VALUES = 1 << 17
 _PRODUCTS = 1 << 18
 
 # Takes queries, and fills each one's heap of gaps and of rows.
@@ -49,7 +50,9 @@ def nearest_rows(space: Space, queries: Floats) -> tuple[Ints, Floats]:
     return kth_nearest(build_index(space) if tree_pays else space, queries, 1)
 
 
-def kth_nearest(index: Index, queries: Floats, k: int) -> tuple[Ints, Floats]:
+def kth_nearest(
+    index: Index, queries: Floats, k: int, progress: Progress = silent
+) -> tuple[Ints, Floats]:
     """Each query's kth nearest row and its distance. Every kind of search rounds alike."""
     rows, gaps = np.empty(len(queries), np.int64), np.empty(len(queries))
     search = _choose_search(index)
@@ -58,6 +61,7 @@ def kth_nearest(index: Index, queries: Floats, k: int) -> tuple[Ints, Floats]:
         heap_gaps, heap_rows = np.full((stop - start, k), np.inf), np.full((stop - start, k), -1)
         search(np.ascontiguousarray(queries[start:stop]), heap_gaps, heap_rows)
         rows[start:stop], gaps[start:stop] = heap_rows[:, 0], heap_gaps[:, 0]
+        progress(stop / len(queries))
 
     size = max(128, min(_BLOCK_VALUES // queries.shape[1], len(queries) // 8))
     map_ranges(search_block, len(queries), max(1, min(size, _MAX_HEAP_VALUES // k)))

@@ -5,7 +5,7 @@ import numpy as np
 from dbcluster.core.algorithms.agglomerative import centres, pairwise
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem
-from dbcluster.core.neighbours.spanning_tree import spanning_tree
+from dbcluster.core.neighbours.spanning_tree import spanning_tree, spanning_tree_bytes
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import EUCLIDEAN, Space
 from dbcluster.core.trees import Edges, cut_by_count, require_finite, tree_from_edges
@@ -13,8 +13,6 @@ from dbcluster.errors import InputError
 from dbcluster.options import Linkage
 
 _BY_CENTRES = ("ward", "centroid")
-_COPIES_OF_POINTS = 5
-_BYTES_PER_ROW = 320
 
 
 def _begin(problem: Problem, progress: Progress) -> Clusterer:
@@ -32,12 +30,13 @@ def _begin(problem: Problem, progress: Progress) -> Clusterer:
 
 
 def _memory(problem: Problem, k: int) -> int:
-    space = problem.space
-    linear = _COPIES_OF_POINTS * space.points.nbytes + _BYTES_PER_ROW * space.n_rows
-    if _linkage(problem) in ("complete", "average"):
-        n_distinct = len(np.unique(_first_copies(space.points)))
-        return linear + pairwise.memory(n_distinct)
-    return linear
+    space, linkage = problem.space, _linkage(problem)
+    if linkage == "single":
+        return spanning_tree_bytes(space) + 64 * space.n_rows
+    linear = 4 * space.points.nbytes + 240 * space.n_rows
+    if linkage in _BY_CENTRES:
+        return linear
+    return linear + pairwise.memory(len(np.unique(_first_copies(space.points))))
 
 
 def _linkage(problem: Problem) -> Linkage:

@@ -7,7 +7,7 @@ from dbcluster.core.arrays import Floats, Ints, Labels, sample_rows
 from dbcluster.core.clustering import NOISE
 from dbcluster.core.neighbours.kdtree import Index, build_index
 from dbcluster.core.neighbours.nearest import kth_nearest
-from dbcluster.core.progress import Progress, part
+from dbcluster.core.progress import Progress, part, silent
 from dbcluster.core.space import HAVERSINE, PRECOMPUTED, Space
 
 _SAMPLE_SIZE = 2000
@@ -28,7 +28,7 @@ def estimate_eps(
     """The knee of the curve of distances to the `min_points`th nearest row, widened if it helps."""
     rng = np.random.default_rng(seed)
     rows = sample_rows(space.n_rows, _SAMPLE_SIZE, rng)
-    radii = _radii(space, index, rows, min_points)
+    radii = _radii(space, index, rows, min_points, part(progress, 0, 0.2))
     if not radii.all():
         # Copies of a row say nothing of how far apart rows lie.
         distinct = _distinct_rows(space, rng)
@@ -43,16 +43,19 @@ def estimate_eps(
     if _dimensions(space) > _MAX_DIMENSIONS_TO_WIDEN or min_points > space.n_rows:
         return eps
     crowded = rows[radii <= min(eps, np.quantile(radii, 0.8))]
-    return _widen(index, _ladder(eps, space), min_points, crowded, progress)
+    return _widen(index, _ladder(eps, space), min_points, crowded, part(progress, 0.2, 1))
 
 
 def _dimensions(space: Space) -> int:
     return 2 if space.metric in (HAVERSINE, PRECOMPUTED) else space.points.shape[1]
 
 
-def _radii(space: Space, index: Index, rows: Ints, min_points: int) -> Floats:
+def _radii(
+    space: Space, index: Index, rows: Ints, min_points: int, progress: Progress = silent
+) -> Floats:
     """The eps at which each of `rows` becomes core."""
-    return kth_nearest(index, space.points[rows], min(max(min_points, 2), space.n_rows))[1]
+    k = min(max(min_points, 2), space.n_rows)
+    return kth_nearest(index, space.points[rows], k, progress)[1]
 
 
 def _distinct_rows(space: Space, rng: np.random.Generator) -> Ints:

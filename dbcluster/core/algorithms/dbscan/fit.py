@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dbcluster.core.algorithms.dbscan.blocks import BLOCK
 from dbcluster.core.algorithms.dbscan.cores import Cores, find_cores
 from dbcluster.core.algorithms.dbscan.defaults import default_min_points, estimate_eps
 from dbcluster.core.arrays import Ints, Labels
@@ -29,9 +30,9 @@ def _fit(problem: Problem, progress: Progress) -> Clustering:
     if eps is None:
         eps = estimate_eps(space, index, min_points, options.seed, part(progress, 0, 0.5))
         progress = part(progress, 0.5, 1)
-    cores = find_cores(index, eps, min_points, part(progress, 0, 0.9))
+    cores = find_cores(index, eps, min_points, part(progress, 0, 0.8))
     core_rows = np.flatnonzero(cores.labels != NOISE)
-    labels = _with_borders(space, cores, core_rows, eps)
+    labels = _with_borders(space, cores, core_rows, eps, part(progress, 0.8, 1))
     progress(1.0)
     return Clustering(
         labels,
@@ -41,15 +42,17 @@ def _fit(problem: Problem, progress: Progress) -> Clustering:
     )
 
 
-def _with_borders(space: Space, cores: Cores, core_rows: Ints, eps: float) -> Labels:
+def _with_borders(
+    space: Space, cores: Cores, core_rows: Ints, eps: float, progress: Progress
+) -> Labels:
     """The labels once each other row has joined its nearest core row, if that is within `eps`."""
     if not len(cores.fringe_rows):
         return cores.labels
     queries = space.points[cores.fringe_rows]
     if cores.tree:
-        nearest, distances = kth_nearest(cores.tree, queries, 1)
+        nearest, distances = kth_nearest(cores.tree, queries, 1, progress)
     else:
-        positions, distances = kth_nearest(space.take(core_rows), queries, 1)
+        positions, distances = kth_nearest(space.take(core_rows), queries, 1, progress)
         nearest = core_rows[positions]
     labels = cores.labels.copy()
     labels[cores.fringe_rows] = np.where(distances <= eps, labels[nearest], NOISE)
@@ -71,9 +74,9 @@ def _all_noise(n_rows: int, eps: float, min_points: int) -> Caution:
 
 def _memory(problem: Problem, _: int) -> int:
     space = problem.space
-    per_row = 64 + 10 * min(thread_count(), MAX_COPIES)
+    per_row = 48 + 10 * min(thread_count(), MAX_COPIES)
     copies = 2 * tree_bytes(space) if boxes_help(space) else space.points.nbytes
-    per_thread = 32 << 20
+    per_thread = (4 << 20) + 4 * BLOCK * space.points[0].nbytes
     return copies + space.points.nbytes + per_row * space.n_rows + per_thread * thread_count()
 
 
