@@ -4,16 +4,18 @@ from functools import partial
 
 import numpy as np
 
+from dbcluster.core.algorithms.kmeans.nearest import chunk_rows
 from dbcluster.core.algorithms.kmeans.pairs import summed_distances
-from dbcluster.core.algorithms.kmeans.partition import Partition
+from dbcluster.core.algorithms.kmeans.partition import WAVE, Partition
 from dbcluster.core.algorithms.kmeans.rows import Rows
-from dbcluster.core.algorithms.kmeans.starts import sample_size, starting_centres
-from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.algorithms.kmeans.starts import sample_size, starting_partition
+from dbcluster.core.arrays import Ints
 from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Iteration, Problem
 from dbcluster.core.findings import Caution
 from dbcluster.core.progress import Progress, part
 from dbcluster.errors import InputError
 from dbcluster.options import Options
+from dbcluster.threads import thread_count
 
 
 def _begin(problem: Problem, progress: Progress) -> Clusterer:
@@ -31,9 +33,9 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     def run(restart: int) -> tuple[float, Clustering]:
         share = part(progress, restart / options.restarts, (restart + 1) / options.restarts)
         if given is not None and restart == 0:
-            return _lloyd(rows, rows.points[given], options, share)
-        centres = starting_centres(rows, init, distinct, rng, part(share, 0, 0.5))
-        return _lloyd(rows, centres, options, part(share, 0.5, 1))
+            return _lloyd(Partition(rows, rows.points[given]), options, share)
+        start = starting_partition(rows, init, distinct, rng, part(share, 0, 0.5))
+        return _lloyd(start, options, part(share, 0.5, 1))
 
     least, best = run(0)
     for wss, clustering in map(run, range(1, options.restarts)):
@@ -55,7 +57,7 @@ def _check_start(problem: Problem, k: int) -> None:
 
 
 def _distinct_rows(rows: Rows, k: int) -> Ints:
-    distinct = rows.distinct(np.arange(len(rows.points)), k)
+    distinct = rows.first_distinct(k)
     if (count := len(distinct)) < k:
         raise InputError(
             f"k is {k}, but the features have only {count} distinct row{'s' * (count != 1)}. "
@@ -64,19 +66,15 @@ def _distinct_rows(rows: Rows, k: int) -> Ints:
     return distinct
 
 
-def _lloyd(
-    rows: Rows, centres: Floats, options: Options, progress: Progress
-) -> tuple[float, Clustering]:
+def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[float, Clustering]:
     """One run on all rows, with its WSS."""
-    partition = Partition(rows, centres)
     small_shift = options.tol * partition.mean_variance()
     history: list[Iteration] = []
     converged = False
     while not converged and len(history) < options.max_iter:
-        history.append(
-            Iteration(partition.wcv, summed_distances(partition.centres), partition.moved)
-        )
-        converged = not partition.moved or (options.stop == "ratio" and _ratio_stalled(history))
+        moved = partition.moved if history else len(partition.labels)
+        history.append(Iteration(partition.wcv, summed_distances(partition.centres), moved))
+        converged = not moved or (options.stop == "ratio" and _ratio_stalled(history))
         if not converged:
             partition.step()
             converged = bool(partition.shift <= small_shift)
@@ -110,8 +108,13 @@ def _not_converged(max_iter: int) -> Caution:
 def _memory(problem: Problem, k: int) -> int:
     n_rows, n_columns = problem.space.points.shape
     sampled = min(n_rows, 3 * sample_size(k, n_columns))
-    chunk_totals = n_rows * (n_columns + 2) // 2
-    return 48 * n_rows + chunk_totals + sampled * (16 * n_columns + 1024) + 96 * k * n_columns
+    # A row has a label and an expiry, and with restarts its labels in the best and the last run.
+    per_row = 12 if problem.options.restarts == 1 else 20
+    per_chunk = 8 * k * (n_columns + 2)
+    chunk_totals = per_chunk * min(WAVE, 1 + n_rows // chunk_rows(k, n_columns))
+    scratch = thread_count() * (2**21 + 2048 * (k + n_columns))
+    sample = sampled * (16 * n_columns + 1024)
+    return per_row * n_rows + chunk_totals + scratch + sample + 96 * k * n_columns
 
 
 KMEANS = Algorithm(begin=_begin, memory=_memory)

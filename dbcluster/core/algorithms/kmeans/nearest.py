@@ -25,7 +25,7 @@ def nearest_centres(points: Floats, centres: Floats) -> Labels:
     labels = np.empty(len(points), np.int32)
 
     def label(start: int, stop: int) -> None:
-        _label_rows(points[start:stop], centres, screen, labels[start:stop])
+        labels[start:stop] = label_chunk(points[start:stop], centres, screen)
 
     map_ranges(label, len(points), chunk_rows(*centres.shape))
     return labels
@@ -37,8 +37,8 @@ def chunk_rows(k: int, n_columns: int) -> int:
 
 
 @kernel
-def _label_rows(points: Floats, centres: Floats, screen: Screen, out: Labels) -> None:
-    rows = np.empty(BLOCK, np.int64)
+def label_chunk(points: Floats, centres: Floats, screen: Screen) -> Labels:
+    rows, out = np.empty(BLOCK, np.int64), np.empty(len(points), np.int32)
     for start in range(0, len(points), BLOCK):
         size = min(BLOCK, len(points) - start)
         for i in range(size):
@@ -46,6 +46,7 @@ def _label_rows(points: Floats, centres: Floats, screen: Screen, out: Labels) ->
         labels, _ = nearest_in_block(points, rows[:size], centres, screen)
         for i in range(size):
             out[start + i] = labels[i]
+    return out
 
 
 @kernel

@@ -10,10 +10,11 @@ from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
 from dbcluster.core.algorithms.kmeans.sums import COUNT, SQUARES, assign_chunk, squared_error
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.threads import map_ranges
+from dbcluster.threads import map_items
 
 # Totals are summed afresh once they have been this many times the error that is read from them.
 _MOST_CANCELLATION = 1e5
+WAVE = 128  # chunks whose changes are held at once
 
 
 class Partition:
@@ -22,10 +23,12 @@ class Partition:
     def __init__(self, rows: Rows, centres: Floats) -> None:
         self.rows = rows
         self.centres = centres
+        self.labels = np.empty(len(rows.points), np.int32)
+        self._expiries = np.empty(len(rows.points))
         self.shift = np.inf  # the centres' summed squared move in the last step
         self.wcv = np.inf
+        self.moved = 0  # rows that changed cluster in the last step
         self._count_afresh()
-        self.moved = len(rows.points)
 
     @property
     def counts(self) -> Floats:
@@ -59,9 +62,9 @@ class Partition:
         return squared_error(self._totals, self._anchors, mean)[0] / (total * mean.shape[1])
 
     def _count_afresh(self) -> None:
-        n_rows, (k, n_columns) = len(self.rows.points), self.centres.shape
-        self.labels = np.full(n_rows, -1, np.int32)
-        self._expiries = np.zeros(n_rows)
+        k, n_columns = self.centres.shape
+        self.labels.fill(-1)
+        self._expiries.fill(0)
         self._travel = np.zeros(k)
         self._origin = middle(self.centres)
         self._anchors = self.centres.copy()
@@ -87,9 +90,10 @@ class Partition:
         points, _, weights = self.rows
         screen = screen_for(self.centres, self._origin)
         movers_screen = screen_for(self.centres[movers], self._origin) if len(movers) else None
+        size = chunk_rows(*self.centres.shape)
 
-        def assign(start: int, stop: int) -> tuple[int, Floats]:
-            chunk, changes = slice(start, stop), np.zeros(self._totals.shape)
+        def assign(start: int) -> tuple[int, Floats]:
+            chunk, changes = slice(start, start + size), np.zeros(self._totals.shape)
             state = points[chunk], self.labels[chunk], self._expiries[chunk], self._travel
             if movers_screen:
                 shorten_expiries(*state, self.centres, movers, movers_screen)
@@ -98,11 +102,12 @@ class Partition:
             )
             return moved, changes
 
-        moved = 0
-        for n_moved, changes in map_ranges(assign, len(points), chunk_rows(*self.centres.shape)):
-            if n_moved:
-                moved += n_moved
-                self._totals += changes
+        moved, starts = 0, range(0, len(points), size)
+        for first in range(0, len(starts), WAVE):
+            for n_moved, changes in map_items(assign, starts[first : first + WAVE]):
+                if n_moved:
+                    moved += n_moved
+                    self._totals += changes
         self.wcv, squares = squared_error(self._totals, self._anchors, self.centres)
         self._peak = max(self._peak, squares)
         return moved
@@ -117,16 +122,15 @@ class Partition:
 
     def _rows_for_empty_clusters(self) -> tuple[Ints, Ints]:
         empty = np.flatnonzero(self.counts == 0)
-        farthest_first = np.argsort(-self.rows.errors(self.centres, self.labels), kind="stable")
-        return empty, self.rows.distinct(farthest_first, len(empty))
+        return empty, self.rows.farthest(self.centres, self.labels, len(empty))
 
     def _hand_over(self, empty: Ints, far_rows: Ints) -> None:
         """Make each far row the only member of an empty cluster."""
-        weights = self.rows.every_weight()
-        for cluster, row in zip(empty, far_rows, strict=True):
+        weights = self.rows.take(far_rows).every_weight()
+        for cluster, row, weight in zip(empty, far_rows, weights, strict=True):
             point, donor = self.rows.points[row], self.labels[row]
             gap = point - self._anchors[donor]
-            self._totals[donor] -= weights[row] * np.append(gap, (gap @ gap, 1))
+            self._totals[donor] -= weight * np.append(gap, (gap @ gap, 1))
             self._anchors[cluster], self._totals[cluster] = point, 0
-            self._totals[cluster, COUNT] = weights[row]
+            self._totals[cluster, COUNT] = weight
             self.labels[row], self._expiries[row] = cluster, 0

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, nearest_centres
+from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, label_chunk
+from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.jit import fast_kernel, kernel
 from dbcluster.threads import map_ranges
 
 # Unit vectors this close differ only by the rounding of their lengths.
 _SAME_DIRECTION = 1e-29
+_SCAN = 2**15  # rows in a chunk, where a pass does little with each
 
 
 class Rows(NamedTuple):
@@ -31,15 +33,27 @@ class Rows(NamedTuple):
         found = np.empty(wanted, np.int64)
         return found[: _find_distinct(self.points, order, same, found)]
 
-    def errors(self, centres: Floats, labels: Labels) -> Floats:
-        """Each row's squared distance to its centre."""
-        out = np.empty(len(labels))
+    def first_distinct(self, wanted: int) -> Ints:
+        """As `distinct` in the rows' own order, reading no further than it must."""
+        found = np.empty(0, np.int64)
+        for start in range(0, len(self.points), _SCAN):
+            chunk = np.arange(start, min(start + _SCAN, len(self.points)))
+            found = self.distinct(np.concatenate([found, chunk]), wanted)
+            if len(found) == wanted:
+                break
+        return found
 
-        def measure(start: int, stop: int) -> None:
-            _errors(self.points[start:stop], centres, labels[start:stop], out[start:stop])
+    def farthest(self, centres: Floats, labels: Labels, wanted: int) -> Ints:
+        """The `wanted` distinct rows that are farthest from their centres."""
 
-        map_ranges(measure, len(out), chunk_rows(*centres.shape))
-        return out
+        def search(start: int, stop: int) -> tuple[Ints, Floats]:
+            errors = _errors(self.points[start:stop], centres, labels[start:stop])
+            far = self.distinct(start + np.argsort(-errors, kind="stable"), wanted)
+            return far, errors[far - start]
+
+        found = map_ranges(search, len(self.points), _SCAN)
+        far, errors = map(np.concatenate, zip(*found, strict=True))
+        return self.distinct(far[np.argsort(-errors, kind="stable")], wanted)
 
 
 def weighted_sample(
@@ -50,13 +64,33 @@ def weighted_sample(
     A row's chance grows with its squared distance from the rough centres, so a handful of far
     rows is not lost.
     """
-    errors = rows.errors(rough_centres, nearest_centres(rows.points, rough_centres))
+    errors = _least_errors(rows.points, rough_centres)
     usual = max(float(errors.mean()), np.finfo(float).tiny)
-    weights = np.maximum(1, np.floor(len(errors) / size / np.maximum(1, errors / usual)))
-    drawn = rng.random(len(errors)) * weights < 1
-    weights[required[~drawn[required]]] = 1
-    drawn[required] = True
-    return rows._replace(weights=weights).take(np.flatnonzero(drawn))
+    seed = rng.integers(2**63)
+
+    def draw(start: int, stop: int) -> tuple[Ints, Floats]:
+        boosts = np.maximum(1, errors[start:stop] / usual)
+        weights = np.maximum(1, np.floor(len(errors) / size / boosts))
+        drawn = np.random.default_rng([seed, start]).random(stop - start) * weights < 1
+        return start + np.flatnonzero(drawn), weights[drawn]
+
+    drawn, weights = map(np.concatenate, zip(*map_ranges(draw, len(errors), _SCAN), strict=True))
+    missed = required[~np.isin(required, drawn, kind="sort")]
+    sample = rows.take(np.concatenate([drawn, missed]))
+    return sample._replace(weights=np.concatenate([weights, np.ones(len(missed))]))
+
+
+def _least_errors(points: Floats, centres: Floats) -> Floats:
+    """Each row's squared distance to its nearest centre."""
+    out = np.empty(len(points))
+    screen = screen_for(centres, middle(centres))
+
+    def measure(start: int, stop: int) -> None:
+        chunk = points[start:stop]
+        out[start:stop] = _errors(chunk, centres, label_chunk(chunk, centres, screen))
+
+    map_ranges(measure, len(points), chunk_rows(*centres.shape))
+    return out
 
 
 @kernel
@@ -80,9 +114,11 @@ def _find_distinct(points: Floats, order: Ints, same: float, found: Ints) -> int
 
 
 @fast_kernel
-def _errors(points: Floats, centres: Floats, labels: Labels, out: Floats) -> None:
+def _errors(points: Floats, centres: Floats, labels: Labels) -> Floats:
+    out = np.empty(len(points))
     for i in range(len(points)):
         j, squared = np.uint32(labels[i]), 0.0
         for f in range(points.shape[1]):
             squared += (points[i, f] - centres[j, f]) ** 2
         out[i] = squared
+    return out

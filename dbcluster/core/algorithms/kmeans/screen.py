@@ -14,6 +14,8 @@ Singles = NDArray[np.float32]
 BLOCK = 240
 # From this many columns, rows are converted as they lie and the product transposes them.
 _WIDE = 48
+# Up to this many, BLAS takes longer to repack wide rows than to multiply them.
+_FEW_CENTRES = 64
 _UNDERFLOW = 1e-30
 _OVERFLOW = 1e30
 
@@ -81,7 +83,8 @@ def screen_block(points: Floats, rows: Ints, screen: Screen) -> Bounds:
         scores = np.dot(screen.table, columns)
     else:
         singles, norms = _single_rows(points, rows, screen.origin, 1 / screen.unit)
-        scores = np.dot(screen.table, singles.T)
+        few = len(screen.table) <= min(_FEW_CENTRES, points.shape[1] // 3)
+        scores = _products(screen.table, singles) if few else np.dot(screen.table, singles.T)
     places, lowest, second = _two_lowest(scores)
     rounding = _rounding(points.shape[1])
     floors, ceilings = np.empty(len(rows)), np.empty(len(rows))
@@ -109,6 +112,27 @@ def _single_rows(
             norm += value * value
         singles[i, n_columns], norms[i] = 1, norm
     return singles, norms
+
+
+@fast_kernel
+def _products(table: Singles, singles: Singles) -> Singles:
+    """`table @ singles.T`, in tiles of four centres and three rows that stay in registers."""
+    out, last = np.empty((len(table), len(singles)), np.float32), len(singles) - 1
+    for i in range(0, len(singles), 3):
+        a, b, c = np.uint64(i), np.uint64(min(i + 1, last)), np.uint64(min(i + 2, last))
+        for four in range(len(table) // 4):
+            j = np.uint32(4 * four)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = np.float32(0)
+            for f in range(singles.shape[1]):
+                t0, t1, t2, t3 = table[j, f], table[j + 1, f], table[j + 2, f], table[j + 3, f]
+                xa, xb, xc = singles[a, f], singles[b, f], singles[c, f]
+                a0, a1, a2, a3 = a0 + xa * t0, a1 + xa * t1, a2 + xa * t2, a3 + xa * t3
+                b0, b1, b2, b3 = b0 + xb * t0, b1 + xb * t1, b2 + xb * t2, b3 + xb * t3
+                c0, c1, c2, c3 = c0 + xc * t0, c1 + xc * t1, c2 + xc * t2, c3 + xc * t3
+            out[j, a], out[j + 1, a], out[j + 2, a], out[j + 3, a] = a0, a1, a2, a3
+            out[j, b], out[j + 1, b], out[j + 2, b], out[j + 3, b] = b0, b1, b2, b3
+            out[j, c], out[j + 1, c], out[j + 2, c], out[j + 3, c] = c0, c1, c2, c3
+    return out
 
 
 @kernel

@@ -29,8 +29,8 @@ class Swap(NamedTuple):
     crowded: int  # shares its rows with the freed centre
 
 
-def improve(rows: Rows, centres: Floats, progress: Progress) -> Floats:
-    """Centres with an error no higher, and usually much lower."""
+def improve(rows: Rows, centres: Floats, progress: Progress) -> Partition:
+    """A partition with an error no higher than the centres', and usually much lower."""
     best = _settled(Partition(rows, centres))
     proposals = _proposals(best)
     failures = 0
@@ -43,7 +43,7 @@ def improve(rows: Rows, centres: Floats, progress: Progress) -> Floats:
             best, proposals = trial, _proposals(trial)
         else:
             failures += 1
-    return best.centres
+    return best
 
 
 def _is_worthwhile(wcv_before: float, after: Partition) -> bool:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.algorithms.kmeans.partition import Partition
-from dbcluster.core.arrays import Floats
+from dbcluster.core.algorithms.kmeans.screen import Singles
+from dbcluster.core.arrays import Floats, Ints
 from dbcluster.jit import fast_kernel
 from dbcluster.threads import map_ranges
 
@@ -23,22 +24,33 @@ class Splits(NamedTuple):
 def best_splits(partition: Partition) -> Splits:
     """Each cluster's best cut, of those tried."""
     points, weights = partition.rows.points, partition.rows.every_weight()
-    k, n_columns = partition.centres.shape
+    centres, (k, n_columns) = partition.centres, partition.centres.shape
     order = np.argsort(partition.labels.astype(np.uint16), kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(partition.labels, minlength=k))[:-1])
+    edges = [0, *np.cumsum(np.bincount(partition.labels, minlength=k)).tolist()]
+    unit = math.sqrt(max(partition.wcv, 1e-300))  # no gap is longer, so all fit in float32
     gains, halves = np.zeros(k), np.zeros((k, 2, n_columns))
 
     def split(start: int, stop: int) -> None:
         for j in range(start, stop):
-            gaps = points.take(members[j], axis=0) - partition.centres[j]
-            gains[j] = _split(gaps, weights[members[j]], halves[j])
+            members = order[edges[j] : edges[j + 1]]
+            gains[j] = _split(_gaps(points, members, centres[j], unit), weights[members], halves[j])
 
     map_ranges(split, k, 1 + k * 2**17 // points.size)
-    return Splits(gains, halves + partition.centres[:, None])
+    return Splits(gains * unit**2, halves * unit + centres[:, None])
 
 
 @fast_kernel
-def _split(gaps: Floats, weights: Floats, halves: Floats) -> float:
+def _gaps(points: Floats, members: Ints, centre: Floats, unit: float) -> Singles:
+    gaps, scale = np.empty((len(members), len(centre)), np.float32), 1 / unit
+    for i in range(len(members)):
+        row = np.uint64(members[i])
+        for f in range(len(centre)):
+            gaps[i, f] = (points[row, f] - centre[f]) * scale
+    return gaps
+
+
+@fast_kernel
+def _split(gaps: Singles, weights: Floats, halves: Floats) -> float:
     """Cut across the longest axis and across another; keep the better one's means and gain."""
     n_columns = gaps.shape[1]
     axis, means, places = np.zeros(n_columns), np.zeros((2, n_columns)), np.zeros(len(gaps))
@@ -61,7 +73,7 @@ def _split(gaps: Floats, weights: Floats, halves: Floats) -> float:
 
 
 @fast_kernel
-def _turn_to_farthest(gaps: Floats, axis: Floats) -> None:
+def _turn_to_farthest(gaps: Singles, axis: Floats) -> None:
     """Point at right angles to the row farthest off the axis, so a small far group is found."""
     farthest, most, its_place = 0, -math.inf, 0.0
     for i in range(len(gaps)):
@@ -77,7 +89,7 @@ def _turn_to_farthest(gaps: Floats, axis: Floats) -> None:
 
 
 @fast_kernel
-def _turn_to_spread(gaps: Floats, weights: Floats, places: Floats, axis: Floats) -> None:
+def _turn_to_spread(gaps: Singles, weights: Floats, places: Floats, axis: Floats) -> None:
     """One step of power iteration."""
     for i in range(len(gaps)):
         pull = weights[i] * places[i]
@@ -96,7 +108,7 @@ def _normalise(axis: Floats) -> None:
 
 
 @fast_kernel
-def _project(gaps: Floats, axis: Floats, places: Floats) -> None:
+def _project(gaps: Singles, axis: Floats, places: Floats) -> None:
     for i in range(len(gaps)):
         place = 0.0
         for f in range(len(axis)):
@@ -105,7 +117,7 @@ def _project(gaps: Floats, axis: Floats, places: Floats) -> None:
 
 
 @fast_kernel
-def _side_means(gaps: Floats, weights: Floats, places: Floats, cut: float, means: Floats) -> float:
+def _side_means(gaps: Singles, weights: Floats, places: Floats, cut: float, means: Floats) -> float:
     """Fill in the means on the two sides of the cut, and return what parting them gains."""
     for f in range(gaps.shape[1]):
         means[0, f] = means[1, f] = 0.0
