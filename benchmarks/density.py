@@ -6,6 +6,7 @@ import dbscan
 import fastcluster
 import numpy as np
 import quitefastmst
+from scipy.spatial import KDTree
 from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
@@ -22,13 +23,15 @@ SINGLE = Options(linkage="single")
 
 
 def rows() -> Iterator[Row]:
-    yield _single_beside_fastcluster()
+    yield _single_beside_fastcluster("single, 20k x 8", blobs(20_000, 8, 10, 2))
+    yield _single_beside_fastcluster("single, 8k x 384", blobs(8_000, 384, 20, 1))
     yield _single_beside_quitefastmst()
     for k, spread in [(100, 20), (10, 2)]:
         work = f"DBSCAN, 1M x 2, k {k}, spread {spread}, eps 0.2"
-        yield _beside_dbscan(work, Space(blobs(1_000_000, 2, k, spread)), 0.2, 0.2)
-    chord = 2 * np.sin(100 / EARTH_RADIUS_METRES / 2)
-    yield _beside_dbscan("DBSCAN, 500k GPS points, eps 100 m", _city(500_000), 100, chord)
+        yield _beside_dbscan(work, Space(blobs(1_000_000, 2, k, spread)), 0.2)
+    city = _city(500_000)
+    yield _beside_dbscan("DBSCAN, 500k GPS points, eps 100 m", city, 100)
+    yield _with_estimated_eps("DBSCAN, 500k GPS points, eps estimated", city)
     yield _wide_beside_scikit_learn()
 
 
@@ -40,12 +43,11 @@ def _time_fit(algorithm: Algorithm, space: Space, options: Options) -> tuple[flo
     return timed(fit)
 
 
-def _single_beside_fastcluster() -> Row:
-    points = blobs(20_000, 8, 10, 2)
+def _single_beside_fastcluster(work: str, points: np.ndarray) -> Row:
     seconds, ours = _time_fit(AGGLOMERATIVE, Space(points), SINGLE)
     peer_seconds, merges = timed(lambda: fastcluster.linkage_vector(points, "single"))
     quality = _compare_heights(ours, merges[:, 2])
-    return Row("single, 20k x 8", seconds, "2x", "fastcluster", peer_seconds, quality)
+    return Row(work, seconds, "2x", "fastcluster", peer_seconds, quality)
 
 
 def _single_beside_quitefastmst() -> Row:
@@ -60,13 +62,27 @@ def _compare_heights(ours: Clustering, heights: np.ndarray) -> str:
     return f"heights differ by at most {np.abs(ours.tree.heights - heights).max():.0e}"
 
 
-def _beside_dbscan(work: str, space: Space, eps: float, straight_eps: float) -> Row:
+def _beside_dbscan(work: str, space: Space, eps: float) -> Row:
+    is_gps = space.metric == HAVERSINE
+    straight_eps = 2 * np.sin(eps / EARTH_RADIUS_METRES / 2) if is_gps else eps
     seconds, ours = _time_fit(DBSCAN, space, Options(eps=eps, min_points=MIN_POINTS))
     peer_seconds, (labels, is_core) = timed(
         lambda: dbscan.DBSCAN(space.points, straight_eps, MIN_POINTS)
     )
-    quality = _compare_cores(ours, labels, np.flatnonzero(is_core))
+    # This peer gets a few core rows wrong, so a third party decides.
+    radii = KDTree(space.points).query(space.points, [MIN_POINTS], workers=-1)[0][:, 0]
+    exact = np.flatnonzero(radii <= straight_eps)
+    quality = (
+        f"{_compare_cores(ours, labels, np.flatnonzero(is_core))}; "
+        f"{len(np.setxor1d(ours.core_rows, exact))} of ours differ from SciPy's exact search"
+    )
     return Row(work, seconds, "1x", "dbscan", peer_seconds, quality)
+
+
+def _with_estimated_eps(work: str, space: Space) -> Row:
+    seconds, ours = _time_fit(DBSCAN, space, Options(min_points=MIN_POINTS))
+    quality = f"eps {ours.chosen['eps']:.0f} m, {ours.k} clusters"
+    return Row(work, seconds, "under 2 s", quality=quality)
 
 
 def _wide_beside_scikit_learn() -> Row:

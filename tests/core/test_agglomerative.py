@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
@@ -12,7 +10,7 @@ from dbcluster.core.progress import silent
 from dbcluster.core.space import METRICS, Space, given_distances
 from dbcluster.errors import InputError
 from dbcluster.options import Options
-from tests.core.tree_cases import as_lists, distance_matrix, line, random_space
+from tests.core.tree_cases import as_lists, distance_matrix, line, peak_bytes, random_space
 
 ANY_DISTANCE = ["single", "complete", "average"]
 LINKAGES = [*ANY_DISTANCE, "ward", "centroid"]
@@ -125,14 +123,12 @@ def test_duplicates_cost_little(linkage):
     assert (fit(space, linkage, 3).labels == space.points[:, 0]).all()
 
 
-@pytest.mark.parametrize("linkage", ["ward", "average"])
-def test_the_memory_estimate_is_close_above_the_peak(linkage):
-    space = random_space("euclidean", 3000)
-    fit(space, linkage)
-    tracemalloc.start()
-    fit(space, linkage)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+@pytest.mark.parametrize("linkage", ["single", "ward", "average"])
+@pytest.mark.parametrize("n_columns", [2, 40])
+def test_the_memory_estimate_is_close_above_the_peak(linkage, n_columns, monkeypatch):
+    monkeypatch.setattr(threads, "_count", 2)
+    space = Space(np.random.default_rng(0).normal(size=(3000, n_columns)))
+    peak = peak_bytes(lambda: fit(space, linkage))
     assert peak <= memory(space, linkage) <= 3 * peak
 
 

@@ -11,6 +11,7 @@ from dbcluster.core.space import GOWER, HAVERSINE, MANHATTAN, Space
 from dbcluster.errors import InputError
 from dbcluster.options import Options
 from tests.core.neighbour_cases import every_route, make_space, plain_distances, with_threads
+from tests.core.tree_cases import peak_bytes
 
 
 def fit(rows, progress=silent, **options):
@@ -134,6 +135,13 @@ def test_progress_rises_to_one(n_columns):
     with_threads(1, lambda: fit(make_space("euclidean", 3000, n_columns), shares.append))
     assert np.diff([0, *shares]).min() > -1e-12
     assert shares[-1] == 1
+
+
+@pytest.mark.parametrize("shape", [(200_000, 2), (4000, 200)])
+def test_the_memory_estimate_is_close_above_the_peak(shape):
+    space = make_space("euclidean", *shape)
+    peak = with_threads(1, lambda: peak_bytes(lambda: fit(space)))
+    assert peak <= with_threads(1, lambda: DBSCAN.memory(Problem(space), 0)) <= 3 * peak
 
 
 def test_all_noise_comes_with_a_remedy():

@@ -8,7 +8,7 @@ from dbcluster.core.clustering import Problem
 from dbcluster.core.progress import silent
 from dbcluster.core.space import GOWER, MANHATTAN, METRICS, Space, given_distances
 from dbcluster.errors import InputError
-from tests.core.tree_cases import as_lists, distance_matrix, line, random_space
+from tests.core.tree_cases import as_lists, distance_matrix, line, peak_bytes, random_space
 
 
 def fit(space, k=1):
@@ -133,6 +133,12 @@ def test_progress_is_reported_within_a_long_split():
     DIVISIVE.begin(Problem(line(*np.arange(4000))), shares.append)
     assert shares[-1] == max(shares) == 1
     assert np.diff([0, *sorted(shares)]).max() < 0.1
+
+
+def test_the_memory_estimate_is_close_above_the_peak():
+    space = random_space("euclidean", 4000)
+    peak = peak_bytes(lambda: fit(space))
+    assert peak <= DIVISIVE.memory(Problem(space), 2) <= 2 * peak
 
 
 def test_overflow_is_an_input_error():

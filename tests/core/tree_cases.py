@@ -1,5 +1,7 @@
 """Inputs that the agglomerative and divisive tests share."""
 
+import tracemalloc
+
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
@@ -26,6 +28,16 @@ def random_space(name, n_rows, seed=0):
 
 def distance_matrix(space):
     return squareform(pdist(space.points, lambda a, b: distance(space.metric, space.table, a, b)))
+
+
+def peak_bytes(work):
+    work()  # compiling takes memory too
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def as_lists(tree):

@@ -13,6 +13,7 @@ import numpy as np
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem, Tree
 from dbcluster.core.findings import Measure
+from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space, distances
 from dbcluster.core.trees import cut_by_count, parents, require_finite, tree_from_edges
@@ -148,7 +149,7 @@ def _split_to_the_end(space: Space, division: _Division, start: int, stop: int) 
     for first in range(start, stop):
         while ends[first - start] - first > 1:
             split = _start_split(space, division, first, ends[first - start])
-            _grow_splinter(space, split, np.int64(0))  # a plain 0 would compile it again
+            _grow_splinter(space, split, ZERO)
             cut = _finish_split(division, split, first)
             ends[cut - start], ends[first - start] = ends[first - start], cut
 
@@ -161,7 +162,7 @@ def _start_split(space: Space, division: _Division, start: int, stop: int) -> _S
         for f in range(len(columns)):
             columns[f, j] = space.points[rows[j], f]
     if _largest(sums) * _MOST_SHRINKAGE < division.exact_sums[start]:
-        _add_up(space, rows, columns, sums, np.int64(0), len(rows))
+        _add_up(space, rows, columns, sums, ZERO, len(rows))
         division.exact_sums[start] = _largest(sums)
     size = len(rows)
     return _Split(
@@ -182,7 +183,7 @@ def _grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
         if mover < 0 or size == n_rows:
             return False
         barred[mover] = -np.inf
-        distances(space.metric, space.table, space.points[rows[mover]], columns, 0, out)
+        distances(space.metric, space.table, space.points[rows[mover]], columns, ZERO, out)
         out[mover] = 0.0
         per_moved, per_other = 1 / size, 1 / max(n_rows - size - 1, 1)
         for j in range(n_rows):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import step
+from dbcluster.core.neighbours.gaps import ZERO, step
 from dbcluster.core.neighbours.kdtree import AFTER, LEAF_SIZE, START, STOP, KdTree, map_branches
 from dbcluster.core.neighbours.union_find import number_sets, unite
 from dbcluster.core.neighbours.walk import (
@@ -135,7 +135,7 @@ def _search_branch(
     for leaf in range(branch, nodes[branch, AFTER]):
         if not is_leaf(tree, leaf):
             continue
-        n_seekers, reach = 0, 0.0
+        n_seekers, reach = ZERO, 0.0
         for place in range(nodes[leaf, START], nodes[leaf, STOP]):
             search.seekers[n_seekers] = place
             n_seekers += (partners[place] == _NONE) & (gaps[place] < bounds[pieces[place]])

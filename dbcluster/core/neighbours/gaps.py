@@ -4,7 +4,7 @@ A gap ranks pairs as their distance does and is cheaper: it is the squared strai
 distance for euclidean, cosine and haversine, and the distance itself for the rest.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from dbcluster.core.space import (
 )
 from dbcluster.errors import InputError
 from dbcluster.jit import Function, inline, kernel
+
+# A plain 0 as an argument makes numba compile the callee once more, for that constant.
+ZERO = cast(int, np.int64(0))
 
 _LARGEST = 1e150
 _SQUARED = (EUCLIDEAN, COSINE, HAVERSINE)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import gap_table, point_gaps, step, to_distances
+from dbcluster.core.neighbours.gaps import ZERO, gap_table, point_gaps, step, to_distances
 from dbcluster.core.neighbours.kdtree import (
     LAST_ROW,
     LEAF_SIZE,
@@ -46,8 +46,12 @@ _Search = Callable[[Floats, Floats, Ints], None]
 
 def nearest_rows(space: Space, queries: Floats) -> tuple[Ints, Floats]:
     """Each query's nearest row and its distance. An exact tie goes to the later row."""
-    tree_pays = space.n_rows > 200 * space.points.shape[1] and len(queries) > 16
-    return kth_nearest(build_index(space) if tree_pays else space, queries, 1)
+    return kth_nearest(index_for(space, len(queries)), queries, 1)
+
+
+def index_for(space: Space, n_queries: int) -> Index:
+    tree_pays = space.n_rows > 200 * space.points.shape[1] and n_queries > 16
+    return build_index(space) if tree_pays else space
 
 
 def kth_nearest(
@@ -116,7 +120,7 @@ def _search_all(
 ) -> None:
     out = np.empty(len(gaps))
     for row in range(len(points)):
-        point_gaps(metric, table, points[row], block, 0, out)
+        point_gaps(metric, table, points[row], block, ZERO, out)
         if gaps.shape[1] == 1:  # without a heap the loop needs no branch
             for query in range(len(out)):
                 gap, least = out[query], gaps[query, 0]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import gap_table, point_gaps, step
+from dbcluster.core.neighbours.gaps import ZERO, gap_table, point_gaps, step
 from dbcluster.core.space import Space
 from dbcluster.jit import kernel
 
@@ -73,5 +73,5 @@ def products(a: Screen, b: Screen) -> Coarse:
 @step
 def exact_gap(point: Floats, other: Floats, out: Floats) -> float:
     """The gap as every other search rounds it. `out` holds one number."""
-    point_gaps(0, None, point, other.reshape((len(other), 1)), 0, out)
+    point_gaps(ZERO, None, point, other.reshape((len(other), 1)), ZERO, out)
     return out[0]

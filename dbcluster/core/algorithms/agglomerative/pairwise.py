@@ -24,6 +24,7 @@ from dbcluster.core.algorithms.agglomerative.slots import (
     packed,
 )
 from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space
 from dbcluster.core.trees import require_finite
@@ -142,7 +143,7 @@ def _renew(store: Store, slots: Slots, window: Ints) -> None:
             search(store.metric, store.table, store.columns, slots, slot, slot + 1)
         else:
             slots.gaps[slot] = np.inf
-            offer(slots, slot, 0, run_of(store.pool, n_unmerged, slot))
+            offer(slots, slot, ZERO, run_of(store.pool, n_unmerged, slot))
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.space import distances
 from dbcluster.jit import inline, kernel
 from dbcluster.threads import map_ranges
@@ -67,7 +68,7 @@ def load(store: Store, slot: int, owners: Ints, gathered: Floats, out: Floats) -
     n_unmerged = store.columns.shape[1]
     if slot < n_unmerged:
         point = store.columns[:, slot].copy()
-        distances(store.metric, store.table, point, store.columns, 0, out[:n_unmerged])
+        distances(store.metric, store.table, point, store.columns, ZERO, out[:n_unmerged])
     else:
         run = run_of(store.pool, n_unmerged, slot)
         for j in range(slot):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.neighbours.gaps import gap_table, point_gaps
+from dbcluster.core.neighbours.gaps import ZERO, gap_table, point_gaps
 from dbcluster.core.neighbours.screen import (
     Coarse,
     Screen,
@@ -88,7 +88,7 @@ def _mark_measured(
 ) -> Bools:
     is_near, out = np.empty((len(points), columns.shape[1]), np.bool_), np.empty(columns.shape[1])
     for i in range(len(points)):
-        point_gaps(metric, table, points[i], columns, 0, out)
+        point_gaps(metric, table, points[i], columns, ZERO, out)
         for j in range(len(out)):
             is_near[i, j] = out[j] <= reach
     return is_near

@@ -76,7 +76,7 @@ def _memory(problem: Problem, _: int) -> int:
     space = problem.space
     per_row = 48 + 10 * min(thread_count(), MAX_COPIES)
     copies = 2 * tree_bytes(space) if boxes_help(space) else space.points.nbytes
-    per_thread = (4 << 20) + 4 * BLOCK * space.points[0].nbytes
+    per_thread = (4 << 20) + 32 * BLOCK * space.points.shape[1]
     return copies + space.points.nbytes + per_row * space.n_rows + per_thread * thread_count()
 
 
