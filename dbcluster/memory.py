@@ -10,9 +10,13 @@ from dbcluster.errors import InputError
 _limit = float("inf")
 
 
-def set_limit(limit: int) -> None:
+def set_limit(n_bytes: float) -> None:
     global _limit
-    _limit = limit
+    _limit = n_bytes
+
+
+def limit() -> float:
+    return _limit
 
 
 def default_limit() -> int:
@@ -23,9 +27,15 @@ def default_limit() -> int:
     return total * 4 // 5
 
 
+def held_by(process: psutil.Process) -> int:
+    """Resident bytes, less the pages of files, which the system can take back at any time."""
+    info = process.memory_info()
+    return info.rss - getattr(info, "shared", 0)
+
+
 def require(n_bytes: float, work: str, remedy: str) -> None:
     """Refuse `work` unless there is room for `n_bytes` more."""
-    need = psutil.Process().memory_info().rss + n_bytes
+    need = held_by(psutil.Process()) + n_bytes
     if need > _limit:
         raise InputError(
             f"{work} needs about {readable(need)} of memory, over the worker's limit of "

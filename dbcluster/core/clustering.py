@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.counting import cluster_sizes
 from dbcluster.core.findings import Caution, Measure
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
@@ -64,15 +66,20 @@ class Clustering:
     tree: Tree | None = None
     som: Map | None = None
     core_rows: Ints | None = None
+    fitted_rows: Ints | None = None  # where the fit saw only these; they are the tree's rows
     converged: bool = True
     iterations: tuple[Iteration, ...] = ()
     measures: tuple[Measure, ...] = ()
     cautions: tuple[Caution, ...] = ()
     chosen: dict[str, Any] = field(default_factory=dict)  # options that the algorithm filled in
 
+    @cached_property
+    def sizes(self) -> Ints:
+        return cluster_sizes(self.labels)
+
     @property
     def k(self) -> int:
-        return int(self.labels.max()) + 1
+        return len(self.sizes)
 
 
 # Gives the clustering with k clusters. An algorithm that takes no k ignores it.

@@ -1,9 +1,11 @@
 """The source's columns, in their original units."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.rowwise import keep_rows
 
 Kind = Literal[
     "number",
@@ -27,5 +29,12 @@ class Column:
     values: Floats
     categories: tuple[str, ...] = ()  # sorted
 
+    @property
+    def width(self) -> int:
+        return math.prod(self.values.shape[1:])
+
     def take(self, rows: Ints | Bools) -> "Column":
         return replace(self, values=self.values[rows])
+
+    def keep(self, mask: Bools) -> "Column":
+        return replace(self, values=keep_rows(self.values, mask))

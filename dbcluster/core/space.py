@@ -7,6 +7,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
 from dbcluster.jit import fast_kernel, inline, kernel
+from dbcluster.rowwise import keep_rows
 
 EUCLIDEAN, MANHATTAN, COSINE, HAVERSINE, GOWER, PRECOMPUTED = range(6)
 METRICS = {
@@ -48,7 +49,12 @@ class Space(NamedTuple):
         return self.metric in (COSINE, HAVERSINE)
 
     def take(self, rows: Ints | Bools) -> "Space":
+        """A copy in memory, which suits a sample."""
         return self._replace(points=self.points[rows])
+
+    def keep(self, mask: Bools) -> "Space":
+        """A copy that lies where the points do, which suits any number of rows."""
+        return self._replace(points=keep_rows(self.points, mask))
 
 
 def given_distances(matrix: Floats) -> Space:

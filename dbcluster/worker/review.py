@@ -5,17 +5,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.evaluation.external import UNKNOWN, External, measure_external
+from dbcluster.core.centres import distances_to_centres
+from dbcluster.core.evaluation.external import External, measure_external
 from dbcluster.core.evaluation.internal import Internal, measure_internal
 from dbcluster.core.evaluation.structure import assess_structure
 from dbcluster.core.exemplars import find_exemplars
 from dbcluster.core.explain import Explanation, explain
 from dbcluster.core.findings import Caution, Measure
-from dbcluster.core.models.scoring import distances_to_centres, reaches
+from dbcluster.core.models.scoring import reaches
 from dbcluster.core.prepare import Prepared
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.projection import Projection, project
 from dbcluster.options import Options
+from dbcluster.rowwise import sum_rows
 from dbcluster.worker.dataset import Dataset
 from dbcluster.worker.frozen import FrozenModel
 from dbcluster.worker.labelling import Labelling
@@ -67,8 +69,7 @@ def review(
         else:
             found.measures.append(_outlier_share(labelling, found.geometry))
     if data.truth:
-        classes = np.nan_to_num(data.truth.values, nan=UNKNOWN).astype(np.int64)
-        found.external = measure_external(clustering.labels, classes)
+        found.external = measure_external(clustering.labels, data.truth.values)
         found.measures += found.external.measures
     return found
 
@@ -98,5 +99,10 @@ def _geometry(
 
 def _outlier_share(labelling: Labelling, geometry: Geometry) -> Measure:
     labels = labelling.clustering.labels
-    far = geometry.internal.distances > np.append(geometry.reaches, np.nan)[labels]
-    return Measure("outlier_share", float(np.mean(far | (labels < 0))))
+    limits = np.append(geometry.reaches, np.nan)
+    n_outliers = sum_rows(
+        lambda own, distances: np.sum((distances > limits[own]) | (own < 0)),
+        labels,
+        geometry.internal.distances,
+    )
+    return Measure("outlier_share", float(n_outliers) / len(labels))

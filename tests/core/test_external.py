@@ -6,7 +6,9 @@ from dbcluster.core.evaluation.external import measure_external
 
 
 def measure(labels, classes):
-    result = measure_external(np.array(labels, dtype=np.int32), np.array(classes, dtype=np.int64))
+    result = measure_external(
+        np.array(labels, dtype=np.int32), np.where(np.less(classes, 0), np.nan, classes)
+    )
     return result, {found.name: found for found in result.measures}
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE
+from dbcluster.core.counting import count_pairs
 from dbcluster.core.findings import Measure
 
-UNKNOWN = -1
 _NAMES = ("purity", "entropy", "mutual_information", "nmi", "ari")
 
 
@@ -22,10 +22,9 @@ class External:
     cell_counts: Ints
 
 
-def measure_external(labels: Labels, classes: Ints) -> External:
-    """Rows of UNKNOWN class are left out. Noise rows count as one more cluster."""
-    known = classes != UNKNOWN
-    cell_labels, cell_classes, counts = count_pairs(labels[known], classes[known])
+def measure_external(labels: Labels, classes: Floats) -> External:
+    """Rows whose class is NaN are left out. Noise rows count as one more cluster."""
+    cell_labels, cell_classes, counts = count_pairs(labels, classes)
     if not len(counts):
         measures = tuple(Measure(name, None, note="No row has a known class.") for name in _NAMES)
         return External(measures, cell_labels, cell_classes, counts)
@@ -50,14 +49,6 @@ def measure_external(labels: Labels, classes: Ints) -> External:
         Measure("ari", _adjusted_rand(counts, sizes, class_sizes), None, note),
     )
     return External(measures, cell_labels, cell_classes, counts)
-
-
-def count_pairs(first: Labels | Ints, second: Labels | Ints) -> tuple[Ints, Ints, Ints]:
-    """Each distinct pair of values, which are -1 or more, in order, and how often it occurs."""
-    width = int(second.max(initial=0)) + 2
-    codes = (first.astype(np.int64) + 1) * width + (second + 1)
-    cells, counts = np.unique(codes, return_counts=True)
-    return cells // width - 1, cells % width - 1, counts
 
 
 def _entropy(sizes: Floats | Ints) -> float:

@@ -15,6 +15,7 @@ from dbcluster.core.findings import Measure
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
 from dbcluster.options import Options
+from dbcluster.spill import allocate
 from dbcluster.threads import map_ranges
 
 _OF_CLUSTERS = (
@@ -40,11 +41,12 @@ def measure_internal(
     space: Space, clustering: Clustering, options: Options, progress: Progress
 ) -> Internal:
     labels = clustering.labels
-    silhouettes = np.full(space.n_rows, np.nan)
+    silhouettes = allocate(space.n_rows)
+    silhouettes[:] = np.nan
     if clustering.k == 0:
         undefined = [Measure(name, None, note="Every row is noise.") for name in _OF_CLUSTERS]
         measures = (*undefined, Measure("noise_share", 1.0))
-        return Internal(measures, silhouettes.copy(), silhouettes, space.points[:0], np.arange(0))
+        return Internal(measures, silhouettes, silhouettes, space.points[:0], np.arange(0))
 
     [survey] = survey_pairs(space, [labels], draw_sample(space, [labels], options), progress)
     scatter = measure_scatter(space, clustering, survey)

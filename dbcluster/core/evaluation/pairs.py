@@ -1,12 +1,11 @@
 """One blocked pass over pairs of rows, which computes each distance once where memory allows."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.progress import Progress, part
+from dbcluster.core.progress import Progress
 from dbcluster.core.space import COSINE, EUCLIDEAN, Space, distances, from_squared
 from dbcluster.jit import fast_kernel, inline, kernel
 from dbcluster.threads import map_items
@@ -73,21 +72,27 @@ def _near_origin(points: Floats) -> Floats:
     return points if mean @ mean < few.var(axis=0).sum() else points - mean
 
 
+def panels(space: Space, cells: Cells, n_scored: int, at_least: int) -> list[range]:
+    """Runs of the first `n_scored` rows, each short enough for its sums to fit in memory."""
+    n_tiles = _MOST_SUMS // (_n_powers(space) * len(cells.clusters) * _TILE)
+    return _split(range(n_scored), max(2, min(n_tiles, -(-n_scored // at_least // _TILE))) * _TILE)
+
+
 def summed_distances(
-    space: Space, cells: Cells, n_scored: int, extremes: Extremes, progress: Progress
-) -> Iterator[tuple[int, Floats]]:
-    """For panels of the first `n_scored` rows: the first row, and `sums[0, cell, row - first]`.
+    space: Space, cells: Cells, panel: range, progress: Progress
+) -> tuple[Floats, Extremes]:
+    """`sums[0, cell, row - panel.start]`, and the extremes of the panel's rows.
 
     Where the space has no coordinates, `sums[1]` holds the squared distances likewise.
     """
-    tiles = Tiles(space)
-    n_powers = 1 if space.has_coordinates else 2
-    height = max(2, _MOST_SUMS // (n_powers * len(cells.clusters) * _TILE)) * _TILE
-    for panel in _split(range(n_scored), height):
-        share = part(progress, panel.start / n_scored, panel.stop / n_scored)
-        sums = np.zeros((n_powers, len(cells.clusters), len(panel)))
-        _add_panel(tiles, cells, panel, sums, extremes, share)
-        yield panel.start, sums
+    sums = np.zeros((_n_powers(space), len(cells.clusters), len(panel)))
+    extremes = Extremes.empty(panel.stop)
+    _add_panel(Tiles(space), cells, panel, sums, extremes, progress)
+    return sums, Extremes(*(each[panel.start :] for each in extremes))
+
+
+def _n_powers(space: Space) -> int:
+    return 1 if space.has_coordinates else 2
 
 
 def _add_panel(

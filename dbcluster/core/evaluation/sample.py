@@ -3,14 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE
+from dbcluster.core.counting import cluster_sizes
 from dbcluster.core.evaluation.pairs import uses_products
 from dbcluster.core.space import Space
 from dbcluster.options import Options
+from dbcluster.rowwise import map_rows
+from dbcluster.spill import allocate
 
 EXACT_ROWS = 20_000
 # The least of many noisy means is too low, so many clusters call for more rows to measure to.
@@ -39,9 +43,9 @@ def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) ->
     if n_members <= EXACT_ROWS or options.silhouette == "exact":
         return whole(labellings[0])
 
-    sizes = [np.bincount(labels + 1)[1:] for labels in labellings]
+    sizes = [cluster_sizes(labels) for labels in labellings]
     n_scored, n_targets = _affordable_rows(space, max(map(len, sizes)))
-    draws = np.random.default_rng(options.seed).random(space.n_rows)
+    draws = np.random.default_rng(options.seed).random(out=allocate(space.n_rows))
     rows, chances = _select(draws, labellings, sizes, n_targets, at_least=16)
     scored_rows, _ = _select(draws, labellings, sizes, n_scored, at_least=1)
 
@@ -68,8 +72,8 @@ def _select(
         quota = np.clip(n_rows / len(size), at_least, _SMALL_CLUSTER_ROWS)
         chance = np.minimum(1, np.maximum(n_rows / size.sum(), quota / size))
         chances.append(chance)
-        candidates = np.flatnonzero(draws < chance.max())
-        rows = candidates[draws[candidates] < np.append(chance, 0)[labels[candidates]]]
+        drawn = map_rows(partial(_drawn, np.append(chance, 0)), range(len(draws)), draws, labels)
+        rows = np.concatenate(drawn)
         chosen[rows] = True
         needed = min(2, at_least)
         short = np.bincount(labels[rows], minlength=len(size)) < np.minimum(size, needed)
@@ -78,6 +82,11 @@ def _select(
     rows = np.flatnonzero(chosen)
     by_row = [chance[labels[rows]] for labels, chance in zip(labellings, chances, strict=True)]
     return rows, np.max(by_row, axis=0)
+
+
+def _drawn(chances: Floats, rows: range, draws: Floats, labels: Labels) -> Ints:
+    candidates = np.flatnonzero(draws < chances.max())
+    return rows.start + candidates[draws[candidates] < chances[labels[candidates]]]
 
 
 def _lowest_draws(draws: Floats, labels: Labels, wanted: Bools, count: int) -> Ints:

@@ -6,11 +6,14 @@ from functools import partial
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.centres import distances_to_centres
 from dbcluster.core.clustering import Clustering
+from dbcluster.core.counting import first_rows_and_sizes
 from dbcluster.core.evaluation.silhouette import Survey
-from dbcluster.core.space import MANHATTAN, Space, distance, from_squared
+from dbcluster.core.space import MANHATTAN, Space, from_squared
 from dbcluster.jit import fast_kernel, kernel
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import sum_rows
+from dbcluster.spill import allocate
 
 _CHUNK_VALUES = 2**19
 
@@ -44,10 +47,9 @@ def measure_scatter(space: Space, clustering: Clustering, survey: Survey) -> Sca
 def means_from(origin: Floats, points: Floats, labels: Labels, k: int) -> tuple[Floats, Ints]:
     """Each cluster's mean less `origin`, and its size. An empty cluster's mean is arbitrary."""
     # Sums of differences from a member lose nothing to an offset, and are 0 for duplicates.
-    firsts, sizes = _first_rows(labels, k)
+    firsts, sizes = first_rows_and_sizes(labels, k)
     members = points[firsts]
-    add = partial(_sum_offsets, points, labels, members)
-    sums = sum(map_ranges(add, len(points), _chunk_rows(points, k)))
+    sums = sum_rows(partial(_sum_offsets, members), points, labels, size=_chunk_rows(points, k))
     return members - origin + sums / np.maximum(sizes, 1)[:, None], sizes
 
 
@@ -60,10 +62,10 @@ def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
         centres = _on_sphere(means + origin, origin) if space.is_spherical else means + origin
     centres = np.ascontiguousarray(centres, dtype=np.float64)
 
-    distances = np.empty(len(points))
-    spread = partial(_spread, space.metric, points, labels, origin, means, centres, distances)
-    totals = map_ranges(spread, len(points), _chunk_rows(points, k))
-    within, radii, to_centres = np.sum(totals, axis=0)
+    distances = allocate(len(points))
+    spread = partial(_spread, space.metric, origin, means, centres)
+    size = _chunk_rows(points, k)
+    within, radii, to_centres = sum_rows(spread, points, labels, writes=[distances], size=size)
     middle = sizes @ means / sizes.sum()
     between = float(sizes @ ((means - middle) ** 2).sum(axis=1)) if k > 1 else 0.0
 
@@ -84,14 +86,16 @@ def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
 def _scatter_of_pairs(space: Space, clustering: Clustering, survey: Survey) -> Scatter:
     """With no coordinates, a sum of squares is that of the pairs' distances over the size."""
     labels, k = clustering.labels, clustering.k
-    sizes = _first_rows(labels, k)[1]
+    sizes = clustering.sizes
     medoids = clustering.medoids
     if medoids is None:
         medoids = survey.rows[_least_rows(survey.clusters, survey.own, k)]
     centres = space.take(medoids)
-    distances = _to_medoids(space.metric, space.table, space.points, labels, centres.points)
+    distances = distances_to_centres(space, labels, centres.points)
     distances[medoids] = 0.0
-    radii = np.bincount(labels + 1, distances)[1:] / sizes
+    radii = (
+        sum_rows(lambda own, gaps: np.bincount(own + 1, gaps, k + 1), labels, distances)[1:] / sizes
+    )
 
     within = (sizes - 1) / 2 * survey.cluster_means(np.nan_to_num(survey.own_squares))
     across = sizes @ survey.cluster_means(survey.other_squares)
@@ -105,24 +109,13 @@ def _scatter_of_pairs(space: Space, clustering: Clustering, survey: Survey) -> S
 
 def _chunk_rows(points: Floats, k: int) -> int:
     """Large enough that the chunks' totals stay small beside the points."""
-    return max(_CHUNK_VALUES // int(points.shape[1]), 16 * k, len(points) // 16)
+    return max(_CHUNK_VALUES // int(points.shape[1]), 16 * k)
 
 
 def _on_sphere(means: Floats, fallback: Floats) -> Floats:
     """Unit vectors. Where rows cancel out, any direction is as good as `fallback`."""
     lengths = np.linalg.norm(means, axis=1, keepdims=True)
     return np.where(lengths > 1e-12, means / np.maximum(lengths, 1e-12), fallback)
-
-
-@kernel
-def _first_rows(labels: Labels, k: int) -> tuple[Ints, Ints]:
-    """Each cluster's first row and size."""
-    firsts, sizes = np.zeros(k, np.int64), np.zeros(k, np.int64)
-    for row in range(len(labels) - 1, -1, -1):
-        if labels[row] >= 0:
-            firsts[labels[row]] = row
-            sizes[labels[row]] += 1
-    return firsts, sizes
 
 
 @kernel
@@ -137,9 +130,9 @@ def _least_rows(labels: Labels, values: Floats, k: int) -> Ints:
 
 
 @kernel
-def _sum_offsets(points: Floats, labels: Labels, members: Floats, start: int, stop: int) -> Floats:
+def _sum_offsets(members: Floats, points: Floats, labels: Labels) -> Floats:
     sums = np.zeros(members.shape)
-    for row in range(start, stop):
+    for row in range(len(points)):
         label = labels[row]
         if label >= 0:
             for f in range(points.shape[1]):
@@ -149,12 +142,12 @@ def _sum_offsets(points: Floats, labels: Labels, members: Floats, start: int, st
 
 @fast_kernel
 def _spread(
-    metric: int, points: Floats, labels: Labels, origin: Floats, means: Floats, centres: Floats,
-    distances: Floats, start: int, stop: int,
+    metric: int, origin: Floats, means: Floats, centres: Floats,
+    points: Floats, labels: Labels, distances: Floats,
 ) -> Floats:  # fmt: skip
     """Fills `distances`; sums squares and distances to the means, and squares to the centres."""
     totals, shifted = np.zeros((3, len(means))), np.empty(len(origin))
-    for row in range(start, stop):
+    for row in range(len(points)):
         label = labels[row]
         if label < 0:
             distances[row] = np.nan
@@ -171,14 +164,3 @@ def _spread(
         totals[2, label] += to_centre
         distances[row] = blocks if metric == MANHATTAN else from_squared(metric, to_centre)
     return totals
-
-
-@kernel
-def _to_medoids(
-    metric: int, table: Floats, points: Floats, labels: Labels, medoids: Floats
-) -> Floats:
-    distances = np.full(len(points), np.nan)
-    for row in range(len(points)):
-        if labels[row] >= 0:
-            distances[row] = distance(metric, table, points[row], medoids[labels[row]])
-    return distances

@@ -7,14 +7,16 @@ from functools import partial
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.evaluation.pairs import Cells, Extremes, summed_distances
-from dbcluster.core.evaluation.sample import Sample
-from dbcluster.core.progress import Progress
+from dbcluster.core.evaluation.pairs import Cells, Extremes, panels, summed_distances
+from dbcluster.core.evaluation.sample import EXACT_ROWS, Sample
+from dbcluster.core.progress import Progress, part, silent
 from dbcluster.core.space import Space
 from dbcluster.jit import kernel
+from dbcluster.rowwise import Sharded
 from dbcluster.threads import map_ranges
 
 _ROWS_PER_TASK = 256
+_SHARED_PANELS = 64
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,27 @@ def survey_pairs(
     cells = Cells(np.append(starts, len(rows)), np.cumsum(opens) - 1, clusters[0])
 
     n_scored = int(sample.scored.sum())
-    extremes = Extremes.empty(n_scored)
-    found = np.zeros((2, len(labellings), 3, n_scored))
-    for first, powers in summed_distances(space.take(rows), cells, n_scored, extremes, progress):
+    chosen, layout = space.take(rows), (cells.starts, cells.of_row, clusters, weights[starts])
+
+    def survey_panel(panel: range, progress: Progress) -> tuple[Floats, Extremes]:
+        powers, extremes = summed_distances(chosen, cells, panel, progress)
+        found = np.zeros((2, len(clusters), 3, len(panel)))
         for sums, out in zip(powers, found, strict=False):
-            layout = cells.starts, cells.of_row, clusters, weights[starts]
-            work = partial(_mean_distances, sums, first, *layout, out)
-            map_ranges(work, sums.shape[1], _ROWS_PER_TASK)
+            work = partial(_mean_distances, sums, panel.start, *layout, out)
+            map_ranges(work, len(panel), _ROWS_PER_TASK)
+        return found, extremes
+
+    # A pair within a panel is measured once, so on one machine the fewer panels the better.
+    if isinstance(space.points, Sharded) and n_scored > EXACT_ROWS:
+        parts = panels(chosen, cells, n_scored, at_least=_SHARED_PANELS)
+        results = space.points.spread(partial(survey_panel, progress=silent), parts, progress)
+    else:
+        results = [
+            survey_panel(panel, part(progress, panel.start / n_scored, panel.stop / n_scored))
+            for panel in panels(chosen, cells, n_scored, at_least=1)
+        ]
+    found = np.concatenate([means for means, _ in results], axis=-1)
+    extremes = Extremes(*np.concatenate([ends for _, ends in results], axis=-1))
 
     rows, weights = rows[:n_scored], weights[:n_scored]
     sample_size = None if sample.is_whole else n_scored
@@ -95,9 +111,9 @@ def _mean_distances(
             source, target = sums[cell, start:stop], totals[labels[cell]]
             for j in range(len(source)):
                 target[j] += weight * source[j]
-        own = out[labelling, 0, first + start : first + stop]
-        least = out[labelling, 1, first + start : first + stop]
-        outside = out[labelling, 2, first + start : first + stop]
+        own = out[labelling, 0, start:stop]
+        least = out[labelling, 1, start:stop]
+        outside = out[labelling, 2, start:stop]
         for j in range(stop - start):
             cell = cell_of_row[first + start + j]
             label = labels[cell]

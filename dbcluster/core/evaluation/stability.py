@@ -6,7 +6,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Labels
 from dbcluster.core.clustering import NOISE, Algorithm, Clustering, Problem
-from dbcluster.core.evaluation.external import count_pairs
+from dbcluster.core.counting import count_pairs
 from dbcluster.core.findings import Measure
 from dbcluster.core.progress import Progress, part
 from dbcluster.errors import InputError
@@ -23,9 +23,10 @@ def measure_stability(
     rng = np.random.default_rng(problem.options.seed)
     totals, counts, n_done = np.zeros(k), np.zeros(k), 0
     for refit in range(n_refits):
-        rows = np.flatnonzero(np.bincount(rng.integers(n_rows, size=n_rows)))
-        options = _refit_options(problem, clustering, len(rows) / n_rows, int(rng.integers(2**32)))
-        resample = Problem(problem.space.take(rows), options)
+        rows = np.zeros(n_rows, np.bool_)
+        rows[rng.integers(n_rows, size=n_rows)] = True
+        options = _refit_options(problem, clustering, float(rows.mean()), int(rng.integers(2**32)))
+        resample = Problem(problem.space.keep(rows), options)
         share = part(progress, refit / n_refits, (refit + 1) / n_refits)
         with suppress(InputError):  # too few distinct rows for k
             labels = _refit(resample, algorithm, k, share)

@@ -57,8 +57,7 @@ def assess_structure(space: Space, clustering: Clustering, options: Options) -> 
     if clustering.k < 2:
         return Structure(measures, (Caution("weak_structure", _ONE_GROUP),))
 
-    labels = clustering.labels
-    sizes = np.bincount(labels + 1)[1:]
+    labels, sizes = clustering.labels, clustering.sizes
     is_real = _stand_apart(space, labels, sizes, rows) or (
         _follow_neighbours(space, labels, sizes, rows)
         and _has_groups(space, labels, rows, points, rng)

@@ -1,7 +1,7 @@
 """What sets each cluster apart, in the source's own units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,8 +41,4 @@ def explain(
 
 
 def _scalars(columns: Sequence[Column]) -> list[Column]:
-    return [
-        replace(column, values=np.ascontiguousarray(column.values))
-        for column in columns
-        if column.kind != "vector"
-    ]
+    return [column for column in columns if column.kind != "vector"]

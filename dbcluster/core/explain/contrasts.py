@@ -7,8 +7,10 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.columns import Column
+from dbcluster.core.counting import count_pairs
 from dbcluster.core.explain.groups import Groups, edges
 from dbcluster.jit import kernel
+from dbcluster.rowwise import sum_rows
 from dbcluster.threads import map_items
 
 MAX_CATEGORIES = 20
@@ -67,9 +69,13 @@ def _contrast_numbers(columns: list[Column], groups: Groups, sample: Ints) -> li
     anchors = np.nan_to_num(np.fmin.reduce(medians, axis=1, keepdims=True))
     origins = np.where(np.isnan(medians), anchors, medians) * scales
 
-    sums = np.zeros((len(columns), groups.k + 1, 3))
-    for i, column in enumerate(columns):
-        _add_powers(column.values, groups.of_row, scales[i, 0], origins[i], sums[i])
+    def add_up(of_row: Labels, *chunks: Floats) -> Floats:
+        sums = np.zeros((*origins.shape, 3))
+        for i, chunk in enumerate(chunks):
+            _add_powers(np.ascontiguousarray(chunk), of_row, scales[i, 0], origins[i], sums[i])
+        return sums
+
+    sums = sum_rows(add_up, groups.of_row, *(column.values for column in columns))
     counts = sums[..., 0]
     shifts = sums[..., 1] / counts
     variances = np.maximum(sums[..., 2] / counts - shifts**2, 0.0)
@@ -138,21 +144,17 @@ def _add_powers(
 
 def _contrast_categories(column: Column, groups: Groups) -> Contrast:
     k, width = groups.k, max(len(column.categories), 1)
-    present = np.isfinite(column.values)
-    has_missing = not present.all()
-    kept = present if has_missing else slice(None)
-    values, of_row = column.values[kept].astype(np.int64), groups.of_row[kept]
-    pairs = of_row * np.int64(width) + values
+    group, code, found = count_pairs(groups.of_row, column.values)
+    sizes, totals = np.bincount(group, found, k + 1), np.bincount(code, found, width)
     if width <= MAX_CATEGORIES:
-        counts = np.bincount(pairs, minlength=(k + 1) * width).reshape(k + 1, width)
-        sizes, totals = counts.sum(axis=1), counts.sum(axis=0)
+        counts = np.zeros((k + 1, width), np.int64)
+        counts[group, code] = found
         codes = np.tile(np.where(totals > 0, np.arange(width), -1), (k + 1, 1))
     else:
-        sizes, totals = np.bincount(of_row, minlength=k + 1), np.bincount(values, minlength=width)
-        codes, counts = _commonest(pairs, k + 1, width)
+        codes, counts = _commonest(group, code, found, k + 1)
 
     codes, shares = codes[:k], counts[:k] / sizes[:k, None]
-    overall = np.where(codes >= 0, totals[codes], 0) / len(values)
+    overall = np.where(codes >= 0, totals[codes], 0) / sizes.sum()
     commonest = codes[np.arange(k), counts[:k].argmax(axis=1)]
     return Contrast(
         column,
@@ -162,19 +164,17 @@ def _contrast_categories(column: Column, groups: Groups) -> Contrast:
         overall_means=overall,
         effects=_effects(shares - overall, shares * (1 - shares), overall * (1 - overall)),
         spreads=np.ones(k),
-        has_missing=has_missing,
+        has_missing=bool(sizes.sum() < len(groups.of_row)),
     )
 
 
-def _commonest(pairs: Ints, n_groups: int, width: int) -> tuple[Ints, Ints]:
+def _commonest(group: Ints, code: Ints, found: Ints, n_groups: int) -> tuple[Ints, Ints]:
     """The codes and counts of each group's commonest categories, with no group x category table."""
-    found, found_counts = np.unique(pairs, return_counts=True)
-    group = found // width
-    order = np.lexsort((-found_counts, group))
+    order = np.lexsort((-found, group))
     slots = np.arange(len(found)) - np.searchsorted(group, np.arange(n_groups))[group]
     kept = slots < MAX_CATEGORIES
     codes = np.full((n_groups, MAX_CATEGORIES), -1)
     counts = np.zeros_like(codes)
-    codes[group[kept], slots[kept]] = found[order[kept]] % width
-    counts[group[kept], slots[kept]] = found_counts[order[kept]]
+    codes[group[kept], slots[kept]] = code[order[kept]]
+    counts[group[kept], slots[kept]] = found[order[kept]]
     return codes, counts

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.counting import first_rows_and_sizes
 from dbcluster.jit import kernel
+from dbcluster.rowwise import per_row
+from dbcluster.spill import allocate
 
 _SAMPLE_ROWS = 50_000
 _LEAST_PER_GROUP = 1_000
@@ -37,11 +40,13 @@ def edges(counts: Ints) -> Ints:
 
 def group_rows(labels: Labels, rng: np.random.Generator) -> Groups:
     k = int(labels.max()) + 1
-    of_row = np.where(labels < 0, k, labels).astype(np.int32, copy=False)
-    sizes = np.bincount(of_row, minlength=k + 1)
+    of_row = labels
+    if labels.min() < 0:
+        of_row = per_row(lambda chunk: np.where(chunk < 0, k, chunk), labels, dtype=np.int32)
+    sizes = first_rows_and_sizes(of_row, k + 1)[1]
     most = _SAMPLE_ROWS if len(labels) <= _SAMPLE_ROWS else _SAMPLE_ROWS // k
     sample_sizes = np.minimum(sizes, max(most, _LEAST_PER_GROUP))
-    rows = np.empty(len(labels), dtype=np.int64)
+    rows = allocate(len(labels), np.int64)
     _arrange(of_row, edges(sizes), sample_sizes, rng.random(sample_sizes.sum()), rows)
     return Groups(of_row, sizes, rows, sample_sizes)
 

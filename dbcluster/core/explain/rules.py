@@ -16,6 +16,7 @@ from dbcluster.core.explain.groups import Groups
 from dbcluster.core.explain.search import Sample, draw_sample, search
 from dbcluster.core.explain.terms import UNUSED, Terms, count_matches
 from dbcluster.core.explain.thresholds import TIME_KINDS, round_number, threshold
+from dbcluster.core.prepare.moments import measure_moments
 
 _CANDIDATES = 16
 
@@ -83,6 +84,6 @@ def _round_ends(
 
 def _ceiling(column: Column) -> float:
     """A round number above every finite value."""
-    finite = column.values[np.isfinite(column.values)]
-    low, high = float(finite.min()), float(finite.max())
+    moments = measure_moments(column.values)
+    low, high = float(moments.low[0]), float(moments.high[0])
     return round_number(high, min(high + (high - low), sys.float_info.max))

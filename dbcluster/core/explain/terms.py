@@ -9,7 +9,7 @@ from dbcluster.core.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.columns import Column
 from dbcluster.core.explain.groups import Groups
 from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import CHUNK_ROWS, map_rows
 
 MAX_TERMS = 4
 MAX_SPANS = 4
@@ -43,17 +43,20 @@ def count_matches(terms: Terms, columns: Sequence[Column], groups: Groups) -> Ma
     # Taken cluster by cluster, a block of rows lies wholly outside most rules.
     by_cluster = groups.k > _MANY_RULES * len(used)
 
-    def work(start: int, stop: int) -> Matches:
-        rows = groups.rows[start:stop] if by_cluster else slice(start, stop)
-        values = np.empty((len(sources), stop - start))
-        for line, source in zip(values, sources, strict=True):
-            line[:] = source[rows]
-        counts = np.zeros((2, groups.k), dtype=np.int64)
+    compact = Terms(places, terms.spans)
+
+    def work(of_row: Labels, *chunks: Floats) -> Matches:
+        rows = np.argsort(of_row, kind="stable") if by_cluster else slice(None)
+        values = np.empty((len(chunks), len(of_row)))
+        for line, chunk in zip(values, chunks, strict=True):
+            line[:] = chunk[rows]
+        counts = np.zeros((2, len(places)), dtype=np.int64)
         matches = Matches(counts[0], counts[1], np.zeros(places.shape, dtype=np.bool_))
-        _count(values, groups.of_row[rows], by_cluster, Terms(places, terms.spans), matches)
+        _count(values, of_row[rows], by_cluster, compact, matches)
         return matches
 
-    rows, own_rows, on_edge = zip(*map_ranges(work, len(groups.of_row), _TASK_ROWS), strict=True)
+    size = CHUNK_ROWS if by_cluster else _TASK_ROWS
+    rows, own_rows, on_edge = zip(*map_rows(work, groups.of_row, *sources, size=size), strict=True)
     return Matches(np.sum(rows, axis=0), np.sum(own_rows, axis=0), np.any(on_edge, axis=0))
 
 

@@ -1,12 +1,13 @@
 """A feature's distribution, in bins that let a later scoring be compared with the fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from dbcluster.core.arrays import Floats
 from dbcluster.core.prepare.moments import measure_moments
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import sum_rows
 
 _EDGE_SAMPLE = 20_000
 
@@ -30,16 +31,20 @@ def category_edges(n_categories: int) -> Floats:
     return np.arange(-1.0, n_categories - 1)
 
 
-def measure_distribution(values: Floats, edges: Floats, has_mean: bool) -> Distribution:
-    def count(start: int, stop: int) -> Floats:
-        chunk = values[start:stop]
+def measure_distribution(
+    values: Floats, edges: Floats, recode: Callable[[Floats], Floats] | None = None
+) -> Distribution:
+    """Categories come with a `recode`, which gives them the fit's codes."""
+
+    def count(chunk: Floats) -> Floats:
+        chunk = recode(chunk) if recode else chunk
         known = np.sort(chunk[np.isfinite(chunk)])
         ends = np.searchsorted(known, edges, side="right")
         return np.diff([0, *ends, len(known), len(chunk)])
 
-    shares = np.sum(map_ranges(count, len(values), 65_536), axis=0) / len(values)
+    shares = sum_rows(count, values) / len(values)
     mean = stddev = None
-    if has_mean and shares[-1] < 1:
-        moments = measure_moments(values, np.full(1, np.nan), log=False)
+    if not recode and shares[-1] < 1:
+        moments = measure_moments(values)
         mean, stddev = float(moments.mean[0]), float(moments.deviation[0])
     return Distribution(mean, stddev, edges.tolist(), shares.tolist())

@@ -7,10 +7,10 @@ import numpy as np
 from dbcluster.core.algorithms.kmeans import nearest_centres
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE, Clustering
-from dbcluster.core.neighbours.nearest import nearest_rows
-from dbcluster.core.space import Space, distance
+from dbcluster.core.neighbours.nearest import index_for, kth_nearest
+from dbcluster.core.space import Space
 from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import per_row
 
 _REACH_DEVIATIONS = 4
 
@@ -24,38 +24,32 @@ class Anchors:
 
 
 def anchors_of(space: Space, clustering: Clustering) -> Anchors:
-    """Centres or map units where there are any; DBSCAN's core rows; else every row."""
+    """Centres or map units where there are any; DBSCAN's core rows; else every fitted row."""
     if clustering.som is not None:
         return Anchors(clustering.som.weights, clustering.som.unit_labels)
     if clustering.centres is not None:
         return Anchors(clustering.centres, np.arange(clustering.k, dtype=np.int32))
-    rows = np.arange(space.n_rows) if clustering.core_rows is None else clustering.core_rows
+    rows = clustering.fitted_rows if clustering.core_rows is None else clustering.core_rows
+    if rows is None:
+        rows = np.arange(space.n_rows)
     return Anchors(space.points[rows], clustering.labels[rows], rows, clustering.chosen.get("eps"))
 
 
 def label_by(anchors: Anchors, space: Space, are_centres: bool) -> Labels:
     """Each way of searching is the one that its fits use, so their rows get the same labels."""
-    if len(anchors.points) == 0:
+    labels, eps = anchors.labels, anchors.eps
+    if len(labels) == 0:
         return np.full(space.n_rows, NOISE, np.int32)
     if are_centres:
-        return anchors.labels[nearest_centres(space.points, anchors.points)]
-    nearest, distances = nearest_rows(space._replace(points=anchors.points), space.points)
-    labels = anchors.labels[nearest]
-    if anchors.eps is not None:
-        labels[distances > anchors.eps] = NOISE
-    return labels
+        nearest = nearest_centres(space.points, anchors.points)
+        return per_row(labels.take, nearest, dtype=np.int32)
+    index = index_for(space._replace(points=anchors.points), space.n_rows)
 
+    def label(points: Floats) -> Labels:
+        nearest, distances = kth_nearest(index, points, 1)
+        return labels[nearest] if eps is None else np.where(distances > eps, NOISE, labels[nearest])
 
-def distances_to_centres(space: Space, labels: Labels, centres: Floats) -> Floats:
-    """NaN for noise."""
-    out = np.empty(space.n_rows)
-
-    def measure(start: int, stop: int) -> None:
-        rows = slice(start, stop)
-        _to_centres(space.metric, space.table, space.points[rows], labels[rows], centres, out[rows])
-
-    map_ranges(measure, space.n_rows, 32_768)
-    return out
+    return per_row(label, space.points, dtype=np.int32, size=min(2048, space.n_rows // 4))
 
 
 def reaches(labels: Labels, distances: Floats, k: int) -> Floats:
@@ -82,12 +76,3 @@ def _distance_sums(labels: Labels, distances: Floats, k: int) -> Floats:
             sums[1, labels[row]] += distances[row]
             sums[2, labels[row]] += distances[row] ** 2
     return sums
-
-
-@kernel
-def _to_centres(
-    metric: int, table: Floats, points: Floats, labels: Labels, centres: Floats, out: Floats
-) -> None:
-    for row in range(len(points)):
-        label = labels[row]
-        out[row] = distance(metric, table, points[row], centres[label]) if label >= 0 else np.nan

@@ -44,5 +44,5 @@ def _finish(
     space = apply_recipe(kept, recipe)
     if recipe.distance == "cosine" and (zero := zero_vectors(space)).any():
         exclusions.add_among_kept(zero, "a zero vector has no direction for the cosine distance")
-        space, kept = space.take(~zero), [column.take(~zero) for column in kept]
+        space, kept = space.keep(~zero), [column.keep(~zero) for column in kept]
     return Prepared(space, recipe, kept, cautions)

@@ -1,5 +1,6 @@
 """Which rows are left out, and why."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,9 +10,10 @@ from dbcluster.core.columns import Column
 from dbcluster.core.findings import Caution
 from dbcluster.core.prepare.recipe import Missing
 from dbcluster.errors import InputError
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import map_rows
+from dbcluster.spill import allocate
 
-_KEPT = -1
+_KEPT = 0
 
 
 class Exclusions:
@@ -19,7 +21,7 @@ class Exclusions:
 
     def __init__(self, n_rows: int, key_of: Callable[[int], str] = str) -> None:
         self.reasons: list[str] = []
-        self._codes = np.full(n_rows, _KEPT, np.int16)
+        self._codes = allocate(n_rows, np.int16)  # else a position in `reasons`, from 1
         self._key_of = key_of
 
     @property
@@ -29,13 +31,13 @@ class Exclusions:
     def rows_and_reasons(self) -> tuple[Ints, Ints]:
         """The excluded rows, each with a position in `reasons`."""
         rows = np.flatnonzero(~self.kept)
-        return rows, self._codes[rows].astype(np.int64)
+        return rows, self._codes[rows] - 1
 
     def keep(self, columns: Sequence[Column]) -> list[Column]:
         if not self.reasons:
             return list(columns)
         kept = self.kept
-        return [column.take(kept) for column in columns]
+        return [column.keep(kept) for column in columns]
 
     def add(self, excluded: Bools, reason: str) -> None:
         self._mark(excluded, reason)
@@ -76,7 +78,7 @@ class Exclusions:
     def cautions(self) -> tuple[Caution, ...]:
         if not self.reasons:
             return ()
-        counts = np.bincount(self._codes[~self.kept])
+        counts = np.bincount(self._codes[~self.kept])[1:]
         message = (
             f"{counts.sum():,} of {len(self._codes):,} rows were left out, most because "
             f"{self.reasons[counts.argmax()]}. See dbcluster.excluded_rows."
@@ -85,11 +87,11 @@ class Exclusions:
 
     def _mark(self, excluded: Bools, reason: str) -> None:
         if excluded.any():
-            self._codes[excluded & self.kept] = len(self.reasons)
             self.reasons.append(reason)
+            self._codes[excluded & self.kept] = len(self.reasons)
 
     def _require_most(self, cause_and_remedy: str) -> None:
-        n_rows, n_excluded = len(self._codes), np.count_nonzero(~self.kept)
+        n_rows, n_excluded = len(self._codes), np.count_nonzero(self._codes)
         if 2 * n_excluded > n_rows:
             raise InputError(
                 f"over half of the rows ({n_excluded:,} of {n_rows:,}) would be left out: "
@@ -98,10 +100,8 @@ class Exclusions:
 
 
 def missing_rows(values: Floats) -> Bools:
-    rows = values.reshape(len(values), -1)
+    def check(chunk: Floats) -> Bools:
+        finite = np.isfinite(chunk)
+        return np.logical_not(finite if chunk.ndim == 1 else finite.all(axis=1))
 
-    def check(start: int, stop: int) -> Bools:
-        finite = np.isfinite(rows[start:stop])
-        return ~(finite[:, 0] if rows.shape[1] == 1 else finite.all(axis=1))
-
-    return np.concatenate(map_ranges(check, len(rows), max(256, 2**19 // rows.shape[1])))
+    return np.concatenate(map_rows(check, values, size=2**19 // math.prod(values.shape[1:])))

@@ -19,6 +19,7 @@ from dbcluster.core.prepare.suspicions import (
 )
 from dbcluster.errors import InputError
 from dbcluster.options import Options, Scale
+from dbcluster.rowwise import per_row, sum_rows
 from dbcluster.threads import map_items
 
 MAX_DIMENSIONS = 20_000
@@ -49,10 +50,13 @@ def _is_large(columns: Sequence[Column]) -> bool:
 
 
 def _fit_category(column: Column, options: Options) -> _Fitted:
-    codes = column.values[~np.isnan(column.values)].astype(np.int64)
-    counts = np.bincount(codes, minlength=len(column.categories))
+    n_categories = len(column.categories)
+    counts = sum_rows(
+        lambda codes: np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=n_categories),
+        column.values,
+    )
     categories = [name for name, count in zip(column.categories, counts, strict=True) if count]
-    holds_numbers = check_categories(column.name, categories, len(codes))
+    holds_numbers = check_categories(column.name, categories, int(counts.sum()))
     imputing = options.missing == "impute"
     if imputing and not categories:
         raise _nothing_to_impute(column)
@@ -63,14 +67,14 @@ def _fit_category(column: Column, options: Options) -> _Fitted:
     arrays = np.array([fill], np.float64), np.zeros(1), np.ones(1)
     suspicions = {
         "constant_feature": constant,
-        "imputed_values": imputing and len(codes) < len(column.values),
+        "imputed_values": imputing and counts.sum() < len(column.values),
         "numeric_text": holds_numbers,
     }
     return _Fitted(Feature(column.name, "category", categories, False, weight, *arrays), suspicions)
 
 
 def _fit_numbers(column: Column, options: Options) -> _Fitted:
-    width = column.values[:1].size
+    width = column.width
     log, imputing = column.name in options.log, options.missing == "impute"
     fill = _fill(column) if imputing else np.full(width, np.nan)
     weight = options.weights.get(column.name, 1.0)
@@ -114,9 +118,9 @@ def _center_and_spread(
 
 
 def _fill(column: Column) -> Floats:
-    unfilled = np.full(column.values[:1].size, np.nan)
+    unfilled = np.full(column.width, np.nan)
     if column.kind == "vector":
-        fill = measure_moments(column.values, unfilled, False).mean
+        fill = measure_moments(column.values).mean
     else:
         [fill] = _quantiles(column.values, unfilled, False, [0.5])
     if np.isnan(fill).any():
@@ -126,13 +130,23 @@ def _fill(column: Column) -> Floats:
 
 def _quantiles(values: Floats, fill: Floats, log: bool, shares: list[float]) -> Floats:
     """A row for each share, and a column for each element."""
-    rows = values.reshape(len(values), -1)
-    found = np.full((len(shares), rows.shape[1]), np.nan)
-    for element in range(rows.shape[1]):
-        known = filled_and_logged(rows[:, element], fill[element], log)
-        if len(known := known[~np.isnan(known)]):
-            found[:, element] = np.quantile(known, shares, overwrite_input=True)
-    return found
+
+    def of_element(element: int) -> Floats:
+        def read(chunk: Floats) -> Floats:
+            known = filled_and_logged(chunk.reshape(len(chunk), -1)[:, element], fill[element], log)
+            return np.where(np.isnan(known), np.inf, known)
+
+        # Sorted in place, as a copy might not fit in memory.
+        ascending = per_row(read, values)
+        ascending.sort()
+        known = ascending[: np.searchsorted(ascending, np.inf)]
+        if not len(known):
+            return np.full(len(shares), np.nan)
+        fractions, places = np.modf(np.multiply(shares, len(known) - 1))
+        below, above = (known[(places + step).astype(np.int64)] for step in (0, fractions > 0))
+        return below + (above - below) * fractions
+
+    return np.stack([of_element(element) for element in range(len(fill))], axis=1)
 
 
 def _nothing_to_impute(column: Column) -> InputError:

@@ -1,12 +1,14 @@
 """The range, mean, deviation and skew of a column, over the values that it has."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from dbcluster.core.arrays import Floats
 from dbcluster.core.prepare.recipe import filled_and_logged
-from dbcluster.threads import map_ranges
+from dbcluster.jit import fast_kernel
+from dbcluster.rowwise import map_rows
 
 
 @dataclass(frozen=True)
@@ -26,39 +28,51 @@ class Moments:
 
 
 @np.errstate(all="ignore")
-def measure_moments(values: Floats, fill: Floats, log: bool) -> Moments:
-    rows = values.reshape(len(values), -1)
-    size = max(256, 2**16 // rows.shape[1])
+def measure_moments(values: Floats, fill: Floats | float = np.nan, log: bool = False) -> Moments:
+    """Each chunk is summed in its own origin and unit, and then moved to those of the whole."""
 
-    def read(start: int, stop: int) -> Floats:
-        return filled_and_logged(rows[start:stop], fill, log)
+    def summarise(chunk: Floats) -> Floats:
+        rows = filled_and_logged(chunk.reshape(len(chunk), -1), fill, log)
+        low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
+        sums = _central_sums(np.ascontiguousarray(rows.T), low, 1 / _unit(low, high))
+        return np.vstack([low, high, sums])
 
-    def extremes(start: int, stop: int) -> tuple[Floats, Floats]:
-        chunk = read(start, stop)
-        return np.fmin.reduce(chunk), np.fmax.reduce(chunk)
-
-    lows, highs = zip(*map_ranges(extremes, len(rows), size), strict=True)
+    size = max(2048, 2**18 // math.prod(values.shape[1:]))
+    lows, highs, *sums = np.stack(map_rows(summarise, values, size=size), axis=1)
     low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
-    # Powers of values brought near 1 neither overflow nor lose their digits to an offset.
-    unit = 2.0 ** np.frexp(high / 4 - low / 4)[1]
-    origin = np.nan_to_num(low)
+    unit = _unit(low, high)
+    ratios = np.where(highs > lows, _unit(lows, highs) / unit, 0)
+    counts, means, squares, cubes = (each * ratios**power for power, each in enumerate(sums))
+    means += np.nan_to_num((lows / 2 - low / 2) / unit * 2)
 
-    @np.errstate(all="ignore")
-    def central_sums(start: int, stop: int) -> Floats:
-        gaps = (read(start, stop) - origin) / unit
-        missing = np.isnan(gaps)
-        count = len(gaps) - np.count_nonzero(missing, axis=0)
-        gaps[missing] = 0
-        mean = gaps.sum(axis=0) / np.maximum(count, 1)
-        gaps -= mean
-        gaps[missing] = 0
-        squares = gaps * gaps
-        return np.stack([count, mean, squares.sum(axis=0), (squares * gaps).sum(axis=0)])
-
-    counts, means, squares, cubes = np.stack(map_ranges(central_sums, len(rows), size), axis=1)
     total = counts.sum(axis=0)
     mean = (counts * means).sum(axis=0) / total
     offsets = means - mean
     variance = (squares + counts * offsets**2).sum(axis=0) / total
     third = (cubes + 3 * offsets * squares + counts * offsets**3).sum(axis=0) / total
-    return Moments(low, high, origin + mean * unit, np.sqrt(variance) * unit, third / variance**1.5)
+    return Moments(low, high, low + mean * unit, np.sqrt(variance) * unit, third / variance**1.5)
+
+
+def _unit(low: Floats, high: Floats) -> Floats:
+    """Powers of values brought near 1 neither overflow nor vanish."""
+    return 2.0 ** np.frexp(high / 4 - low / 4)[1].clip(-1000, None)
+
+
+@fast_kernel
+def _central_sums(columns: Floats, origins: Floats, scales: Floats) -> Floats:
+    """By column: the count, the mean, and the sums of squares and cubes about it."""
+    sums, gaps = np.zeros((4, len(columns))), np.empty(columns.shape[1])
+    for f in range(len(columns)):
+        count = total = squares = cubes = 0.0
+        for i in range(len(gaps)):  # a loop apart, or the offset would be regrouped into the sums
+            gaps[i] = columns[f, i] - origins[f]
+        for i in range(len(gaps)):
+            count += 1.0 if gaps[i] == gaps[i] else 0.0
+            total += gaps[i] * scales[f] if gaps[i] == gaps[i] else 0.0
+        mean = total / max(count, 1.0)
+        for i in range(len(gaps)):
+            gap = gaps[i] * scales[f] - mean if gaps[i] == gaps[i] else 0.0
+            squares += gap * gap
+            cubes += gap * gap * gap
+        sums[0, f], sums[1, f], sums[2, f], sums[3, f] = count, mean, squares, cubes
+    return sums

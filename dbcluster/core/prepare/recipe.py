@@ -58,7 +58,7 @@ def missing_policy(options: Options) -> Missing:
     return options.missing or ("pairwise" if options.distance == "gower" else "skip")
 
 
-def filled_and_logged(values: Floats, fill: Floats, log: bool) -> Floats:
+def filled_and_logged(values: Floats, fill: Floats | float, log: bool) -> Floats:
     """The first two steps. What is still missing comes out as NaN."""
     finite = np.isfinite(values)
     if not finite.all():

@@ -1,6 +1,6 @@
 """Applies a recipe to columns, and turns points back into original units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -10,42 +10,42 @@ from dbcluster.core.columns import Column
 from dbcluster.core.prepare.recipe import Feature, Recipe, filled_and_logged
 from dbcluster.core.space import METRICS, NO_TABLE, Space
 from dbcluster.errors import InputError
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import map_rows, zeros_beside
 
 _UNSEEN = -1.0
 _LARGEST = 1e140  # sums of squares stay finite below this
 
 
 def apply_recipe(columns: Sequence[Column], recipe: Recipe) -> Space:
-    pairs = list(zip(columns, recipe.features, strict=True))
-    values = [_comparable(column, feature) for column, feature in pairs]
+    readers = [_reader(*pair) for pair in zip(columns, recipe.features, strict=True)]
     places = _places(recipe)
-    n_rows, width = len(values[0]), places[-1].stop
-    points = np.empty((n_rows, 3 if recipe.distance == "haversine" else width))
+    width = places[-1].stop
+    points = zeros_beside(columns[0].values, 3 if recipe.distance == "haversine" else width)
 
-    def fill(start: int, stop: int) -> None:
-        out = points[start:stop]
+    def fill(*chunks: Floats) -> None:
+        *values, out = chunks
         # Scalars are gathered column by column, which is faster than writing across rows.
-        block = out if len(places) == 1 else np.empty((width, stop - start)).T
-        for feature, column, place in zip(recipe.features, values, places, strict=True):
-            _transform(recipe, feature, column[start:stop], block[:, place])
+        block = out if len(places) == 1 else np.empty((width, len(out))).T
+        for feature, read, chunk, place in zip(
+            recipe.features, readers, values, places, strict=True
+        ):
+            _transform(recipe, feature, read(chunk).reshape(len(out), -1), block[:, place])
         if recipe.distance == "haversine":
             block = _on_globe(block, recipe)
         out[:] = block
         if recipe.distance == "cosine":
             _to_unit_length(out)
 
-    map_ranges(fill, n_rows, max(512, 2**18 // width))
+    size = max(512, 2**18 // width)
+    map_rows(fill, *(column.values for column in columns), writes=[points], size=size)
     table = _gower_table(recipe) if recipe.distance == "gower" else NO_TABLE
     return Space(points, METRICS[recipe.distance], table)
 
 
 def zero_vectors(space: Space) -> Bools:
-    def check(start: int, stop: int) -> Bools:
-        rows = space.points[start:stop]
-        return np.einsum("ij,ij->i", rows, rows) == 0
-
-    return np.concatenate(map_ranges(check, space.n_rows, 8192))
+    return np.concatenate(
+        map_rows(lambda rows: np.einsum("ij,ij->i", rows, rows) == 0, space.points, size=8192)
+    )
 
 
 def original_units(recipe: Recipe, points: Floats) -> Floats:
@@ -63,13 +63,13 @@ def original_units(recipe: Recipe, points: Floats) -> Floats:
     return values
 
 
-def category_codes(column: Column, categories: Sequence[str]) -> Floats:
-    """The column's values as positions in other `categories`, and -1 where they lack it."""
+def recoder(column: Column, categories: Sequence[str]) -> Callable[[Floats], Floats]:
+    """Turns the column's values into positions in other `categories`; -1 where they lack one."""
     if list(column.categories) == list(categories):
-        return column.values
+        return np.asarray
     known = {name: code for code, name in enumerate(categories)}
     codes = np.array([*(known.get(name, _UNSEEN) for name in column.categories), np.nan])
-    return codes[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
+    return lambda values: codes[np.nan_to_num(values, nan=-1).astype(np.int64)]
 
 
 def _places(recipe: Recipe) -> list[slice]:
@@ -81,18 +81,14 @@ def _multiplier(recipe: Recipe, feature: Feature) -> float:
     return 1.0 if recipe.distance == "gower" else feature.weight
 
 
-def _comparable(column: Column, feature: Feature) -> Floats:
-    """Rows by elements, in the terms that the feature was fitted in."""
-    values = column.values
-    if feature.kind == "category":
-        values = category_codes(column, feature.categories)
-    values = values.reshape(len(values), -1)
-    if values.shape[1] != len(feature.center):
+def _reader(column: Column, feature: Feature) -> Callable[[Floats], Floats]:
+    """Puts the column's values in the terms that the feature was fitted in."""
+    if column.width != len(feature.center):
         raise InputError(
-            f'"{feature.name}" has {values.shape[1]} values, but the model was fitted on '
+            f'"{feature.name}" has {column.width} values, but the model was fitted on '
             f"{len(feature.center)}. Score vectors of the same length, or refit."
         )
-    return values
+    return recoder(column, feature.categories) if feature.kind == "category" else np.asarray
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -8,7 +8,7 @@ from dbcluster.core.arrays import Floats
 from dbcluster.core.models.drift import category_edges, decile_edges, measure_distribution
 from dbcluster.core.models.scoring import anchors_of
 from dbcluster.core.prepare import Prepared
-from dbcluster.core.prepare.transform import category_codes
+from dbcluster.core.prepare.transform import recoder
 from dbcluster.db.copy import Columns, Rows
 from dbcluster.worker.run import Run
 
@@ -43,18 +43,14 @@ def _distributions(run: Run, prepared: Prepared) -> Rows:
 
     def of_numbers(name: str, values: Floats) -> dict[str, Any]:
         edges = fitted_edges[name] if fitted else decile_edges(values)
-        return {"feature": name} | vars(measure_distribution(values, edges, has_mean=True))
+        return {"feature": name} | vars(measure_distribution(values, edges))
 
     rows = [of_numbers(_DISTANCE, run.review.geometry.internal.distances)]
     for column, feature in zip(prepared.features, prepared.recipe.features, strict=True):
         if feature.kind == "category":
-            codes, edges = (
-                category_codes(column, feature.categories),
-                category_edges(len(feature.categories)),
-            )
-            rows.append(
-                {"feature": column.name} | vars(measure_distribution(codes, edges, has_mean=False))
-            )
+            edges = category_edges(len(feature.categories))
+            found = measure_distribution(column.values, edges, recoder(column, feature.categories))
+            rows.append({"feature": column.name} | vars(found))
         elif feature.kind != "vector":
             rows.append(of_numbers(column.name, column.values))
     return rows

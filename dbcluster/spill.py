@@ -1,0 +1,135 @@
+"""Arrays that move to local disk when a job is too large for its memory limit.
+
+A spilled array is a mapped file, so every kernel reads it as it would any other.
+"""
+
+import math
+import mmap
+import os
+import tempfile
+import threading
+import time
+import weakref
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import DTypeLike, NDArray
+
+from dbcluster import memory
+from dbcluster.errors import InputError
+
+_FILE_BYTES = 1 << 27  # smaller arrays share a file, as a process can open only so many
+_ZEROS = bytes(1 << 16)  # larger writes would make the system map larger pages at a touch
+_MAPPED_SHARE = 0.08  # of the limit
+_TRIM_SECONDS = 0.001
+
+
+class _File:
+    """It has no name, so it goes with its last array or with the process, however that ends."""
+
+    def __init__(self, n_bytes: int) -> None:
+        self.handle = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.handle.close)
+        self.handle.truncate(n_bytes)
+        self.pages = mmap.mmap(self.handle.fileno(), n_bytes)
+        self.used = 0
+
+    def back(self, offset: int, n_bytes: int) -> None:
+        """Claim the disk space now. Lacking it later, a write through the map would crash."""
+        end = offset + n_bytes
+        while offset < end:
+            offset += os.pwrite(self.handle.fileno(), _ZEROS[: end - offset], offset)
+
+
+class _Store:
+    def __init__(self, expected_bytes: float) -> None:
+        self._room = (memory.limit() - psutil.Process().memory_info().rss) / 2
+        self.is_spilling = expected_bytes > self._room
+        self._in_memory: dict[int, int] = {}
+        self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._shared: _File | None = None
+        self._lock = threading.Lock()
+
+    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        n_bytes = math.prod(shape) * dtype.itemsize
+        if not self.is_spilling and sum(self._in_memory.copy().values()) + n_bytes > self._room:
+            self.is_spilling = True
+        if not self.is_spilling or n_bytes < mmap.PAGESIZE:
+            array = np.zeros(shape, dtype)
+            self._in_memory[id(array)] = n_bytes
+            weakref.finalize(array, self._in_memory.pop, id(array))
+            return array
+        try:
+            file, offset = self._place(n_bytes)
+            file.back(offset, n_bytes)
+        except OSError as error:
+            raise InputError(
+                f"the job is too large for memory, and could not spill to the worker's disk "
+                f"({error.strerror}). Free space there, or give the worker another --spill-dir "
+                "or a higher --memory-limit."
+            ) from None
+        return np.ndarray(shape, dtype, file.pages, offset)
+
+    def _place(self, n_bytes: int) -> tuple[_File, int]:
+        with self._lock:
+            file = self._shared
+            if file is None or file.used + n_bytes > len(file.pages):
+                file = _File(max(n_bytes, _FILE_BYTES))
+                if not self._maps:
+                    threading.Thread(target=self._trim_while_mapped, daemon=True).start()
+                self._maps.add(file.pages)
+                self._shared = file if n_bytes < _FILE_BYTES / 2 else self._shared
+            offset = file.used
+            file.used += n_bytes + -n_bytes % 64
+        return file, offset
+
+    def _trim_while_mapped(self) -> None:
+        """Hand touched pages back to the system, which keeps their content."""
+        process, most = psutil.Process(), _MAPPED_SHARE * memory.limit()
+        least = process.memory_info().rss
+        while True:
+            time.sleep(_TRIM_SECONDS)
+            resident = process.memory_info().rss
+            least = min(least, resident)
+            with self._lock:
+                if not self._maps:
+                    return
+                if resident > least + most:
+                    self._trim()
+                    least = process.memory_info().rss
+
+    def _trim(self) -> None:
+        for pages in self._maps:
+            with suppress(OSError):  # the pages then just stay a while longer
+                pages.madvise(mmap.MADV_DONTNEED)
+
+    def close(self) -> None:
+        self._shared = None
+
+
+_store = _Store(0)
+
+
+def begin_job(expected_bytes: float = 0) -> None:
+    """Spill from the start if the job's arrays will not fit, and else once they no longer do."""
+    global _store
+    _store.close()
+    _store = _Store(expected_bytes)
+
+
+def is_spilling() -> bool:
+    return _store.is_spilling
+
+
+def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros. Use it for whatever has an entry per row and lives for more than a moment."""
+    return _store.allocate((shape,) if isinstance(shape, int) else shape, np.dtype(dtype))
+
+
+def stored(array: NDArray[Any]) -> NDArray[Any]:
+    """A contiguous copy, in the machine's byte order."""
+    copy = allocate(array.shape, array.dtype.newbyteorder("="))
+    copy[...] = array
+    return copy
