@@ -9,7 +9,8 @@ SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r
     r.options ->> 'linkage' AS linkage,
     (r.options ->> 'eps')::float8 AS eps,
     (r.options ->> 'min_points')::integer AS min_points,
-    r.options::text AS options
+    r.options::text AS options,
+    'key_' || replace(r.key_kind, 'decimal', 'text') AS key_column
 FROM dbcluster_private.runs r
 LEFT JOIN dbcluster_private.models m USING (model);
 
@@ -51,7 +52,7 @@ WHERE centre IS NOT NULL;
 CREATE OR REPLACE VIEW dbcluster.preparation WITH (security_invoker) AS
 SELECT run_id, name AS feature, kind, log, weight,
     CASE WHEN kind = 'vector' THEN element::integer END AS element,
-    nullif(each.fill, 'NaN') AS fill, each.center, each.spread
+    nullif(each.fill, 'NaN') AS fill, each.center, each.spread, f.position
 FROM dbcluster_private.features f,
     unnest(f.fill, f.center, f.spread) WITH ORDINALITY AS each (fill, center, spread, element);
 
@@ -66,7 +67,7 @@ JOIN dbcluster_private.nodes n ON n.run_id = CASE r.task WHEN 'cut' THEN r.base_
 WHERE n.left_node IS NOT NULL;
 
 CREATE OR REPLACE VIEW dbcluster.tree_nodes WITH (security_invoker) AS
-SELECT r.run_id, n.node, n.parent, n.row_key, n.height, n.size
+SELECT r.run_id, n.node, n.parent, n.row_key, n.height, n.size, n.left_node, n.right_node
 FROM dbcluster_private.runs r
 JOIN dbcluster_private.nodes n ON n.run_id = CASE r.task WHEN 'cut' THEN r.base_run ELSE r.run_id END;
 
