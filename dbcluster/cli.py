@@ -4,6 +4,7 @@ import csv
 import json
 import logging
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,12 +89,27 @@ def worker(
         str | None,
         Option(envvar="DBCLUSTER_SOURCE_URL", help="The login for direct reads.  [default: --url]"),
     ] = None,
+    spill_dir: Annotated[
+        Path | None,
+        Option(
+            exists=True,
+            file_okay=False,
+            writable=True,
+            help="Local disk for jobs that outgrow memory.  [default: the temporary folder]",
+        ),
+    ] = None,
+    dask: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="A Dask scheduler, for k-means, scoring and evaluation."),
+    ] = None,
 ) -> None:
     """Run jobs until stopped."""
     from dbcluster.memory import default_limit
     from dbcluster.worker.settings import Settings, usable_cores
     from dbcluster.worker.supervisor import run_worker
 
+    if dask and not find_spec("distributed"):
+        raise InputError('--dask needs Dask. Install dbcluster with its extra "dask".')
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("dbcluster").setLevel(logging.INFO)
     run_worker(
@@ -105,6 +121,8 @@ def worker(
             threads=threads or usable_cores(),
             memory_limit=memory_limit or default_limit(),
             time_limit_seconds=time_limit,
+            spill_dir=spill_dir,
+            dask_address=dask,
         )
     )
 

@@ -26,6 +26,8 @@ ALGORITHM_DISTANCES = {
     "dbscan": _EVERY_DISTANCE,
 }
 
+SAMPLING_ALGORITHMS = ["kmedoids", "agglomerative", "divisive", "dbscan"]
+
 _FITS = list(ALGORITHM_DISTANCES)
 _READERS = [*_FITS, "evaluate"]
 _ITERATIVE = ["kmeans", "kmedoids"]
@@ -84,6 +86,10 @@ class Options(BaseModel):
     silhouette: Literal["auto", "exact"] = _option(
         "auto", [*_READERS, "cut"], '"auto" or "exact"',
         "auto is exact up to 20,000 rows and uses a seeded sample above.",
+    )  # fmt: skip
+    sample: int | None = _option(
+        None, SAMPLING_ALGORITHMS, "a whole number from 2 to 100000000",
+        "Fits on this many rows, and labels the others by nearness.", ge=2, le=100_000_000,
     )  # fmt: skip
     stability: int = _option(
         0, _FITS, "a whole number from 0 to 1000",

@@ -47,20 +47,25 @@ class _Store:
     def __init__(self, expected_bytes: float) -> None:
         self._room = (memory.limit() - psutil.Process().memory_info().rss) / 2
         self.is_spilling = expected_bytes > self._room
-        self._in_memory: dict[int, int] = {}
+        self._held = 0
         self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
         self._shared: _File | None = None
         self._lock = threading.Lock()
 
-    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    def keeps_in_memory(self, n_bytes: int) -> bool:
+        self.is_spilling |= self._held + n_bytes > self._room
+        return not self.is_spilling or n_bytes < mmap.PAGESIZE
+
+    def count(self, array: NDArray[Any]) -> NDArray[Any]:
+        self._add(array.nbytes)
+        weakref.finalize(array, self._add, -array.nbytes)
+        return array
+
+    def _add(self, n_bytes: int) -> None:
+        self._held += n_bytes
+
+    def on_disk(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         n_bytes = math.prod(shape) * dtype.itemsize
-        if not self.is_spilling and sum(self._in_memory.copy().values()) + n_bytes > self._room:
-            self.is_spilling = True
-        if not self.is_spilling or n_bytes < mmap.PAGESIZE:
-            array = np.zeros(shape, dtype)
-            self._in_memory[id(array)] = n_bytes
-            weakref.finalize(array, self._in_memory.pop, id(array))
-            return array
         try:
             file, offset = self._place(n_bytes)
             file.back(offset, n_bytes)
@@ -112,24 +117,25 @@ class _Store:
 _store = _Store(0)
 
 
-def begin_job(expected_bytes: float = 0) -> None:
+def reset(expected_bytes: float = 0) -> None:
     """Spill from the start if the job's arrays will not fit, and else once they no longer do."""
     global _store
     _store.close()
     _store = _Store(expected_bytes)
 
 
-def is_spilling() -> bool:
-    return _store.is_spilling
-
-
 def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Zeros. Use it for whatever has an entry per row and lives for more than a moment."""
-    return _store.allocate((shape,) if isinstance(shape, int) else shape, np.dtype(dtype))
+    shape, dtype = (shape,) if isinstance(shape, int) else shape, np.dtype(dtype)
+    if _store.keeps_in_memory(math.prod(shape) * dtype.itemsize):
+        return _store.count(np.zeros(shape, dtype))
+    return _store.on_disk(shape, dtype)
 
 
-def stored(array: NDArray[Any]) -> NDArray[Any]:
-    """A contiguous copy, in the machine's byte order."""
-    copy = allocate(array.shape, array.dtype.newbyteorder("="))
+def adopt(array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself while there is room, and else a copy on disk."""
+    if _store.keeps_in_memory(array.nbytes):
+        return _store.count(array)
+    copy = _store.on_disk(array.shape, array.dtype)
     copy[...] = array
     return copy

@@ -2,8 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the limit below covers it)
@@ -30,6 +32,16 @@ def thread_count() -> int:
     return 1 if getattr(_local, "busy", False) else _count
 
 
+@contextmanager
+def serially() -> Iterator[None]:
+    """For a thread that is already one of many."""
+    _local.busy = True
+    try:
+        yield
+    finally:
+        _local.busy = False
+
+
 def map_items(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on each item, in the items' order. A call from inside `work` runs serially."""
     n_threads = min(thread_count(), len(items))
@@ -40,12 +52,12 @@ def map_items(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
     pending = iter(range(len(items)))
 
     def drain() -> None:
-        _local.busy = True
-        try:
-            for index in pending:
-                results[index] = work(items[index])
-        finally:
-            _local.busy = False
+        with serially():
+            try:
+                for index in pending:
+                    results[index] = work(items[index])
+            finally:
+                deque(pending, maxlen=0)  # after an error, the others stop too
 
     helpers = [_pool.submit(drain) for _ in range(n_threads - 1)]
     try:

@@ -1,7 +1,9 @@
 """Reads a job's source itself, over several connections that share one snapshot."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import psycopg
@@ -10,10 +12,12 @@ from sqlalchemy import Engine, Row, text
 
 from dbcluster.db.chunks import RawChunk
 from dbcluster.db.connect import driver
-from dbcluster.db.queue import Job, attempt_transaction
-from dbcluster.db.snapshot import Input, Receiver, parse_layout
+from dbcluster.db.queue import Job, attempt_name, attempt_transaction
+from dbcluster.db.snapshot import parse_layout
+from dbcluster.db.source import Input
 from dbcluster.errors import InputError
-from dbcluster.threads import map_items, thread_count
+
+Reader = psycopg.Connection[Any]
 
 _PACKED = """
     array_send(array_agg(key) FILTER (WHERE {has_int_key})),
@@ -25,51 +29,87 @@ _PACKED = """
 
 @contextmanager
 def open_direct(engine: Engine, source_engine: Engine, job: Job) -> Iterator[Input]:
-    attempt = f"dbcluster job {job.id}/{job.token}"
+    """The input can be read, and is the same each time, until this context ends."""
+    with attempt_transaction(engine, job) as connection:
+        attempt = attempt_name(connection, job)
     with _reader(source_engine, attempt) as leader:
-        login, database, snapshot = leader.execute(
+        [(login, database, snapshot)] = leader.execute(
             "SELECT current_user, current_database(), pg_export_snapshot()"
-        ).fetchall()[0]
+        )
         plan = _plan(engine, job, login, database)
         # Holds the source's definition still while the checks are repeated and the rows are read.
         leader.execute(f"{plan.query} LIMIT 0".encode())
         plan = _plan(engine, job, login, database)
-        layout = parse_layout(plan.layout)
+
+        layout, n_rows = parse_layout(plan.layout), int(plan.expected_rows or 0)
         packed = _PACKED.format(has_int_key=layout[0].channel == "keys")
-
-        def read_pages(receive: Receiver) -> None:
+        scan = _Scan(source_engine, attempt, snapshot, plan.settings, plan.query, packed)
+        if plan.pages and plan.may_read_ctid:
             step = max(1, int(plan.chunk_rows / plan.rows_per_page))
-            starts = iter(range(0, plan.pages + 1, step))
+            parts = range(0, plan.pages + 1, step)
+            read = scan.of_pages(parts)
+        else:
+            parts, read = range(1), scan.of_everything(plan.chunk_rows)
+        yield Input(layout, parts, read, n_rows, 8 * n_rows * len(layout), is_counted=False)
 
-            def read_some(_: int) -> None:
-                with _reader(source_engine, attempt, snapshot) as reader:
-                    for start in starts:
-                        end = (
-                            f"AND ctid < '({start + step},0)'" if start + step <= plan.pages else ""
-                        )
-                        query = f"""
-                            SELECT {packed}
-                            FROM ({plan.query} WHERE ctid >= '({start},0)' {end}) AS r
-                            HAVING count(*) > 0
-                        """
-                        for row in reader.execute(query.encode(), binary=True):
-                            receive(start, RawChunk(*row))
 
-            map_items(read_some, range(min(thread_count(), plan.pages // step + 1)))
+_Read = Callable[[Iterable[int], Callable[[RawChunk], None]], None]
 
-        def read_whole(receive: Receiver) -> None:
-            query = f"""
-                SELECT {packed}
-                FROM (SELECT *, (row_number() OVER () - 1) / {plan.chunk_rows} AS chunk
-                      FROM ({plan.query}) AS r) AS numbered
-                GROUP BY chunk
-            """
-            for number, row in enumerate(leader.cursor().stream(query.encode(), binary=True)):
-                receive(number, RawChunk(*row))
 
-        n_rows = int(plan.expected_rows or 0)
-        read = read_pages if plan.pages and plan.may_read_ctid else read_whole
-        yield Input(layout, n_rows, 8 * n_rows * len(layout), read)
+@dataclass(frozen=True)
+class _Scan:
+    engine: Engine
+    attempt: str
+    snapshot: str
+    settings: dict[str, str] | None
+    query: str
+    packed: str
+
+    def of_pages(self, starts: range) -> _Read:
+        """A part is a range of a table's pages. The last has no end."""
+
+        def read(parts: Iterable[int], receive: Callable[[RawChunk], None]) -> None:
+            with self._join() as reader:
+                reader.execute("SET LOCAL enable_seqscan = off")
+                reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")
+                for start in parts:
+                    end = f"AND ctid < '({start + starts.step},0)'" if start < starts[-1] else ""
+                    query = f"""
+                        SELECT {self.packed}
+                        FROM ({self.query} WHERE ctid >= '({start},0)' {end}) AS r
+                        HAVING count(*) > 0
+                    """
+                    for row in reader.execute(query.encode(), binary=True):
+                        receive(RawChunk(*row))
+
+        return read
+
+    def of_everything(self, chunk_rows: int) -> _Read:
+        """A view has no pages, so it is one part."""
+        query = f"""
+            SELECT {self.packed}
+            FROM (SELECT *, (row_number() OVER () - 1) / {chunk_rows} AS chunk
+                  FROM ({self.query}) AS r) AS numbered
+            GROUP BY chunk
+        """
+
+        def read(_: Iterable[int], receive: Callable[[RawChunk], None]) -> None:
+            with (
+                self._join() as reader,
+                closing(reader.cursor().stream(query.encode(), binary=True)) as rows,
+            ):
+                for row in rows:
+                    receive(RawChunk(*row))
+
+        return read
+
+    @contextmanager
+    def _join(self) -> Iterator[Reader]:
+        """A reader of the leader's snapshot, with the submitter's time zone and the like."""
+        with _reader(self.engine, self.attempt, self.snapshot) as reader:
+            adopt = "SELECT set_config(key, value, true) FROM jsonb_each_text(%s::jsonb)"
+            reader.execute(adopt, (json.dumps(self.settings or {}),))
+            yield reader
 
 
 def _plan(engine: Engine, job: Job, login: str, database: str) -> Row[Any]:
@@ -78,7 +118,7 @@ def _plan(engine: Engine, job: Job, login: str, database: str) -> Row[Any]:
         plan = connection.execute(
             text("""
                 SELECT current_database() AS database, layout = fresh_layout AS is_unchanged,
-                    fresh_layout AS layout, dbcluster_private.chunk_rows(fresh_layout),
+                    fresh_layout AS layout, dbcluster_private.chunk_rows(fresh_layout), settings,
                     dbcluster_private.input_query(job, c.oid) AS query,
                     dbcluster_private.check_direct(job.owner, c.oid, ARRAY[CAST(:login AS name)]),
                     has_table_privilege(CAST(:login AS name), c.oid, 'SELECT') AS may_read_ctid,
@@ -107,10 +147,10 @@ def _plan(engine: Engine, job: Job, login: str, database: str) -> Row[Any]:
 
 
 @contextmanager
-def _reader(
-    engine: Engine, attempt: str, snapshot: str | None = None
-) -> Iterator[psycopg.Connection[Any]]:
-    with engine.begin() as connection:
+def _reader(engine: Engine, attempt: str, snapshot: str | None = None) -> Iterator[Reader]:
+    """Its transaction is rolled back, so nothing that the source's code sets outlives it."""
+    with engine.connect() as connection:
+        connection.begin()
         reader = driver(connection)
         reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         if snapshot:
@@ -129,7 +169,4 @@ def _reader(
                 SET LOCAL jit = off;
             """).format(attempt)
         )
-        if snapshot:
-            reader.execute("SET LOCAL enable_seqscan = off")
-            reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")
         yield reader

@@ -1,7 +1,6 @@
 """Reads and keeps the input that a job captured when it was inserted."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, Engine, text
@@ -9,24 +8,14 @@ from sqlalchemy import Connection, Engine, text
 from dbcluster.db.chunks import RawChunk, Slot
 from dbcluster.db.connect import driver
 from dbcluster.db.queue import Job, attempt_transaction
+from dbcluster.db.source import Input
 from dbcluster.db.wire import MalformedInputError
 from dbcluster.errors import InputError
-from dbcluster.threads import map_items, thread_count
 
 _LAYOUT = TypeAdapter(list[Slot])
 
-# Takes each chunk, from any thread, with a number that gives the chunks their order.
-Receiver = Callable[[int, RawChunk], None]
-
-
-@dataclass(frozen=True)
-class Input:
-    """What is known of an input before it is read."""
-
-    layout: list[Slot]
-    n_rows: int  # for a direct read, an estimate
-    n_bytes: int  # likewise
-    read: Callable[[Receiver], None]
+# A raw chunk whose bytes may lie on disk.
+KeptChunk = list[memoryview | None]
 
 
 def parse_layout(layout: object) -> list[Slot]:
@@ -63,16 +52,13 @@ def open_snapshot(engine: Engine, job: Job, job_id: int) -> Input:
     if not sealed.numbers or len(sealed.numbers) != sealed.n_chunks or not sealed.n_rows:
         raise MalformedInputError("its chunks are not all there")
 
-    def read(receive: Receiver) -> None:
-        def read_some(numbers: Sequence[int]) -> None:
-            with attempt_transaction(engine, job) as connection:
-                for number in numbers:
-                    receive(number, _fetch_chunk(connection, job_id, number))
+    def read(numbers: Iterable[int], receive: Callable[[RawChunk], None]) -> None:
+        with attempt_transaction(engine, job) as connection:
+            for number in numbers:
+                receive(_fetch_chunk(connection, job_id, number))
 
-        n_readers = min(thread_count(), len(sealed.numbers))
-        map_items(read_some, [sealed.numbers[first::n_readers] for first in range(n_readers)])
-
-    return Input(parse_layout(sealed.layout), sealed.n_rows, sealed.n_bytes, read)
+    layout = parse_layout(sealed.layout)
+    return Input(layout, sealed.numbers, read, sealed.n_rows, sealed.n_bytes, is_counted=True)
 
 
 def _fetch_chunk(connection: Connection, job_id: int, number: int) -> RawChunk:
@@ -86,7 +72,7 @@ def _fetch_chunk(connection: Connection, job_id: int, number: int) -> RawChunk:
     return RawChunk(*row)
 
 
-def keep_snapshot(connection: Connection, job: Job, chunks: list[RawChunk], n_rows: int) -> None:
+def keep_snapshot(connection: Connection, job: Job, chunks: list[KeptChunk], n_rows: int) -> None:
     """Store what a direct read saw, as if it had been captured."""
     cursor = driver(connection).cursor()
     with cursor.copy("COPY dbcluster_private.chunks FROM STDIN (FORMAT BINARY)") as copy:

@@ -1,14 +1,14 @@
 """The child process, which runs one job after another and may be killed at any moment."""
 
 import gc
+import tempfile
 import traceback
 from multiprocessing.connection import Connection
 
 import psycopg
-from sqlalchemy import Engine
 
 from dbcluster import memory
-from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error, open_engine
+from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error
 from dbcluster.db.queue import ClaimLostError, Job
 from dbcluster.db.results import PartsLostError
 from dbcluster.errors import InputError
@@ -16,14 +16,15 @@ from dbcluster.threads import set_thread_count
 from dbcluster.worker.messages import Advance, Ended, Ready
 from dbcluster.worker.monitor import Monitor
 from dbcluster.worker.pipeline import run_job
+from dbcluster.worker.places import Places
 from dbcluster.worker.settings import Settings
 from dbcluster.worker.warm_up import warm_up
 
 
 def serve(pipe: Connection, settings: Settings) -> None:
     set_thread_count(settings.threads)
-    engine = open_engine(settings.url)
-    source_engine = open_engine(settings.source_url) if settings.source_url else engine
+    tempfile.tempdir = str(settings.spill_dir) if settings.spill_dir else None
+    places = Places(settings.url, settings.source_url, settings.dask_address)
     if not settings.once:
         warm_up()
     memory.set_limit(settings.memory_limit)
@@ -32,13 +33,13 @@ def serve(pipe: Connection, settings: Settings) -> None:
     while True:
         job = pipe.recv()
         monitor = Monitor(lambda phase, progress: pipe.send(Advance(phase, progress)))
-        pipe.send(attempt(engine, source_engine, job, monitor))
+        pipe.send(attempt(places, job, monitor))
         gc.collect()
 
 
-def attempt(engine: Engine, source_engine: Engine, job: Job, monitor: Monitor) -> Ended:
+def attempt(places: Places, job: Job, monitor: Monitor) -> Ended:
     try:
-        run_job(engine, source_engine, job, monitor)
+        run_job(places, job, monitor)
     except InputError as error:
         return Ended("failed", str(error))
     except ClaimLostError:

@@ -7,11 +7,15 @@ import numpy as np
 
 from dbcluster import memory
 from dbcluster.core.columns import Column, Kind
+from dbcluster.core.explain import WholeSource
 from dbcluster.core.findings import Caution
 from dbcluster.core.prepare import Exclusions, Prepared, Recipe, prepare, prepare_as_before
+from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.pairs import space_from_pairs
-from dbcluster.db.source import Field, Keys, Source
+from dbcluster.db.keys import Keys
+from dbcluster.db.source import Field, Source
 from dbcluster.options import Options
+from dbcluster.rowwise import keep_rows
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Dataset:
     truth: Column | None = None
     given_labels: Column | None = None
     cautions: tuple[Caution, ...] = ()
+    whole: WholeSource | None = None  # where rows were excluded
 
 
 def prepare_dataset(source: Source, options: Options, recipe: Recipe | None) -> Dataset:
@@ -38,7 +43,7 @@ def prepare_dataset(source: Source, options: Options, recipe: Recipe | None) -> 
         for role in ("feature", "describe", "truth", "labels")
     )
     for column in labels:
-        exclusions.add(np.isnan(column.values), f'"{column.name}" is NULL')
+        exclusions.add(missing_rows(column.values), f'"{column.name}" is NULL')
 
     prepared = None
     if recipe is not None:
@@ -48,13 +53,18 @@ def prepare_dataset(source: Source, options: Options, recipe: Recipe | None) -> 
     return Dataset(
         source.keys,
         exclusions,
-        source.keys.take(exclusions.kept) if exclusions.reasons else source.keys,
+        _kept(source.keys, exclusions),
         prepared,
         exclusions.keep(described),
         next(iter(exclusions.keep(truth)), None),
         next(iter(exclusions.keep(labels)), None),
         exclusions.cautions() + (prepared.cautions if prepared else ()),
+        WholeSource(features + described, exclusions.kept) if exclusions.reasons else None,
     )
+
+
+def _kept(keys: Keys, exclusions: Exclusions) -> Keys:
+    return Keys(keys.kind, keep_rows(keys.values, exclusions.kept)) if exclusions.reasons else keys
 
 
 def as_column(field: Field) -> Column:

@@ -7,17 +7,20 @@ import numpy as np
 from dbcluster import memory
 from dbcluster.core.algorithms.table import ALGORITHMS
 from dbcluster.core.arrays import Ints, Labels
-from dbcluster.core.clustering import NOISE, Clustering, Problem, Tree
+from dbcluster.core.clustering import NOISE, Algorithm, Clustering, Problem, Tree
 from dbcluster.core.columns import Column
+from dbcluster.core.counting import cluster_sizes, first_rows_and_sizes
 from dbcluster.core.evaluation.choose_k import KScore, choose_k
 from dbcluster.core.evaluation.stability import measure_stability
 from dbcluster.core.progress import Progress, part
+from dbcluster.core.sampled import extend, rows_to_fit
 from dbcluster.core.space import Space
 from dbcluster.core.trees import cut_by_count, cut_by_height
-from dbcluster.db.source import Keys
+from dbcluster.db.keys import Keys
 from dbcluster.db.stored import StoredTree
 from dbcluster.errors import InputError
-from dbcluster.options import MAX_K, Options
+from dbcluster.options import MAX_K, SAMPLING_ALGORITHMS, Options
+from dbcluster.rowwise import per_row
 from dbcluster.worker.frozen import FrozenModel
 
 
@@ -35,16 +38,34 @@ class Labelling:
 def fit(
     space: Space, keys: Keys, name: str, k: int | None, options: Options, progress: Progress
 ) -> Labelling:
-    algorithm = ALGORITHMS[name]
     if k is not None and k > space.n_rows:
         raise InputError(f"k is {k}, but only {space.n_rows} rows can be used. Give a smaller k.")
-    problem = Problem(space, options, _start_rows(keys, options))
-    memory.require(
-        algorithm.memory(problem, k or options.k_range[1]),
-        f"{name} on {space.n_rows:,} rows",
-        "Use fewer rows, or a method that needs less, such as kmeans or ward linkage",
+    rows = rows_to_fit(space.n_rows, options.sample, options.seed)
+    problem = Problem(
+        space if rows is None else space.take(rows), options, _start_rows(keys, options)
     )
+    fewer = (
+        'Set the option "sample" to fit on fewer rows'
+        if name in SAMPLING_ALGORITHMS
+        else "Use fewer rows"
+    )
+    memory.require(
+        ALGORITHMS[name].memory(problem, k or options.k_range[1]),
+        f"{name} on {problem.space.n_rows:,} rows",
+        f"{fewer}, or use a method that needs less, such as kmeans or ward linkage",
+    )
+    clustering, k_scores = _solve(problem, ALGORITHMS[name], k, progress)
+    if rows is not None:
+        clustering = extend(clustering, rows, space)
+    if problem.start_rows is not None:
+        return Labelling(clustering, np.arange(1, clustering.k + 1, dtype=np.int32))
+    return Labelling(clustering, _largest_first(clustering), k_scores)
 
+
+def _solve(
+    problem: Problem, algorithm: Algorithm, k: int | None, progress: Progress
+) -> tuple[Clustering, tuple[KScore, ...]]:
+    space, options = problem.space, problem.options
     own_share = 1 / (1 + options.stability)
     clusterer = algorithm.begin(problem, part(progress, 0, algorithm.shared_work * own_share))
     rest = part(progress, algorithm.shared_work * own_share, own_share)
@@ -58,13 +79,11 @@ def fit(
     if options.stability:
         stability = measure_stability(problem, algorithm, clustering, part(progress, own_share, 1))
         clustering = replace(clustering, measures=(*clustering.measures, stability))
-
-    if problem.start_rows is not None:
-        return Labelling(clustering, np.arange(1, clustering.k + 1, dtype=np.int32))
-    return Labelling(clustering, _largest_first(clustering), k_scores)
+    return clustering, k_scores
 
 
-def cut(stored: StoredTree, k: int | None, height: float | None) -> Labelling:
+def cut(stored: StoredTree, space: Space, k: int | None, options: Options) -> Labelling:
+    height = options.height
     left, right, heights, sizes = stored.merges.T
     tree = Tree(
         left.astype(np.int64) - 1,
@@ -75,14 +94,17 @@ def cut(stored: StoredTree, k: int | None, height: float | None) -> Labelling:
     labels = cut_by_count(tree, k) if k else cut_by_height(tree, height or 0.0)
     clustering = Clustering(labels, chosen={"linkage": stored.run_options["linkage"]})
     _require_few_enough(clustering, f"a cut at height {height} gives", "Cut higher.")
+    if (rows := rows_to_fit(space.n_rows, options.sample, stored.run_options["seed"])) is not None:
+        clustering = extend(clustering, rows, space)
     return Labelling(clustering, _largest_first(clustering))
 
 
 def adopt(given: Column) -> Labelling:
     """Labels made elsewhere, where -1 means noise."""
-    codes = given.values.astype(np.int32)
-    if "-1" in given.categories:
-        codes[codes == given.categories.index("-1")] = NOISE
+    noise = given.categories.index("-1") if "-1" in given.categories else NOISE
+    codes = per_row(
+        lambda chunk: np.where(chunk == noise, NOISE, chunk), given.values, dtype=np.int32
+    )
     labels, used = _compact(codes)
     clustering = Clustering(labels)
     _require_few_enough(clustering, f'"{given.name}" has', "Name a column of cluster labels.")
@@ -110,21 +132,19 @@ def _start_rows(keys: Keys, options: Options) -> Ints | None:
 
 def _largest_first(clustering: Clustering) -> Labels:
     """Of two clusters of one size, the one with the lowest key goes first."""
-    labels, k = clustering.labels, clustering.k
-    sizes, first_rows = np.bincount(labels + 1, minlength=k + 1)[1:], np.full(k + 1, len(labels))
-    if len(np.unique(sizes)) < k:
-        np.minimum.at(first_rows, labels, np.arange(len(labels)))
+    k = clustering.k
+    first_rows, sizes = first_rows_and_sizes(clustering.labels, k)
     numbers = np.empty(k, np.int32)
-    numbers[np.lexsort((first_rows[:k], -sizes))] = np.arange(1, k + 1)
+    numbers[np.lexsort((first_rows, -sizes))] = np.arange(1, k + 1)
     return numbers
 
 
 def _compact(codes: Labels) -> tuple[Labels, Ints]:
     """Labels with none unused, and the code behind each."""
-    used = np.flatnonzero(np.bincount(codes + 1)[1:])
+    used = np.flatnonzero(cluster_sizes(codes))
     labels = np.full(codes.max() + 2, NOISE, np.int32)
     labels[used] = np.arange(len(used))
-    return labels[codes], used
+    return per_row(labels.take, codes, dtype=np.int32), used
 
 
 def _require_few_enough(clustering: Clustering, subject: str, remedy: str) -> None:

@@ -1,25 +1,29 @@
 """One job from start to end: read, prepare, fit, evaluate, write."""
 
-from sqlalchemy import Engine
+from contextlib import ExitStack
 
+from dbcluster import spill
 from dbcluster.core.progress import Progress
 from dbcluster.db.queue import Job
 from dbcluster.worker import labelling
 from dbcluster.worker.dataset import Dataset, prepare_dataset
 from dbcluster.worker.frozen import FrozenModel
 from dbcluster.worker.monitor import Monitor
+from dbcluster.worker.places import Places
 from dbcluster.worker.reading import Reading, read
 from dbcluster.worker.review import review
 from dbcluster.worker.run import Run
 from dbcluster.worker.writing import write
 
 
-def run_job(engine: Engine, source_engine: Engine, job: Job, monitor: Monitor) -> None:
-    with monitor.phase("read") as progress:
-        reading = read(engine, source_engine, job, progress)
-    run = compute(job, reading, monitor)
-    with monitor.phase("write") as progress:
-        write(engine, run, reading.chunks_to_keep, monitor, progress)
+def run_job(places: Places, job: Job, monitor: Monitor) -> None:
+    with ExitStack() as job_end:
+        job_end.callback(spill.reset)
+        with monitor.phase("read") as progress:
+            reading = read(places, job, job_end, progress)
+        run = compute(job, reading, monitor)
+        with monitor.phase("write") as progress:
+            write(places.engine, run, reading.chunks_to_keep, monitor, progress)
 
 
 def compute(job: Job, reading: Reading, monitor: Monitor) -> Run:
@@ -39,11 +43,11 @@ def _label(
 ) -> labelling.Labelling:
     if data.given_labels:
         return labelling.adopt(data.given_labels)
-    if reading.tree:
-        return labelling.cut(reading.tree, job.k, reading.options.height)
     assert data.prepared
     assert job.algorithm
     space = data.prepared.space
+    if reading.tree:
+        return labelling.cut(reading.tree, space, job.k, reading.options)
     if model:
         return labelling.score(space, model)
     return labelling.fit(space, data.keys, job.algorithm, job.k, reading.options, progress)

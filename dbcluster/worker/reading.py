@@ -1,23 +1,24 @@
 """The read phase: a job's rows, and whatever earlier run it builds on."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 
-from sqlalchemy import Engine
+import numpy as np
 
-from dbcluster import memory
+from dbcluster import memory, spill
 from dbcluster.core.progress import Progress
-from dbcluster.db.chunks import Piece, RawChunk, decode_chunk
+from dbcluster.db.chunks import RawChunk
 from dbcluster.db.direct import open_direct
 from dbcluster.db.queue import Job, attempt_transaction
-from dbcluster.db.snapshot import Input, open_snapshot
-from dbcluster.db.source import Source, assemble
+from dbcluster.db.snapshot import KeptChunk, open_snapshot
+from dbcluster.db.source import Input, Source, read_source
 from dbcluster.db.stored import StoredTree, StoredVersion, load_tree, load_version
-from dbcluster.db.wire import MalformedInputError
 from dbcluster.options import Options
+from dbcluster.worker.places import Places
 
 _TREE_ALGORITHMS = ("agglomerative", "divisive")
-_FEWER_ROWS = "Use fewer rows or features"
+_RESULT_ROW_BYTES = 60  # labels, distances, bounds and the like, which can be spilled
+_PASSING_ROW_BYTES = 12  # masks and other short-lived arrays, which cannot
 
 
 @dataclass(frozen=True)
@@ -26,55 +27,57 @@ class Reading:
     options: Options
     tree: StoredTree | None = None
     version: StoredVersion | None = None
-    chunks_to_keep: list[RawChunk] | None = None  # a tree keeps its input for later cuts
+    chunks_to_keep: list[KeptChunk] | None = None  # a tree keeps its input for later cuts
 
 
-def read(engine: Engine, source_engine: Engine, job: Job, progress: Progress) -> Reading:
+def read(places: Places, job: Job, job_end: ExitStack, progress: Progress) -> Reading:
+    """What the rows need until the job is over goes on `job_end`."""
     tree = version = None
     given = job.options
     if job.base_run is not None:
-        with attempt_transaction(engine, job) as connection:
+        with attempt_transaction(places.engine, job) as connection:
             if job.task == "cut":
                 tree = load_tree(connection, job.base_run)
                 given = tree.job_options | {"stability": 0} | given
             else:
                 version = load_version(connection, job.base_run)
                 given = {"distance": version.run["options"]["distance"]} | given
+    options = Options(**given)
 
-    is_direct = job.options.get("read") == "direct"
-    opened: AbstractContextManager[Input] = (
-        open_direct(engine, source_engine, job)
-        if is_direct
-        else nullcontext(
-            open_snapshot(engine, job, job.base_run if tree and job.base_run else job.id)
-        )
-    )
-    keep = is_direct and job.task == "fit" and job.algorithm in _TREE_ALGORITHMS
-    with opened as found:
-        chunks, raw_chunks = _decode_all(found, keep, progress)
-    if not is_direct and sum(len(chunk[0].values) for chunk in chunks) != found.n_rows:
-        raise MalformedInputError("its rows are not all there")
-    source = assemble(found.layout, chunks)
-    return Reading(source, Options(**given), tree, version, raw_chunks if keep else None)
+    kept: list[KeptChunk] = []
+    if places.dask_address and _suits_dask(job, options):
+        from dbcluster.worker.distributed import connect, read_shards  # an optional extra
+
+        # A shard that is lost with its Dask worker is read again, so the input stays open.
+        found = _open(places, job, job_end)
+        source = read_shards(job_end.enter_context(connect(places)), found, progress)
+    else:
+        is_tree = job.task == "fit" and job.algorithm in _TREE_ALGORITHMS
+        must_keep = is_tree and options.read == "direct"
+        with ExitStack() as read_end:
+            found = _open(places, job, read_end)
+            keep = (lambda raw: kept.append(_spillable(raw))) if must_keep else None
+            source = read_source(found, progress, keep)
+    return Reading(source, options, tree, version, kept)
 
 
-def _decode_all(
-    found: Input, keep: bool, progress: Progress
-) -> tuple[list[list[Piece]], list[RawChunk]]:
-    memory.require(2 * found.n_bytes, "reading the source", _FEWER_ROWS)
-    chunks: dict[int, list[Piece]] = {}
-    raw_chunks: list[RawChunk] = []
-    n_rows = n_bytes = 0
+def _suits_dask(job: Job, options: Options) -> bool:
+    """The other fits need all of their rows in one place."""
+    by_chunks = job.task in ("score", "evaluate") or job.algorithm == "kmeans"
+    return by_chunks and options.distance != "precomputed"
 
-    def receive(number: int, raw: RawChunk) -> None:
-        nonlocal n_rows, n_bytes
-        chunks[number] = pieces = decode_chunk(found.layout, raw)
-        if keep:
-            raw_chunks.append(raw)
-        n_rows += len(pieces[0].values)
-        n_bytes += sum(8 * piece.values.size for piece in pieces)
-        memory.require(n_bytes, "reading the source", _FEWER_ROWS)  # for the assembled columns
-        progress(n_rows / max(n_rows, found.n_rows))
 
-    found.read(receive)
-    return [chunks[number] for number in sorted(chunks)], raw_chunks
+def _open(places: Places, job: Job, stack: ExitStack) -> Input:
+    if job.options.get("read") == "direct":
+        found = stack.enter_context(open_direct(places.engine, places.source_engine, job))
+    else:
+        tree_run = job.base_run if job.task == "cut" else None
+        found = open_snapshot(places.engine, job, tree_run or job.id)
+    work = f"keeping track of {found.n_rows:,} rows"
+    memory.require(_PASSING_ROW_BYTES * found.n_rows, work, "Use fewer rows")
+    spill.reset(2 * found.n_bytes + _RESULT_ROW_BYTES * found.n_rows)
+    return found
+
+
+def _spillable(raw: RawChunk) -> KeptChunk:
+    return [spill.adopt(np.frombuffer(data, np.uint8)).data if data else None for data in raw]

@@ -52,7 +52,7 @@ def review(
     """`model` is the version that scored the rows, if one did."""
     clustering, prepared = labelling.clustering, data.prepared
     features = prepared.features if prepared else []
-    found = Review(explain(features, data.described, clustering.labels, options.seed))
+    found = Review(explain(features, data.described, clustering.labels, options.seed, data.whole))
     found.cautions += data.cautions + clustering.cautions
     found.measures += clustering.measures
     if "eps" in clustering.chosen:

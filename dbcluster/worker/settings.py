@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from dbcluster.memory import default_limit
 
@@ -19,3 +20,5 @@ class Settings:
     threads: int = field(default_factory=usable_cores)
     memory_limit: int = field(default_factory=default_limit)
     time_limit_seconds: float = 86_400
+    spill_dir: Path | None = None
+    dask_address: str | None = None

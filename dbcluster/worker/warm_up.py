@@ -4,8 +4,9 @@ import numpy as np
 
 from dbcluster.db.chunks import Slot
 from dbcluster.db.copy import encode_rows
+from dbcluster.db.keys import Keys
 from dbcluster.db.queue import Job
-from dbcluster.db.source import Field, Keys, Source
+from dbcluster.db.source import Field, Source
 from dbcluster.options import Options
 from dbcluster.worker.monitor import Monitor
 from dbcluster.worker.pipeline import compute
@@ -22,4 +23,4 @@ def warm_up() -> None:
     reading = Reading(Source(Keys("int", np.arange(400)), fields), Options())
     job = Job(id=0, token=0, task="fit", owner="", source="", options={}, algorithm="kmeans")
     run = compute(job, reading, Monitor(lambda phase, share: None))
-    encode_rows(job.id, list(label_columns(run, slice(None)).values()))
+    encode_rows(job.id, list(label_columns(run).values()))

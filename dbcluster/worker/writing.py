@@ -2,39 +2,30 @@
 
 from sqlalchemy import Engine
 
-from dbcluster.core.progress import Progress
-from dbcluster.db.chunks import RawChunk
+from dbcluster.core.progress import Progress, part, silent
+from dbcluster.db.keys import Keys
 from dbcluster.db.models import lock_model
 from dbcluster.db.results import finishing, write_label_part, write_tables
-from dbcluster.db.snapshot import keep_snapshot
-from dbcluster.threads import map_items
+from dbcluster.db.snapshot import KeptChunk, keep_snapshot
+from dbcluster.rowwise import CHUNK_ROWS, Array, Sharded, map_rows
 from dbcluster.worker.monitor import Monitor
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import label_columns, result_tables, run_row
 from dbcluster.worker.tables.versions import version_tables
 from dbcluster.worker.versioning import write_scoring, write_version
 
-_PART_ROWS = 131_072
-
 
 def write(
     engine: Engine,
     run: Run,
-    chunks_to_keep: list[RawChunk] | None,
+    chunks_to_keep: list[KeptChunk] | None,
     monitor: Monitor,
     progress: Progress,
 ) -> None:
-    job, keys = run.job, run.data.keys
-    starts = range(0, len(keys), _PART_ROWS)
-
-    def write_part(part: int) -> None:
-        rows = slice(starts[part], starts[part] + _PART_ROWS)
-        write_label_part(engine, job, part, keys.take(rows), label_columns(run, rows))
-        progress(0.9 * (part + 1) / len(starts))
-
-    map_items(write_part, range(len(starts)))
+    job = run.job
+    n_parts = _write_labels(engine, run, part(progress, 0, 0.9))
     tables = result_tables(run) | (version_tables(run) if job.model else {})
-    with finishing(engine, job, len(starts)) as connection:
+    with finishing(engine, job, n_parts) as connection:
         if job.model is None:
             write_tables(connection, job, {"runs": [run_row(run, None)]} | tables)
         else:
@@ -44,3 +35,18 @@ def write(
             keep_snapshot(connection, job, chunks_to_keep, len(run.data.all_keys))
         phases = [{"phase": name, "seconds": time} for name, time in monitor.seconds().items()]
         write_tables(connection, job, {"phases": phases})
+
+
+def _write_labels(engine: Engine, run: Run, progress: Progress) -> int:
+    """A part for each chunk, written from the machine that holds the chunk's points."""
+    job, keys, columns = run.job, run.data.keys, label_columns(run)
+    kind, names, n_rows = keys.kind, list(columns), len(keys)
+    points = run.data.prepared.space.points if run.data.prepared else keys.values
+    report = silent if isinstance(points, Sharded) else progress
+
+    def write_part(_: Array, rows: range, part_keys: Array, *values: Array) -> None:
+        labels = dict(zip(names, values, strict=True))
+        write_label_part(engine, job, rows.start // CHUNK_ROWS, Keys(kind, part_keys), labels)
+        report(rows.stop / n_rows)
+
+    return len(map_rows(write_part, points, range(n_rows), keys.values, *columns.values()))

@@ -58,7 +58,8 @@ def upgrade() -> None:
             source_name   name NOT NULL,
             layout        jsonb NOT NULL,
             n_rows        bigint,
-            n_chunks      integer
+            n_chunks      integer,
+            settings      jsonb  -- the submitter's, for a direct read
         );
 
         -- Some thousands of source rows each; all but keys are rows by columns.

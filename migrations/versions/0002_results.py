@@ -24,6 +24,7 @@ def upgrade() -> None:
             version     integer,
             k           integer NOT NULL,
             n_rows      bigint NOT NULL,
+            n_fitted    bigint NOT NULL,
             n_excluded  bigint NOT NULL,
             converged   boolean NOT NULL,
             options     jsonb NOT NULL,

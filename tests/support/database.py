@@ -9,10 +9,10 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from dbcluster.db import queue
-from dbcluster.db.connect import open_engine
 from dbcluster.db.migrate import migrate
 from dbcluster.worker.compute import attempt
 from dbcluster.worker.monitor import Monitor
+from dbcluster.worker.places import Places
 from tests.support.session import Session
 
 # Each login, with what it is granted once dbcluster is installed.
@@ -77,7 +77,8 @@ class Database:
 
     def __init__(self, cluster, name):
         self.cluster, self.name = cluster, name
-        self.engine = open_engine(self.url("owner"))
+        self.places = Places(self.url("owner"))
+        self.engine = self.places.engine
         self._sessions = []
 
     def __getattr__(self, login):
@@ -103,7 +104,7 @@ class Database:
 
     def run(self, job):
         """A worker's steps for a claimed job, in this process."""
-        ended = attempt(self.engine, self.engine, job, Monitor(lambda phase, share: None))
+        ended = attempt(self.places, job, Monitor(lambda phase, share: None))
         assert not ended.traceback, ended.traceback
         with self.engine.begin() as connection:
             queue.end_attempt(connection, job, ended.outcome, ended.cause)

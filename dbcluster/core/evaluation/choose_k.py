@@ -1,7 +1,7 @@
 """Chooses the number of clusters by mean silhouette."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from dbcluster.core.evaluation.gap import Gap
 from dbcluster.core.evaluation.sample import draw_sample
 from dbcluster.core.evaluation.scatter import measure_scatter
 from dbcluster.core.evaluation.silhouette import survey_pairs
-from dbcluster.core.findings import Measure
+from dbcluster.core.findings import Caution, Measure
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space
 from dbcluster.errors import InputError
@@ -71,6 +71,14 @@ def choose_k(space: Space, clusterer: Clusterer, options: Options, progress: Pro
     _, k, clustering = best
     scores = tuple(KScore(k, *score) for k, row in table.items() for score in row.items())
     note = "Undefined: too few rows or no spread." if table[k]["gap"] is None else None
+    if k == highest > lowest:
+        message = (
+            f"The best k, {k}, is the largest that was tried, so a larger one may be better. "
+            'Raise the option "k_range".'
+        )
+        clustering = replace(
+            clustering, cautions=(*clustering.cautions, Caution("k_at_limit", message))
+        )
     progress(1.0)
     return Choice(clustering, scores, (Measure("gap", table[k]["gap"], gap.sample_size, note),))
 

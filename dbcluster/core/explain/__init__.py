@@ -11,9 +11,9 @@ from dbcluster.core.explain.contrasts import contrast_columns
 from dbcluster.core.explain.descriptions import describe
 from dbcluster.core.explain.groups import group_rows
 from dbcluster.core.explain.profiles import Profile, profile
-from dbcluster.core.explain.rules import Rule, find_rules
+from dbcluster.core.explain.rules import Rule, WholeSource, find_rules
 
-__all__ = ["Explanation", "Profile", "Rule", "explain"]
+__all__ = ["Explanation", "Profile", "Rule", "WholeSource", "explain"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,11 @@ class Explanation:
 
 
 def explain(
-    features: Sequence[Column], described: Sequence[Column], labels: Labels, seed: int
+    features: Sequence[Column],
+    described: Sequence[Column],
+    labels: Labels,
+    seed: int,
+    whole: WholeSource | None = None,
 ) -> Explanation:
     """Profile, describe and find a rule for each cluster. Noise counts in the whole only."""
     if labels.max(initial=-1) < 0:
@@ -36,7 +40,7 @@ def explain(
     contrasts = contrast_columns(own + others, groups)
     telling = contrasts[: len(own)] or contrasts
     return Explanation(
-        profile(contrasts, groups.k), describe(telling, groups), find_rules(telling, groups)
+        profile(contrasts, groups.k), describe(telling, groups), find_rules(telling, groups, whole)
     )
 
 

@@ -31,7 +31,6 @@ class Contrast:
     overall_means: Floats
     effects: Floats
     spreads: Floats  # by cluster: its standard deviation over that of the whole
-    has_missing: bool
 
 
 def contrast_columns(columns: Sequence[Column], groups: Groups) -> list[Contrast]:
@@ -101,7 +100,6 @@ def _contrast_numbers(columns: list[Column], groups: Groups, sample: Ints) -> li
             overall_means=np.full((k, 1), overall_means[i, 0] if n_present[i] else np.nan),
             effects=effects[i, :k, None],
             spreads=spreads[i, :k],
-            has_missing=bool(n_present[i] < len(groups.of_row)),
         )
         for i, column in enumerate(columns)
     ]
@@ -164,7 +162,6 @@ def _contrast_categories(column: Column, groups: Groups) -> Contrast:
         overall_means=overall,
         effects=_effects(shares - overall, shares * (1 - shares), overall * (1 - overall)),
         spreads=np.ones(k),
-        has_missing=bool(sizes.sum() < len(groups.of_row)),
     )
 
 

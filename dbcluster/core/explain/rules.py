@@ -4,11 +4,12 @@ import functools
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.arrays import Bools, Floats, Ints
 from dbcluster.core.columns import Column
 from dbcluster.core.explain.conditions import Writer
 from dbcluster.core.explain.contrasts import Contrast
@@ -16,7 +17,9 @@ from dbcluster.core.explain.groups import Groups
 from dbcluster.core.explain.search import Sample, draw_sample, search
 from dbcluster.core.explain.terms import UNUSED, Terms, count_matches
 from dbcluster.core.explain.thresholds import TIME_KINDS, round_number, threshold
+from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import measure_moments
+from dbcluster.spill import allocate
 
 _CANDIDATES = 16
 
@@ -28,17 +31,34 @@ class Rule(NamedTuple):
     coverage: float  # of the cluster's rows, the share that match
 
 
-def find_rules(contrasts: Sequence[Contrast], groups: Groups) -> tuple[Rule, ...]:
+class WholeSource(NamedTuple):
+    """The columns with their excluded rows, which a condition matches like any others."""
+
+    columns: Sequence[Column]
+    kept: Bools
+
+
+def find_rules(
+    contrasts: Sequence[Contrast], groups: Groups, whole: WholeSource | None
+) -> tuple[Rule, ...]:
+    counted = groups
+    if whole:
+        counted = replace(groups, of_row=allocate(len(whole.kept), np.int32))
+        counted.of_row[:] = groups.k
+        counted.of_row[whole.kept] = groups.of_row
     if not contrasts:
-        shares = (groups.sizes[:-1] / len(groups.of_row)).tolist()
+        shares = (groups.sizes[:-1] / len(counted.of_row)).tolist()
         return tuple(Rule(label, "TRUE", share, 1.0) for label, share in enumerate(shares))
     contrasts, candidates = _shortlist(contrasts)
     columns = [contrast.column for contrast in contrasts]
     sample = draw_sample(columns, groups)
     terms, leeway = search(sample, candidates)
-    _round_ends(terms, leeway, contrasts, sample)
+    if whole:
+        by_name = {column.name: column for column in whole.columns}
+        columns = [by_name[column.name] for column in columns]
+    _round_ends(terms, leeway, columns, sample)
 
-    matches = count_matches(terms, columns, groups)
+    matches = count_matches(terms, columns, counted)
     precisions = (matches.own_rows / np.maximum(matches.rows, 1)).tolist()
     coverages = (matches.own_rows / groups.sizes[:-1]).tolist()
     writers = [Writer(column) for column in columns]
@@ -62,13 +82,11 @@ def _shortlist(contrasts: Sequence[Contrast]) -> tuple[list[Contrast], Ints]:
     return [contrasts[place] for place in used], np.searchsorted(used, best)
 
 
-def _round_ends(
-    terms: Terms, leeway: Floats, contrasts: Sequence[Contrast], sample: Sample
-) -> None:
-    ceiling = functools.cache(lambda f: _ceiling(contrasts[f].column))
+def _round_ends(terms: Terms, leeway: Floats, columns: Sequence[Column], sample: Sample) -> None:
+    ceiling = functools.cache(lambda f: _ceiling(columns[f]))
     for label, t in np.argwhere(terms.columns != UNUSED).tolist():
         f, span = int(terms.columns[label, t]), terms.spans[label, t, 0]
-        kind = contrasts[f].column.kind
+        kind = columns[f].kind
         if kind in ("category", "boolean"):
             continue
         for side, (below, above) in enumerate(leeway[label, t].tolist()):
@@ -78,12 +96,14 @@ def _round_ends(
                 span[side] = math.nextafter(value, -math.inf) if is_open else value
         # PostgreSQL's NaN is above every number, and a Column can't tell it from NULL.
         # An upper end shuts out both.
-        if kind == "number" and span[1] == math.inf and contrasts[f].has_missing:
+        if kind == "number" and span[1] == math.inf:
             span[1] = ceiling(f)
 
 
 def _ceiling(column: Column) -> float:
-    """A round number above every finite value."""
+    """A round number above every finite value; infinity where none is missing."""
+    if not missing_rows(column.values).any():
+        return math.inf
     moments = measure_moments(column.values)
     low, high = float(moments.low[0]), float(moments.high[0])
     return round_number(high, min(high + (high - low), sys.float_info.max))

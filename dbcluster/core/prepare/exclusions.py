@@ -79,8 +79,9 @@ class Exclusions:
         if not self.reasons:
             return ()
         counts = np.bincount(self._codes[~self.kept])[1:]
+        because = "most because" if np.count_nonzero(counts) > 1 else "because"
         message = (
-            f"{counts.sum():,} of {len(self._codes):,} rows were left out, most because "
+            f"{counts.sum():,} of {len(self._codes):,} rows were left out, {because} "
             f"{self.reasons[counts.argmax()]}. See dbcluster.excluded_rows."
         )
         return (Caution("excluded_rows", message),)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dbcluster.db.copy import Columns
+from dbcluster.rowwise import per_row
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import clusters, findings, rows, structures
 
@@ -30,6 +31,7 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
         "version": version,
         "k": len(run.scored_by.reaches) if run.scored_by else clustering.k,
         "n_rows": len(data.keys),
+        "n_fitted": len(data.keys if clustering.fitted_rows is None else clustering.fitted_rows),
         "n_excluded": len(data.all_keys) - len(data.keys),
         "converged": bool(clustering.converged),
         "options": json.dumps(options),
@@ -37,14 +39,16 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
     }
 
 
-def label_columns(run: Run, part: slice) -> Columns:
+def label_columns(run: Run) -> Columns:
     clustering, geometry = run.labelling.clustering, run.review.geometry
-    columns: dict[str, Any] = {"cluster": run.labelling.numbered(clustering.labels[part])}
+    columns: dict[str, Any] = {
+        "cluster": per_row(run.labelling.numbered, clustering.labels, dtype=np.int32)
+    }
     if geometry:
-        columns["distance"] = geometry.internal.distances[part]
-        columns["silhouette"] = geometry.internal.silhouettes[part]
+        columns["distance"] = geometry.internal.distances
+        columns["silhouette"] = geometry.internal.silhouettes
     if clustering.som:
-        columns["unit"] = (clustering.som.row_units[part] + 1).astype(np.int32)
+        columns["unit"] = np.add(clustering.som.row_units, 1, dtype=np.int32)
     return columns
 
 

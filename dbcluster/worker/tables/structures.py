@@ -11,7 +11,8 @@ from dbcluster.worker.run import Run
 def nodes(run: Run) -> Columns:
     if not (tree := run.labelling.clustering.tree):
         return {}
-    keys = run.data.keys.as_bytes()
+    rows = run.labelling.clustering.fitted_rows
+    keys = run.data.keys.take(slice(None) if rows is None else rows).as_bytes()
     n_rows, numbers = len(keys), np.arange(1, 2 * len(keys), dtype=np.int32)
 
     def node_numbers(places: np.ndarray) -> np.ndarray:
