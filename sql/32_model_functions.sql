@@ -57,27 +57,27 @@ BEGIN
 END
 $$;
 
+-- A retired segment keeps its name too, as history shows it and publish() may bring it back.
 CREATE OR REPLACE FUNCTION dbcluster.name_segment(model text, segment_id integer, name text)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
     owned constant models := own_model(model);
     namesake constant integer := (
-        SELECT min(s.segment_id)
-        FROM segments s JOIN clusters c ON c.run_id = owned.published_run AND c.segment_id = s.segment_id
-        WHERE s.model = owned.model AND s.segment_name = name AND s.segment_id <> name_segment.segment_id);
+        SELECT s.segment_id FROM segments s WHERE s.model = owned.model AND s.segment_name = name);
 BEGIN
-    IF coalesce(length(btrim(name)), 0) NOT BETWEEN 1 AND 200 THEN
+    IF NOT EXISTS (SELECT FROM segments s WHERE s.model = owned.model AND s.segment_id = name_segment.segment_id) THEN
+        RAISE 'model "%" has no segment %', model, segment_id
+            USING ERRCODE = 'DC002', HINT = 'See dbcluster.segments for its segments.';
+    ELSIF coalesce(btrim(name), '') = '' OR length(name) > 200 THEN
         RAISE 'a segment''s name has 1 to 200 characters' USING ERRCODE = 'DC001', HINT = 'Choose another name.';
-    ELSIF namesake IS NOT NULL THEN
+    ELSIF name ~ '^(noise|Segment \d+)$' AND name <> 'Segment ' || segment_id THEN
+        RAISE 'the name "%" is reserved', name USING ERRCODE = 'DC001', HINT = 'Choose another name.';
+    ELSIF namesake <> segment_id THEN
         RAISE 'segment % of model "%" is already named "%"', namesake, model, name
             USING ERRCODE = 'DC001', HINT = 'Choose another name, or rename that segment first.';
     END IF;
     UPDATE segments s SET segment_name = name
     WHERE s.model = owned.model AND s.segment_id = name_segment.segment_id;
-    IF NOT FOUND THEN
-        RAISE 'model "%" has no segment %', model, segment_id
-            USING ERRCODE = 'DC002', HINT = 'See dbcluster.segments for its segments.';
-    END IF;
 END
 $$;
 

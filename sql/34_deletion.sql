@@ -97,7 +97,8 @@ RETURNS SETOF dbcluster.jobs LANGUAGE sql STABLE SET search_path FROM CURRENT AS
     SELECT * FROM dbcluster.jobs
     WHERE id IN (SELECT run_id FROM runs WHERE model = owned.model)
        OR base_run IN (SELECT run_id FROM runs WHERE model = owned.model)
-       OR (model = owned.model AND caller_acts_as(owner))
+       OR (model = owned.model
+           AND pg_has_role(to_regrole(quote_ident(owner))::oid, to_regrole(quote_ident(owned.owner))::oid, 'USAGE'))
 $$;
 
 CREATE OR REPLACE FUNCTION dbcluster.delete_model(model text)
@@ -105,63 +106,105 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $
 DECLARE
     owned constant models := own_model(model);
 BEGIN
-    UPDATE models SET published_run = NULL WHERE models.model = owned.model;
     PERFORM clear_members(model);
+    UPDATE models SET published_run = NULL WHERE models.model = owned.model;
     DELETE FROM dbcluster.jobs WHERE id IN (SELECT id FROM jobs_of_model(owned));
     DELETE FROM models WHERE models.model = owned.model;
+END
+$$;
+
+-- Where a row is a cluster's medoid or its only row, the cluster's figures are the row's own.
+CREATE OR REPLACE FUNCTION dbcluster_private.forget_medoid(run dbcluster_private.runs, key text)
+RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    own clusters;
+    stand_in stand_ins;
+BEGIN
+    UPDATE clusters c SET medoid_key = NULL WHERE run_id = run.run_id AND medoid_key = key RETURNING * INTO own;
+    IF own.size = 1 THEN
+        UPDATE clusters SET description = NULL WHERE run_id = own.run_id AND cluster = own.cluster;
+        DELETE FROM profiles WHERE run_id = own.run_id AND cluster = own.cluster;
+        DELETE FROM rules WHERE run_id = own.run_id AND cluster = own.cluster;
+        DELETE FROM contingency WHERE run_id = own.run_id AND cluster = own.cluster;
+        DELETE FROM stand_ins WHERE run_id = own.run_id AND cluster = own.cluster;
+        DELETE FROM anchors WHERE run_id = own.run_id AND cluster = own.cluster;
+        UPDATE som_units SET weights = '{}', scaled_weights = '{}' WHERE run_id = own.run_id AND cluster = own.cluster;
+    END IF;
+
+    -- A scoring's centres are copies of its version's, and change with them.
+    IF run.task <> 'score' AND (own.size = 1 OR run.algorithm = 'kmedoids' OR run.options ->> 'distance' = 'gower') THEN
+        SELECT * INTO stand_in FROM stand_ins WHERE run_id = own.run_id AND cluster = own.cluster;
+        UPDATE clusters SET centre = stand_in.centre, scaled_centre = stand_in.scaled_centre
+        WHERE cluster = own.cluster
+          AND run_id IN (SELECT run_id FROM runs WHERE run_id = own.run_id OR (base_run = own.run_id AND task = 'score'));
+        UPDATE anchors SET point = stand_in.scaled_centre
+        WHERE run_id = own.run_id AND cluster = own.cluster AND row_key IS NULL;
+    END IF;
+END
+$$;
+
+-- `key` is spelled as the run's row_key is. False if the run has no label for it.
+CREATE OR REPLACE FUNCTION dbcluster_private.forget_row(run dbcluster_private.runs, key text)
+RETURNS boolean LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    has_key constant text := format('%I = %L', key_column(run.run_id), key);
+    label labels;
+BEGIN
+    EXECUTE 'DELETE FROM labels WHERE run_id = $1 AND ' || has_key || ' RETURNING *' INTO label USING run.run_id;
+    DELETE FROM excluded_rows WHERE run_id = run.run_id AND row_key = key;
+    IF NOT FOUND AND label.run_id IS NULL THEN
+        RETURN false;
+    END IF;
+
+    -- A tree's kept input is packed, so it goes whole.
+    DELETE FROM chunks WHERE job_id = run.run_id;
+    DELETE FROM inputs WHERE job_id = run.run_id;
+    EXECUTE 'DELETE FROM members WHERE shelf = $1 AND ' || has_key USING -coalesce(run.base_run, run.run_id);
+    DELETE FROM exemplars WHERE run_id = run.run_id AND row_key = key;
+    DELETE FROM projections WHERE run_id = run.run_id AND row_key = key;
+    DELETE FROM anchors WHERE run_id = run.run_id AND row_key = key;
+    UPDATE nodes SET row_key = NULL WHERE run_id = run.run_id AND row_key = key;
+    PERFORM forget_medoid(run, key);
+
+    -- A map's unit settles on its only row, and the distributions of one row are its values.
+    UPDATE som_units SET weights = '{}', scaled_weights = '{}' WHERE run_id = run.run_id AND unit = label.unit AND hits = 1;
+    IF FOUND THEN
+        DELETE FROM anchors WHERE run_id = run.run_id AND position = label.unit - 1;
+    END IF;
+    DELETE FROM distributions WHERE run_id = run.run_id AND run.n_rows = 1 AND label.run_id IS NOT NULL;
+    RETURN label.run_id IS NOT NULL;
 END
 $$;
 
 -- Gives the number of labels removed.
 CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key text)
 RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
-#variable_conflict use_column
 DECLARE
-    owned constant models := own_model(forget.model);
-    all_runs constant bigint[] := ARRAY(SELECT id FROM jobs_of_model(owned));
+    owned constant models := own_model(model);
+    all_jobs constant bigint[] := ARRAY(SELECT id FROM jobs_of_model(owned));
     unfinished constant bigint := (SELECT min(id) FROM jobs_of_model(owned) WHERE finished_at IS NULL);
-    as_int constant bigint := CASE WHEN forget.row_key ~ '^-?\d{1,19}$' THEN
-        CASE WHEN forget.row_key::numeric BETWEEN -9223372036854775808 AND 9223372036854775807
-            THEN forget.row_key::bigint END END;
-    as_uuid constant uuid := CASE WHEN forget.row_key ~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$'
-        THEN forget.row_key::uuid END;
-    run record;
-    removed integer := 0;
+    as_int constant bigint := CASE WHEN row_key ~ '^-?\d{1,19}$' THEN
+        CASE WHEN row_key::numeric BETWEEN -9223372036854775808 AND 9223372036854775807 THEN row_key::bigint END END;
+    as_uuid constant uuid := CASE WHEN row_key ~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$' THEN row_key::uuid END;
+    spellings constant text[] := array_remove(ARRAY[row_key, as_int::text, as_uuid::text], NULL);
 BEGIN
-    IF forget.row_key IS NULL THEN
+    IF row_key IS NULL THEN
         RAISE 'the key to forget is NULL' USING ERRCODE = 'DC001', HINT = 'Give the row''s key as text.';
     ELSIF unfinished IS NOT NULL THEN
-        RAISE 'job % of model "%" has not ended, and may hold that row', unfinished, owned.model
+        RAISE 'job % of model "%" has not ended, and may hold that row', unfinished, model
             USING ERRCODE = 'DC001', HINT = 'Wait for it or cancel it, then call forget() again.';
     END IF;
 
-    FOR run IN
-        SELECT run_id AS id,
-            CASE key_kind WHEN 'int' THEN as_int::text WHEN 'uuid' THEN as_uuid::text ELSE forget.row_key END AS key
-        FROM runs WHERE run_id = ANY (all_runs)
-    LOOP
-        -- A tree's kept input is packed, so it goes whole.
-        IF EXISTS (SELECT FROM nodes WHERE run_id = run.id AND row_key = run.key)
-            OR EXISTS (SELECT FROM excluded_rows WHERE run_id = run.id AND row_key = run.key)
-        THEN
-            DELETE FROM chunks WHERE job_id = run.id;
-            DELETE FROM inputs WHERE job_id = run.id;
-        END IF;
-        DELETE FROM labels
-        WHERE run_id = run.id AND (key_int = as_int OR key_uuid = as_uuid OR key_text = forget.row_key);
-        removed := removed + FOUND::int;
-        DELETE FROM excluded_rows WHERE run_id = run.id AND row_key = run.key;
-        DELETE FROM exemplars WHERE run_id = run.id AND row_key = run.key;
-        DELETE FROM projections WHERE run_id = run.id AND row_key = run.key;
-        DELETE FROM anchors WHERE run_id = run.id AND row_key = run.key;
-        UPDATE nodes SET row_key = NULL WHERE run_id = run.id AND row_key = run.key;
-        UPDATE clusters SET medoid_key = NULL WHERE run_id = run.id AND medoid_key = run.key;
-    END LOOP;
-
-    DELETE FROM members
-    WHERE model = owned.model AND (key_int = as_int OR key_uuid = as_uuid OR key_text = forget.row_key);
     UPDATE dbcluster.jobs SET options = options - 'init'
-    WHERE id = ANY (all_runs) AND options -> 'init' @> ANY (ARRAY[to_jsonb(forget.row_key), to_jsonb(as_int)]);
-    RETURN removed;
+    WHERE id = ANY (all_jobs) AND EXISTS (
+        SELECT FROM jsonb_path_query(options, '$.init[*]') AS start WHERE start #>> '{}' = ANY (spellings));
+    UPDATE dbcluster.jobs SET error = 'forget() removed this message, as it may have named the row'
+    WHERE id = ANY (all_jobs) AND EXISTS (
+        SELECT FROM unnest(spellings) AS spelling
+        WHERE error ~ ('(?<!\w)' || regexp_replace(spelling, '\W', '\\\&', 'g') || '(?!\w)'));
+    RETURN (
+        SELECT count(*) FILTER (WHERE forget_row(r,
+            CASE key_kind WHEN 'int' THEN as_int::text WHEN 'uuid' THEN as_uuid::text ELSE row_key END))
+        FROM runs r WHERE run_id = ANY (all_jobs));
 END
 $$;

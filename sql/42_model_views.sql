@@ -19,12 +19,17 @@ JOIN dbcluster_private.segments s USING (model, segment_id)
 LEFT JOIN dbcluster_private.clusters c USING (run_id, segment_id);
 
 CREATE OR REPLACE VIEW dbcluster.current_assignments WITH (security_invoker) AS
-SELECT a.model, r.version, coalesce(key_int::text, key_uuid::text, key_text) AS row_key,
-    key_int, key_uuid, key_text, a.segment_id, coalesce(s.segment_name, 'noise') AS segment_name,
-    a.cluster, a.distance, a.is_outlier, a.run_id, r.finished_at AS assigned_at
-FROM dbcluster_private.members a
-LEFT JOIN dbcluster_private.runs r USING (run_id)
-LEFT JOIN dbcluster_private.segments s ON s.model = a.model AND s.segment_id = a.segment_id
+SELECT m.model, fit.version, coalesce(key_int::text, key_uuid::text, key_text) AS row_key,
+    key_int, key_uuid, key_text, coalesce(c.segment_id, -1) AS segment_id,
+    coalesce(s.segment_name, 'noise') AS segment_name,
+    a.cluster, a.distance, a.cluster = -1 OR coalesce(a.distance > c.reach, false) AS is_outlier,
+    a.run_id, r.finished_at AS assigned_at
+FROM dbcluster_private.models m
+JOIN dbcluster_private.shelved_labels a ON a.shelf = ANY (ARRAY[m.newest_run, -m.published_run])
+LEFT JOIN dbcluster_private.runs fit ON fit.run_id = m.published_run
+LEFT JOIN dbcluster_private.runs r ON r.run_id = a.run_id
+LEFT JOIN dbcluster_private.clusters c ON c.run_id = m.published_run AND c.cluster = a.cluster
+LEFT JOIN dbcluster_private.segments s ON s.model = m.model AND s.segment_id = c.segment_id
 WHERE key_int IS NOT NULL OR key_uuid IS NOT NULL OR key_text IS NOT NULL;
 
 CREATE OR REPLACE VIEW dbcluster.assignment_history WITH (security_invoker) AS
@@ -50,6 +55,12 @@ CREATE OR REPLACE FUNCTION dbcluster_private.psi(fit_share float8, share float8)
 RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (share - fit_share) * ln(greatest(share, 1e-4) / greatest(fit_share, 1e-4));
 
+CREATE OR REPLACE VIEW dbcluster_private.noise_shares WITH (security_invoker) AS
+SELECT run_id,
+    1 - (SELECT coalesce(sum(size), 0) FROM dbcluster_private.clusters c WHERE c.run_id = r.run_id)::float8 / n_rows AS share
+FROM dbcluster_private.runs r
+WHERE algorithm = 'dbscan';
+
 CREATE OR REPLACE VIEW dbcluster.drift WITH (security_invoker) AS
 WITH changes (run_id, kind, segment_id, feature, category, fit_value, value, stddev, psi) AS NOT MATERIALIZED (
     SELECT r.run_id, 'share', now.segment_id, NULL, NULL, fit.share, now.share, NULL::float8,
@@ -57,6 +68,11 @@ WITH changes (run_id, kind, segment_id, feature, category, fit_value, value, std
     FROM dbcluster_private.runs r
     JOIN dbcluster_private.clusters now USING (run_id)
     JOIN dbcluster_private.clusters fit ON fit.run_id = r.base_run AND fit.cluster = now.cluster
+    UNION ALL
+    SELECT r.run_id, 'share', -1, NULL, NULL, fit.share, now.share, NULL, dbcluster_private.psi(fit.share, now.share)
+    FROM dbcluster_private.runs r
+    JOIN dbcluster_private.noise_shares now USING (run_id)
+    JOIN dbcluster_private.noise_shares fit ON fit.run_id = r.base_run
     UNION ALL
     SELECT r.run_id, 'feature', NULL, now.feature, NULL, fit.mean, now.mean, fit.stddev,
         (SELECT sum(dbcluster_private.psi(a, b)) FROM unnest(fit.shares, now.shares) AS _ (a, b))
@@ -72,7 +88,8 @@ WITH changes (run_id, kind, segment_id, feature, category, fit_value, value, std
         AND fit.feature = now.feature AND coalesce(fit.category, '') = coalesce(now.category, '')
     JOIN dbcluster_private.distributions d ON d.run_id = r.base_run AND d.feature = now.feature
 )
-SELECT r.model, r.version, run_id, r.finished_at, kind, segment_id, s.segment_name, feature, category,
+SELECT r.model, r.version, run_id, r.finished_at, kind, segment_id,
+    CASE segment_id WHEN -1 THEN 'noise' ELSE s.segment_name END AS segment_name, feature, category,
     fit_value, value, value - fit_value AS change, (value - fit_value) / nullif(stddev, 0) AS shift, psi
 FROM changes
 JOIN dbcluster_private.runs r USING (run_id)

@@ -1,7 +1,7 @@
 """What the worker reads and writes of a model, all under the model's row lock."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from sqlalchemy import Connection, text
 
@@ -15,8 +15,15 @@ class Model:
     last_version: int
     last_segment_id: int
     published_run: int | None
-    published_version: int | None
-    latest_run: int | None
+    baseline_run: int | None  # what a refit is matched to: the published version, or the latest
+
+
+class Overlap(NamedTuple):
+    """Rows of a job's cluster that an earlier version last put in one of its own."""
+
+    earlier_cluster: int | None  # None where it never labelled them
+    cluster: int
+    n_rows: int
 
 
 def lock_model(connection: Connection, job: Job) -> Model:
@@ -36,22 +43,21 @@ def lock_model(connection: Connection, job: Job) -> Model:
         raise InputError(f'model "{job.model}" belongs to another role. Choose another name.')
     row = connection.execute(
         text("""
-            SELECT m.model, last_version, last_segment_id, published_run, version,
-                (SELECT max(run_id) FROM dbcluster_private.runs
-                 WHERE model = :model AND task = 'fit')
-            FROM dbcluster_private.models m
-            LEFT JOIN dbcluster_private.runs ON run_id = published_run
-            WHERE m.model = :model
+            SELECT model, last_version, last_segment_id, published_run,
+                coalesce(published_run, (
+                    SELECT max(run_id) FROM dbcluster_private.runs
+                    WHERE model = :model AND task = 'fit'))
+            FROM dbcluster_private.models WHERE model = :model
         """),
         arguments,
     ).one()
     return Model(*row)
 
 
-def member_overlap(connection: Connection, job: Job) -> list[Any]:
-    """Rows of (present segment id or None, the job's cluster, count)."""
-    query = text("SELECT * FROM dbcluster_private.member_overlap(:model, :id)")
-    return list(connection.execute(query, {"model": job.model, "id": job.id}))
+def member_overlap(connection: Connection, earlier_run: int, job: Job) -> list[Overlap]:
+    query = text("SELECT * FROM dbcluster_private.member_overlap(:earlier, :id)")
+    rows = connection.execute(query, {"earlier": earlier_run, "id": job.id})
+    return [Overlap(*row) for row in rows]
 
 
 def add_version(connection: Connection, model: Model, new_segment_ids: list[int]) -> None:
@@ -76,6 +82,7 @@ def publish(connection: Connection, job: Job) -> None:
     connection.execute(query, {"model": job.model, "id": job.id})
 
 
-def add_members(connection: Connection, job: Job) -> None:
-    query = text("SELECT dbcluster_private.add_members(:model, :id)")
-    connection.execute(query, {"model": job.model, "id": job.id})
+def publish_scoring(connection: Connection, job: Job, overlap: list[Overlap]) -> None:
+    n_known = sum(each.n_rows for each in overlap if each.earlier_cluster is not None)
+    query = text("SELECT dbcluster_private.publish_scoring(:model, :id, :n_known)")
+    connection.execute(query, {"model": job.model, "id": job.id, "n_known": n_known})

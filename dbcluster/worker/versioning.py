@@ -7,19 +7,27 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from dbcluster.core.arrays import sample_rows
+from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE
-from dbcluster.core.models.matching import Flows, Lineage, match_segments
+from dbcluster.core.models.matching import (
+    Flows,
+    Lineage,
+    estimate_flows,
+    match_segments,
+    untraceable,
+)
+from dbcluster.core.prepare.transform import original_units
+from dbcluster.core.space import GOWER, Space
 from dbcluster.db import models
-from dbcluster.db.copy import Rows
+from dbcluster.db.copy import Columns, Rows
 from dbcluster.db.results import write_tables
 from dbcluster.db.stored import load_version
+from dbcluster.rowwise import map_rows, sum_rows
 from dbcluster.worker.frozen import FrozenModel
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import run_row
 
-_LEAST_SHARED = 0.3  # a cluster with a smaller share of known rows is matched by position
-_POSITION_SAMPLE = 20_000
+_SAMPLE_PER_CLUSTER = 1000
 
 _NOT_PUBLISHED = {
     "code": "not_published",
@@ -33,117 +41,143 @@ def write_version(
 ) -> None:
     job = run.job
     write_tables(connection, job, {"runs": [run_row(run, model.last_version + 1)]})
-    overlap = models.member_overlap(connection, job) if model.published_run else []
-    lineages = _match(connection, run, model, overlap)
+    clusters, next_id = sorted(run.labelling.numbers.tolist()), model.last_segment_id + 1
+    if model.baseline_run is None:
+        earlier, overlap, lineages = None, [], match_segments({}, {}, clusters, next_id)
+    else:
+        earlier = FrozenModel(load_version(connection, model.baseline_run))
+        overlap = models.member_overlap(connection, model.baseline_run, job)
+        lineages = _match(run, earlier, overlap, next_id)
     segment_of = {each.cluster: each.segment_id for each in lineages if each.cluster}
-    models.add_version(
-        connection, model, [id for id in segment_of.values() if id > model.last_segment_id]
-    )
+    models.add_version(connection, model, [id for id in segment_of.values() if id >= next_id])
 
-    outdated = (model.published_run or 0) > job.id
-    if run.options.publish and outdated:
+    is_outdated = (model.published_run or 0) > job.id
+    if run.options.publish and is_outdated:
         tables["warnings"].append(_NOT_PUBLISHED)
-    events = [
-        {"segment_id": each.segment_id, "event": each.event, "related": each.related}
-        for each in lineages
-    ]
-    _write(connection, run, tables | {"segment_events": events}, model, overlap, segment_of)
-    if run.options.publish and not outdated:
+    own_tables = {
+        "clusters": _with_segments(tables["clusters"], segment_of),
+        "transitions": _transitions(earlier, overlap, segment_of) if earlier else [],
+        "segment_events": [
+            {"segment_id": each.segment_id, "event": each.event, "related": each.related}
+            for each in lineages
+        ],
+        "stand_ins": _stand_ins(run),
+    }
+    write_tables(connection, job, tables | own_tables)
+    if run.options.publish and not is_outdated:
         models.publish(connection, job)
 
 
 def write_scoring(
     connection: Connection, run: Run, tables: dict[str, Any], model: models.Model
 ) -> None:
-    assert run.scored_by
-    job, version = run.job, run.scored_by.stored
-    write_tables(connection, job, {"runs": [run_row(run, version.run["version"])]})
-    is_published = model.published_run == job.base_run
-    overlap = models.member_overlap(connection, job) if is_published else []
-    segment_of = {row["cluster"]: row["segment_id"] for row in version.clusters}
-    _write(connection, run, tables, model, overlap, segment_of)
+    job, version = run.job, run.scored_by
+    assert version
+    segment_of = version.segment_of
+    write_tables(connection, job, {"runs": [run_row(run, version.stored.run["version"])]})
+    clusters = _with_segments(tables["clusters"], segment_of)
+    write_tables(connection, job, tables | {"clusters": clusters})
 
     # Segments that got no row are listed too, so that drift shows them emptying.
     empty = sorted(segment_of.keys() - set(run.labelling.numbers.tolist()))
     rows = [{"cluster": n, "segment_id": segment_of[n], "size": 0, "share": 0} for n in empty]
     write_tables(connection, job, {"clusters": rows})
-    if is_published:
-        models.add_members(connection, job)
+    if model.published_run and model.published_run == job.base_run:
+        overlap = models.member_overlap(connection, model.published_run, job)
+        write_tables(connection, job, {"transitions": _transitions(version, overlap, segment_of)})
+        models.publish_scoring(connection, job, overlap)
 
 
-def _write(
-    connection: Connection,
-    run: Run,
-    tables: dict[str, Any],
-    model: models.Model,
-    overlap: list[Any],
-    segment_of: Mapping[int, int],
-) -> None:
-    segment_ids = [segment_of[number] for number in run.labelling.numbers.tolist()]
-    clusters = tables["clusters"] | {"segment_id": np.array(segment_ids, np.int32)}
-    transitions: Rows = [
+def _with_segments(clusters: Columns, segment_of: Mapping[int, int]) -> Columns:
+    segment_ids = [segment_of[number] for number in clusters["cluster"].tolist()]
+    return {**clusters, "segment_id": np.array(segment_ids, np.int32)}
+
+
+def _transitions(
+    earlier: FrozenModel, overlap: list[models.Overlap], segment_of: Mapping[int, int]
+) -> Rows:
+    return [
         {
-            "from_version": model.published_version,
-            "from_segment_id": old,
-            "to_segment_id": segment_of.get(cluster, NOISE),
-            "count": count,
+            "from_version": earlier.stored.run["version"],
+            "from_segment_id": None if old is None else earlier.segment_of.get(old, NOISE),
+            "to_segment_id": segment_of.get(new, NOISE),
+            "count": n_rows,
         }
-        for old, cluster, count in overlap
+        for old, new, n_rows in overlap
     ]
-    write_tables(connection, run.job, tables | {"clusters": clusters, "transitions": transitions})
 
 
 def _match(
-    connection: Connection, run: Run, model: models.Model, overlap: list[Any]
+    run: Run, earlier: FrozenModel, overlap: list[models.Overlap], next_id: int
 ) -> list[Lineage]:
-    clusters = sorted(run.labelling.numbers.tolist())
-    baseline = model.published_run or model.latest_run
-    if baseline is None:
-        return match_segments({}, {}, clusters, model.last_segment_id + 1)
-    earlier = FrozenModel(load_version(connection, baseline))
-    n_rows = len(run.data.keys)
-    old_sizes = {row["segment_id"]: row["share"] * n_rows for row in earlier.stored.clusters}
-    return match_segments(
-        _flows(run, earlier, overlap), old_sizes, clusters, model.last_segment_id + 1
+    sizes: Counter[int | None] = Counter()
+    shared: Counter[tuple[int | None, int | None]] = Counter()
+    for old, number, n_rows in overlap:
+        cluster = None if number == NOISE else number
+        sizes[cluster] += n_rows
+        if old is not None:
+            shared[earlier.segment_of.get(old), cluster] += n_rows
+    # A refit on a sample shrinks every segment, but an influx to one grows no other.
+    old_sizes = {
+        row["segment_id"]: min(row["size"], row["share"] * sizes.total())
+        for row in earlier.stored.clusters
+    }
+    placed = _place(run, earlier, [number or NOISE for number in untraceable(shared, sizes)])
+    flows = estimate_flows(shared, placed, sizes, old_sizes)
+    return match_segments(flows, old_sizes, sorted(filter(None, sizes)), next_id)
+
+
+def _place(run: Run, earlier: FrozenModel, clusters: list[int]) -> Flows:
+    """The segments that the earlier version would give to a sample of these clusters' rows."""
+    assert run.data.prepared
+    if not clusters:
+        return {}
+    samples = _samples(run)
+    rows = np.concatenate([samples[number] for number in clusters])
+    columns = [column.take(rows) for column in run.data.prepared.features + run.data.described]
+    labels = earlier.place(columns, len(rows))
+    if labels is None:
+        return {}
+    numbers = run.labelling.numbered(run.labelling.clustering.labels[rows])
+    return Counter(
+        (earlier.segment_of.get(label + 1), None if number == NOISE else number)
+        for label, number in zip(labels.tolist(), numbers.tolist(), strict=True)
     )
 
 
-def _flows(run: Run, earlier: FrozenModel, overlap: list[Any]) -> Flows:
-    """Where each cluster's rows were before, scaled up to the cluster's size."""
-    labelling = run.labelling
-    counts = np.bincount(labelling.clustering.labels + 1, minlength=len(labelling.numbers) + 1)
-    sizes = dict(zip([NOISE, *labelling.numbers.tolist()], counts.tolist(), strict=True))
-    seen = {(old, cluster): count for old, cluster, count in overlap if old is not None}
-    known = _by_cluster(seen)
-    unknown = {cluster for cluster, size in sizes.items() if known[cluster] < _LEAST_SHARED * size}
-    if unknown:
-        seen = {pair: count for pair, count in seen.items() if pair[1] not in unknown}
-        seen |= _by_position(run, earlier, unknown)
-        known = _by_cluster(seen)
-    return {
-        (None if old == NOISE else old, None if new == NOISE else new): count
-        * sizes[new]
-        / known[new]
-        for (old, new), count in seen.items()
-    }
+def _stand_ins(run: Run) -> Columns:
+    prepared, numbers = run.data.prepared, run.labelling.numbers
+    if not prepared or not prepared.features or not len(numbers):
+        return {}
+    if run.labelling.clustering.medoids is None and prepared.space.has_coordinates:
+        return {}
+    samples = _samples(run)
+    means = np.array([_mean(prepared.space.take(samples[number])) for number in numbers.tolist()])
+    centres = original_units(prepared.recipe, means)
+    return {"cluster": numbers, "centre": centres, "scaled_centre": means}
 
 
-def _by_position(run: Run, earlier: FrozenModel, clusters: set[int]) -> Counter[tuple[int, int]]:
-    """The segments that the earlier version would give to a sample of these clusters' rows."""
-    assert run.data.prepared
-    numbers = run.labelling.numbered(run.labelling.clustering.labels)
-    rows = np.flatnonzero(np.isin(numbers, list(clusters)))
-    firsts = np.unique(numbers[rows], return_index=True)[1]  # so that no cluster is missed
-    rng = np.random.default_rng(run.options.seed)
-    rows = rows[np.union1d(sample_rows(len(rows), _POSITION_SAMPLE, rng), firsts)]
-    columns = [column.take(rows) for column in run.data.prepared.features + run.data.described]
-    segment_ids = np.array([*(row["segment_id"] for row in earlier.stored.clusters), NOISE])
-    before = segment_ids[earlier.place(columns, len(rows))]
-    return Counter(zip(before.tolist(), numbers[rows].tolist(), strict=True))
+@np.errstate(invalid="ignore")
+def _mean(space: Space) -> Floats:
+    """Of the values that are there. A gower category takes its commonest."""
+    mean = np.nansum(space.points, axis=0) / np.isfinite(space.points).sum(axis=0)
+    if space.metric == GOWER:
+        for place in np.flatnonzero(space.table[1] * np.isfinite(mean)):
+            codes = space.points[:, place]
+            mean[place] = np.bincount(codes[np.isfinite(codes)].astype(np.int64)).argmax()
+    return mean / (np.linalg.norm(mean) or 1.0) if space.is_spherical else mean
 
 
-def _by_cluster(counts: Mapping[tuple[int, int], int]) -> Counter[int]:
-    totals: Counter[int] = Counter()
-    for (_, cluster), count in counts.items():
-        totals[cluster] += count
-    return totals
+def _samples(run: Run) -> dict[int, Ints]:
+    """Some rows of each cluster and of the noise, by number."""
+    labels, n_groups = run.labelling.clustering.labels, len(run.labelling.numbers) + 1
+    sizes = sum_rows(lambda chunk: np.bincount(chunk + 1, minlength=n_groups), labels)
+
+    def draw(rows: range, chunk: Labels) -> Ints:
+        draws = np.random.default_rng([run.options.seed, rows.start]).random(len(rows))
+        return rows.start + np.flatnonzero(draws * sizes[chunk + 1] < _SAMPLE_PER_CLUSTER)
+
+    rows = np.concatenate(map_rows(draw, range(len(labels)), labels))
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    groups = np.split(rows, np.searchsorted(labels[rows], np.arange(n_groups - 1)))
+    return dict(zip([NOISE, *run.labelling.numbers.tolist()], groups, strict=True))

@@ -16,6 +16,7 @@ def upgrade() -> None:
             model           text PRIMARY KEY,
             owner           name NOT NULL,
             published_run   bigint REFERENCES dbcluster_private.runs,
+            newest_run      bigint,  -- the published version's last scoring, or else its fit
             last_version    integer NOT NULL DEFAULT 0,
             last_segment_id integer NOT NULL DEFAULT 0,
             created_at      timestamptz NOT NULL DEFAULT now()
@@ -35,7 +36,8 @@ def upgrade() -> None:
             {MODEL},
             segment_id   integer,
             segment_name text NOT NULL,
-            PRIMARY KEY (model, segment_id)
+            PRIMARY KEY (model, segment_id),
+            UNIQUE (model, segment_name)
         );
         CREATE TABLE dbcluster_private.segment_events (
             {RUN_ID},
@@ -76,28 +78,36 @@ def upgrade() -> None:
         );
         CREATE INDEX anchors_by_run ON dbcluster_private.anchors (run_id, position);
 
-        -- Each row's newest label under the published version. It can be rebuilt from labels,
-        -- and is kept so that a join does not search every scoring.
-        CREATE TABLE dbcluster_private.members (
-            run_id     bigint NOT NULL,
-            key_int    bigint,
-            distance   float8,
-            cluster    integer NOT NULL,
-            segment_id integer NOT NULL,
-            is_outlier boolean NOT NULL,
-            model      text NOT NULL,
-            key_uuid   uuid,
-            key_text   text
+        -- Where a cluster's centre is one of its rows, forget() puts this mean in its place.
+        CREATE TABLE dbcluster_private.stand_ins (
+            {RUN_ID},
+            cluster       integer,
+            centre        float8[] NOT NULL,
+            scaled_centre float8[] NOT NULL,
+            PRIMARY KEY (run_id, cluster)
         );
-        CREATE INDEX members_by_int ON dbcluster_private.members (model, key_int)
+
+        -- Labels under the published version for the rows that its newest run lacks. It can be
+        -- rebuilt from labels, and is kept so that a join does not search every scoring.
+        CREATE TABLE dbcluster_private.members (
+            shelf    bigint NOT NULL,  -- minus the published run, so that it is no run's id
+            run_id   bigint NOT NULL,
+            key_int  bigint,
+            distance float8,
+            cluster  integer NOT NULL,
+            model    text NOT NULL,
+            key_uuid uuid,
+            key_text text
+        );
+        CREATE INDEX members_by_int ON dbcluster_private.members (shelf, key_int)
             WHERE key_int IS NOT NULL;
-        CREATE INDEX members_by_uuid ON dbcluster_private.members (model, key_uuid)
+        CREATE INDEX members_by_uuid ON dbcluster_private.members (shelf, key_uuid)
             WHERE key_uuid IS NOT NULL;
-        CREATE INDEX members_by_text ON dbcluster_private.members (model, key_text text_pattern_ops)
+        CREATE INDEX members_by_text ON dbcluster_private.members (shelf, key_text text_pattern_ops)
             WHERE key_text IS NOT NULL;
-        -- As for labels: statistics would not know a new model.
+        -- As for labels: statistics would not know a new version.
         ALTER TABLE dbcluster_private.members
-            ALTER model SET STATISTICS 0,
+            ALTER shelf SET STATISTICS 0,
             ALTER key_int SET STATISTICS 0,
             ALTER key_uuid SET STATISTICS 0,
             ALTER key_text SET STATISTICS 0;

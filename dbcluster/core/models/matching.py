@@ -9,6 +9,7 @@ Flows = Mapping[tuple[int | None, int | None], float]
 
 _DOMINANCE = 2  # an heir's flow is this many times any rival's
 _NOTABLE = 0.1  # the least share of a segment or cluster that links the two
+_TRACEABLE = 0.3  # with this share of its rows in both versions, they speak for the rest
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,42 @@ class Lineage:
     related: list[int]
 
 
+def untraceable(shared: Flows, sizes: Mapping[int | None, int]) -> list[int | None]:
+    """The clusters that share too few rows with the earlier version to be matched by them."""
+    _, known = _totals(shared)
+    return [cluster for cluster, size in sizes.items() if known[cluster] < _TRACEABLE * size]
+
+
+def estimate_flows(
+    shared: Flows, placed: Flows, sizes: Mapping[int | None, int], old_sizes: Mapping[int, float]
+) -> Flows:
+    """Where each cluster's rows came from, scaled up to its size.
+
+    `shared` counts the rows that both versions labelled. `placed` is where the earlier version
+    puts a sample of each untraceable cluster's rows, and is empty if it can't place them.
+    """
+    traced, known = _totals(shared)
+    _, sampled = _totals(placed)
+    flows: dict[tuple[int | None, int | None], float] = defaultdict(float)
+    for (old, new), count in shared.items():
+        if not sampled[new]:
+            speaks = known[new] >= _NOTABLE * sizes[new]
+            flows[old if speaks else None, new] += count * sizes[new] / known[new]
+    for (old, new), count in placed.items():
+        # Newcomers beside a segment are not that segment while its own rows are elsewhere.
+        is_elsewhere = (
+            old is not None
+            and traced[old] >= _TRACEABLE * old_sizes[old]
+            and shared.get((old, new), 0) < _NOTABLE * traced[old]
+        )
+        flows[None if is_elsewhere else old, new] += count * sizes[new] / sampled[new]
+    return flows
+
+
 def match_segments(
     flows: Flows, old_sizes: Mapping[int, float], clusters: Sequence[int], next_id: int
 ) -> list[Lineage]:
-    """`old_sizes` are the rows that each earlier segment would have now, had it kept its share."""
+    """`old_sizes` are the rows that each earlier segment would have now, had nothing changed."""
     leaving: dict[int | None, dict[int | None, float]] = defaultdict(dict)
     arriving: dict[int | None, dict[int | None, float]] = defaultdict(dict)
     for (old, new), count in flows.items():
@@ -61,6 +94,16 @@ def match_segments(
         Lineage(old, None, "retired", sorted(segment_of[new] for new in goes_to.get(old, [])))
         for old in sorted(old_sizes.keys() - segment_of.values())
     ]
+
+
+def _totals(flows: Flows) -> tuple[Mapping[int | None, float], Mapping[int | None, float]]:
+    """By earlier segment, and by cluster."""
+    by_old: dict[int | None, float] = defaultdict(float)
+    by_new: dict[int | None, float] = defaultdict(float)
+    for (old, new), count in flows.items():
+        by_old[old] += count
+        by_new[new] += count
+    return by_old, by_new
 
 
 def _majority(counts: Mapping[int | None, float]) -> int | None:

@@ -1,0 +1,253 @@
+"""delete_run(), prune(), delete_model() and forget()."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.models import Model, everything, plant
+
+DELETE_RUN = "SELECT dbcluster.delete_run(%s)"
+
+
+@pytest.fixture
+def model(ann):
+    plant(ann)
+    return Model(ann)
+
+
+def runs_with_rows(db):
+    rows = [row for table in everything(db).values() for row in table]
+    return {row.get("run_id") or row.get("job_id") or row.get("id") for row in rows} - {None}
+
+
+def test_a_version_goes_with_its_scorings_and_cuts_but_not_while_published(db, ann, model):
+    tree = model.fit(algorithm="agglomerative", k=4, truth="kind")
+    tree.cut(2)
+    model.score()
+    before = everything(db)
+    assert "published version" in ann.refusal(DELETE_RUN, tree.id)
+    assert everything(db) == before
+
+    second = model.fit(k=4)
+    current = model.current
+    ann.execute(DELETE_RUN, tree.id)
+    assert runs_with_rows(db) == {second.id}
+    assert model.current == current
+    assert "no job" in ann.refusal(DELETE_RUN, tree.id)
+
+
+def test_an_exploratory_run_can_be_deleted_in_any_state(db, ann, model):
+    finished = ann.fit("people", algorithm="som", k=2).id
+    running, queued = ann.submit("people", k=2), ann.submit("people", k=2)
+    claimed = db.claim()
+    for run_id in (finished, running, queued):
+        ann.execute(DELETE_RUN, run_id)
+    db.run(claimed)
+    assert runs_with_rows(db) == set()
+
+
+def test_prune_keeps_the_newest_versions_and_the_published_one(db, model):
+    runs = [(model.fit(k=k).id, model.score().id) for k in (2, 3, 4, 5)]
+    model.call("publish", 1)
+    current = model.current
+    assert [model.call("prune", keep) for keep in (9, 2, 2)] == [0, 1, 0]
+    assert runs_with_rows(db) == {*runs[0], *runs[2], *runs[3]}
+    assert model.call("prune", 0) == 2
+    assert model.current == current
+
+
+def test_delete_model_leaves_nothing_and_frees_the_name(db, ann, model):
+    empty = everything(db)
+    ann.execute("CREATE VIEW some_people AS SELECT * FROM people WHERE id < 99")
+    model.fit(algorithm="divisive", k=3).cut(2)
+    model.fit(algorithm="kmedoids", k=4)
+    model.score("some_people")
+    model.call("share", db.bob.role)
+    ann.submit("people", model="m", k=2)
+    claimed = db.claim()
+    model.call("score", "people")
+    model.call("delete_model")
+    db.run(claimed)
+    assert everything(db) == empty
+    assert Model(db.bob).fit(plant(db.bob, "own"), k=2).run.version == 1
+
+
+def test_deleting_blocks_no_reader_and_waits_for_none(db, ann, model):
+    first = model.fit(k=2)
+    model.fit(k=3)
+    model.fit(k=4)
+    scoring = model.score()
+    model.call("share", db.reader.role)
+    reader = Model(db.reader)
+    views = ann.column("SELECT viewname FROM pg_views WHERE schemaname = 'dbcluster'")
+
+    def read():
+        counts = [db.reader.value(f"SELECT count(*) FROM dbcluster.{view}") for view in views]
+        return counts, reader.call("predict", '{"x1": 0, "x2": 0}')
+
+    for session in (ann, db.reader):
+        session.execute("SET lock_timeout = '1s'")
+    with db.reader.connection.transaction(), ann.connection.transaction():
+        before = read()
+        model.call("forget", "7")
+        for run in (first, scoring):
+            ann.execute(DELETE_RUN, run.id)
+        model.call("prune", 0)
+        model.call("delete_model")
+        assert read() == before
+    assert reader.current == {}
+
+
+def tables_naming(db, key):
+    """A snapshot's chunks are arrays of keys and values, so they show here too."""
+    spelled = json.dumps(key, ensure_ascii=False).strip('"')
+    return {
+        table.split(".")[1]
+        for table, rows in everything(db).items()
+        if spelled in json.dumps(rows, ensure_ascii=False)
+    }
+
+
+def tables_holding(db, values):
+    def numbers(found):
+        if isinstance(found, dict | list):
+            for each in found.values() if isinstance(found, dict) else found:
+                yield from numbers(each)
+        elif isinstance(found, float):
+            yield found
+
+    return {
+        table.split(".")[1]
+        for table, rows in everything(db).items()
+        if np.isclose(np.array([*numbers(rows)])[:, None], values, rtol=1e-11, atol=0).any()
+    }
+
+
+def own_values(ann, run, key):
+    """As they are in the source, and as the run prepared them."""
+    [raw] = ann.rows("SELECT x1, x2 FROM people WHERE id = %s", key)
+    steps = run.view("preparation", "feature")
+    return [*raw, *((x - step.center) / step.spread for x, step in zip(raw, steps, strict=True))]
+
+
+@pytest.mark.parametrize(
+    ("key_sql", "asked"),
+    [
+        ("id + 987654321000", lambda key: f"0{key}"),
+        ("md5(id::text)::uuid", str.upper),
+        ("'d''Or (' || id || ') \\ ü'", str),
+    ],
+    ids=["int", "uuid", "text"],
+)
+def test_forget_leaves_the_key_in_no_table(db, ann, model, key_sql, asked):
+    ann.execute(f"""
+        ALTER TABLE people RENAME TO base;
+        CREATE TABLE people AS SELECT {key_sql} AS id, x1, x2 FROM base
+    """)
+    medoids = model.fit(algorithm="kmedoids", k=4)
+    [key, other, *_] = medoids.values("clusters", "medoid_key", "cluster")
+    ann.execute("CREATE VIEW others AS SELECT * FROM people WHERE id <> %s", key)
+    ann.execute(
+        "CREATE VIEW holed AS SELECT id, x1, CASE WHEN id <> %s THEN x2 END AS x2 FROM people", key
+    )
+    model.fit(init=[key, other])
+    tree, without = (
+        model.fit(algorithm="divisive", k=4),
+        model.fit("others", algorithm="divisive", k=4),
+    )
+    tree.cut(3)
+    model.fit("holed", algorithm="agglomerative", k=2)
+    ann.failure("holed", model="m", missing="error")
+    model.fit(algorithm="dbscan")
+    model.score()
+    model.score("holed")
+    assert tables_naming(db, key) == {
+        *("jobs", "chunks", "labels", "members", "clusters", "anchors", "nodes"),
+        *("exemplars", "projections", "excluded_rows"),
+    }
+    current, others_tables = model.current, tables_naming(db, other)
+
+    assert model.call("forget", asked(key)) == 6
+    assert tables_naming(db, key) == set()
+    assert tables_naming(db, other) == others_tables - {"jobs"}
+    del current[key]
+    assert model.current == current
+    assert model.call("forget", key) == model.call("forget", "no such key") == 0
+    assert "forget() removed its input" in ann.refusal("SELECT dbcluster.cut(%s, 2)", tree.id)
+    assert without.cut(2).run.k == 2
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        {"algorithm": "kmedoids"},
+        {"algorithm": "kmedoids", "distance": "gower"},
+        {"algorithm": "agglomerative", "distance": "gower"},
+    ],
+)
+def test_forget_replaces_a_medoid_by_its_clusters_mean(db, ann, model, fit):
+    run = model.fit(k=4, **fit)
+    key = run.view("clusters", "cluster")[0].medoid_key
+    if fit["algorithm"] == "agglomerative":
+        run.cut(4)
+    model.score()
+    values = own_values(ann, run, key)
+    assert tables_holding(db, values) >= {"clusters", "anchors"}
+
+    model.call("forget", key)
+    assert tables_holding(db, values) == set()
+    [mean] = ann.rows("SELECT avg(x1) AS x1, avg(x2) AS x2 FROM people WHERE kind = 'a'")
+    assert run.centres[0] == pytest.approx(mean)
+    ann.execute("DELETE FROM people WHERE id = %s", key)
+    assert model.score().labels == run.labels
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "agglomerative", "som"])
+def test_forget_empties_a_cluster_of_that_row_alone(db, ann, model, algorithm):
+    ann.execute("""
+        INSERT INTO people (id, x1, x2, kind) VALUES (999, 71.234567, -83.456789, 'z');
+        CREATE VIEW alone AS SELECT * FROM people WHERE id = 999
+    """)
+    run = model.fit(algorithm=algorithm, k=5, truth="kind")
+    assert run.groups[5] == [999]
+    model.score()
+    model.score("alone")
+    values = own_values(ann, run, 999)
+    assert tables_holding(db, values) >= {"clusters", "profiles", "distributions"}
+
+    assert model.call("forget", "999") == 3
+    assert tables_holding(db, values) == set()
+    assert run.view("clusters", "cluster")[4].description is None
+    for view in ("rules", "contingency"):
+        assert 5 not in ann.column(f"SELECT cluster FROM dbcluster.{view} WHERE run_id = {run.id}")
+
+    scoring = model.score()
+    assert scoring.labels[:-1] == run.labels
+    assert (scoring.labels[-1] < 5, scoring.assignments[-1].is_outlier) == (True, True)
+    if algorithm != "agglomerative":
+        assert model.call("predict", '{"x1": 71, "x2": -83}')[3] == "t"
+    plant(ann, "later", first_id=2000)
+    model.fit("later", k=4)
+    assert sorted(model.by_kind(table="later").values()) == [1, 2, 3, 4]
+
+
+def test_forget_waits_for_every_job_that_may_hold_the_row(db, ann, model):
+    model.fit(k=2)
+    db.admin.execute(f"GRANT {ann.role} TO {db.bob.role}")
+    try:
+        job = db.bob.submit("people", model="m", k=3)
+        assert f"job {job} " in model.refusal("forget", "7")
+        db.bob.finish(job)
+        assert model.call("forget", "7") == 2
+    finally:
+        db.admin.execute(f"REVOKE {ann.role} FROM {db.bob.role}")
+
+
+def test_forget_leaves_other_models_and_exploratory_runs_alone(ann, model):
+    other, exploratory = Model(ann, "other"), ann.fit("people", k=2)
+    for each in (model, other):
+        each.fit(k=2)
+    model.call("forget", "7")
+    assert ("7" in model.current, "7" in other.current) == (False, True)
+    assert len(exploratory.labels) == 240
