@@ -1,13 +1,20 @@
-"""What every benchmark shares: data, timing and the result row."""
+"""What every benchmark shares: data, timing and the result row. Memory is read on Linux."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 Result = TypeVar("Result")
+
+
+class Timing(float):
+    """Seconds, with the most resident memory that the work added to its process."""
+
+    added_bytes: int
 
 
 @dataclass(frozen=True)
@@ -29,11 +36,31 @@ def blobs(n_rows: int, n_columns: int, k: int, spread: float, seed: int = 0) -> 
     return centres[rng.integers(k, size=n_rows)] + rng.normal(size=(n_rows, n_columns))
 
 
-def timed(work: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
-    """The best of `repeats` times, and the last result. Slow work is repeated less."""
+def timed(
+    work: Callable[[], Result], repeats: int = 3, pid: int | None = None
+) -> tuple[Timing, Result]:
+    """The best of `repeats` times, and the last result. Slow work is repeated less.
+
+    `pid` is the process that does the work, where that is not this one.
+    """
     times: list[float] = []
+    before = reset_peak_memory(pid)
     while len(times) < repeats and sum(times) < 12:
+        result = None
         started = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - started)
-    return min(times), result
+    best = Timing(min(times))
+    best.added_bytes = peak_memory(pid) - before
+    return best, result
+
+
+def reset_peak_memory(pid: int | None = None) -> int:
+    """Gives the resident bytes from which the new peak starts."""
+    Path(f"/proc/{pid or 'self'}/clear_refs").write_text("5")
+    return peak_memory(pid)
+
+
+def peak_memory(pid: int | None = None) -> int:
+    status = Path(f"/proc/{pid or 'self'}/status").read_text()
+    return 1024 * int(status.split("VmHWM:")[1].split()[0])

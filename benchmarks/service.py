@@ -1,15 +1,17 @@
 """A running dbcluster for the benchmarks: a durable server, a warm worker and a connection."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import psutil
 import psycopg
 from psycopg.types.json import Jsonb
 
+from benchmarks.harness import Result, Timing, timed
 from dbcluster.db.connect import open_engine
 from dbcluster.db.migrate import migrate
 from dbcluster.embedded import Server, embedded_server
@@ -24,6 +26,7 @@ class Service:
     server: Server
     url: str
     connection: psycopg.Connection[Any]
+    compute_pid: int | None = None  # the worker's child
 
     def run(self, source: str, options: dict[str, Any] | None = None, **columns: Any) -> int:
         """From the INSERT until the results can be queried."""
@@ -31,6 +34,11 @@ class Service:
         places = ", ".join(["%s"] * len(row))
         insert = f"INSERT INTO dbcluster.jobs ({', '.join(row)}) VALUES ({places}) RETURNING id"
         return self.finish(insert, *row.values())
+
+    def timed(self, work: Callable[[], Result], repeats: int = 3) -> tuple[Timing, Result]:
+        """With the worker's memory, on a settled server."""
+        self.settle()
+        return timed(work, repeats, self.compute_pid)
 
     def finish(self, query: str, *arguments: Any) -> int:
         """Run a query that gives a job's id, and wait for that job."""
@@ -92,5 +100,7 @@ def database() -> Iterator[Service]:
 def service(*worker_flags: str) -> Iterator[Service]:
     with database() as running:
         log = running.server.folder / "worker.log"
-        with background_worker(running.url, *worker_flags, log=log):
-            yield running
+        with background_worker(running.url, *worker_flags, log=log) as worker:
+            children = psutil.Process(worker.pid).children()
+            compute = max(children, key=lambda child: child.memory_info().rss)
+            yield replace(running, compute_pid=compute.pid)

@@ -1,10 +1,10 @@
 """Reads a job's source itself, over several connections that share one snapshot."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from psycopg import sql
@@ -94,12 +94,12 @@ class _Scan:
         """
 
         def read(_: Iterable[int], receive: Callable[[RawChunk], None]) -> None:
-            with (
-                self._join() as reader,
-                closing(reader.cursor().stream(query.encode(), binary=True)) as rows,
-            ):
-                for row in rows:
-                    receive(RawChunk(*row))
+            with self._join() as reader:
+                rows = reader.cursor().stream(query.encode(), binary=True)
+                # After an error the stream must end first, or the rollback would wait for it.
+                with closing(cast(Generator[Any, None, None], rows)):
+                    for row in rows:
+                        receive(RawChunk(*row))
 
         return read
 

@@ -13,7 +13,7 @@ _TYPES = {"f": "float8", "i": "bigint", "b": "boolean", "U": "text"}
 
 class Session:
     def __init__(self, url, work):
-        self.url, self._work = url, work
+        self.url, self.work = url, work
         self.connection = psycopg.connect(url, autocommit=True, cursor_factory=psycopg.ClientCursor)
         self.role = self.connection.info.user
 
@@ -72,7 +72,7 @@ class Session:
 
     def finish(self, run_id):
         """Work the queue in this process, and require that the job succeeds."""
-        self._work()
+        self.work()
         job = self.job(run_id)
         assert job.status == "succeeded", job.error
         return Result(self, run_id)
@@ -99,7 +99,7 @@ class Session:
     def failure(self, source, function="submit", **request):
         """The error of a job that is accepted and must then fail, at its first attempt."""
         run_id = self.submit(source, function, **request)
-        self._work()
+        self.work()
         job = self.job(run_id)
         assert (job.status, job.attempts) == ("failed", 1)
         assert not Result(self, run_id).view("runs")

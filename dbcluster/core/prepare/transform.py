@@ -68,7 +68,9 @@ def recoder(column: Column, categories: Sequence[str]) -> Callable[[Floats], Flo
     if list(column.categories) == list(categories):
         return np.asarray
     known = {name: code for code, name in enumerate(categories)}
-    codes = np.array([*(known.get(name, _UNSEEN) for name in column.categories), np.nan])
+    # As in predict(), which has to allow for the padding of char(n).
+    found = [known.get(name, known.get(name.rstrip(" "), _UNSEEN)) for name in column.categories]
+    codes = np.array([*found, np.nan])
     return lambda values: codes[np.nan_to_num(values, nan=-1).astype(np.int64)]
 
 

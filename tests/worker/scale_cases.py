@@ -1,0 +1,78 @@
+"""Jobs on a table of several shards, and all that their views show."""
+
+import pytest
+
+N_ROWS = 70_000  # over two shards
+
+# Its physical order is not its keys' order. Some values are missing, and some vectors are zero.
+TABLE = f"""
+    SELECT setseed(0.5);
+    CREATE TABLE big AS
+    SELECT id, md5(id::text)::uuid AS token, (id - 100) / 4.0 AS amount,
+        id % 5 * 3 + random() * 4 AS a,
+        CASE WHEN id % 50 <> 7 THEN id % 3 * 5 + random() * 4 END AS b,
+        exp(random() * 5) AS c,
+        CASE WHEN id % 97 <> 0 THEN 'kind ' || id % 5 END AS kind,
+        ARRAY[id % 5 + random(), random(), id % 2 - random()]::float8[] AS embedding
+    FROM generate_series(1, {N_ROWS}) AS id
+    ORDER BY random();
+    UPDATE big SET embedding = '{{0, 0, 0}}' WHERE id % 1001 = 0;
+    ALTER TABLE big ADD PRIMARY KEY (id);
+    ANALYZE big;
+"""
+
+REQUESTS = [
+    pytest.param({"features": ["a", "b", "c"], "k": 6, "truth": "kind"}, id="plain"),
+    pytest.param({"features": ["a", "c"], "k_range": [4, 6], "read": "direct"}, id="sweep"),
+    pytest.param(
+        {
+            "features": ["a", "b", "c", "kind"],
+            "key": "token",
+            "k": 5,
+            "scale": "robust",
+            "missing": "impute",
+            "log": ["c"],
+            "stability": 1,
+        },
+        id="prepared",
+    ),
+    pytest.param(
+        {
+            "features": ["embedding"],
+            "key": "amount",
+            "k": 4,
+            "distance": "cosine",
+            "describe": ["b"],
+        },
+        id="cosine",
+    ),
+]
+
+_VIEWS = {
+    "assignments": "row_key, cluster, distance, silhouette, is_outlier",
+    "excluded_rows": "row_key, reason",
+    "clusters": "cluster, size, medoid_key, description",
+    "centroids": "cluster, feature, value, scaled_value",
+    "metrics": "metric, value, sample_size",
+    "k_scores": "k, metric, value",
+    "iterations": "iteration, wcv, moved",
+    "contingency": "cluster, class, count",
+    "profiles": "cluster, feature, category, mean, median, effect",
+    "rules": "cluster, condition, precision, coverage",
+    "drift": "kind, segment_id, feature, category, value, psi",
+    "warnings": "code, message",
+}
+
+
+def differences(first, second):
+    """For each view in which two runs differ at all, a row that only one of them has."""
+    found = {}
+    for view, columns in _VIEWS.items():
+        one, other = (
+            f"SELECT {columns} FROM dbcluster.{view} WHERE run_id = {run.id}"
+            for run in (first, second)
+        )
+        query = f"({one} EXCEPT ALL {other}) UNION ALL ({other} EXCEPT ALL {one}) LIMIT 1"
+        if rows := first.session.execute(query).fetchall():
+            found[view] = rows
+    return found
