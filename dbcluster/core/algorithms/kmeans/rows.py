@@ -66,7 +66,7 @@ def weighted_sample(
     """
     errors = _least_errors(rows.points, rough_centres)
     usual = max(float(errors.mean()), np.finfo(float).tiny)
-    seed = rng.integers(2**63)
+    seed = int(rng.integers(2**63))
 
     def draw(start: int, stop: int) -> tuple[Ints, Floats]:
         boosts = np.maximum(1, errors[start:stop] / usual)
