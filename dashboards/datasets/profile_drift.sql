@@ -1,0 +1,11 @@
+-- Means within segments in the model's latest scoring, on the 6 features that shifted most.
+WITH shifts AS (
+    SELECT model, coalesce(segment_name, 'noise') AS segment, feature, shift,
+        max(abs(shift)) OVER (PARTITION BY model, feature) AS strength
+    FROM dbcluster.drift
+    WHERE kind = 'profile' AND shift IS NOT NULL AND category IS NULL
+      AND run_id IN (SELECT max(run_id) FROM dbcluster.runs WHERE task = 'score' GROUP BY model)
+), ranked AS (
+    SELECT *, dense_rank() OVER (PARTITION BY model ORDER BY strength DESC, feature) AS place FROM shifts
+)
+SELECT model, segment, feature, round(shift::numeric, 2)::float8 AS shift FROM ranked WHERE place <= 6
