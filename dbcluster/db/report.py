@@ -18,7 +18,7 @@ Records = Sequence[Record]
 LISTED_CLUSTERS = 1_000
 DRAWN_CLUSTERS = 100
 DRAWN_COLUMNS = 24
-_LEAST_LEAVES, _MOST_LEAVES = 50, 150
+_LEAVES, _MOST_LEAVES = 50, 120
 _KEY_TYPES = {"key_int": "bigint", "key_uuid": "uuid", "key_text": "text"}
 
 
@@ -70,9 +70,11 @@ _QUERIES = {
         SELECT metric, value, sample_size, note FROM dbcluster.metrics WHERE run_id = :id""",
     "cluster_metrics": f"""
         SELECT cluster, metric, value FROM dbcluster.cluster_metrics
-        WHERE {_LISTED} AND metric IN ('silhouette', 'stability', 'purity') AND value IS NOT NULL""",
+        WHERE {_LISTED} AND value IS NOT NULL
+          AND metric IN ('silhouette', 'stability', 'purity')""",
     "rules": f"""
-        SELECT cluster, condition, precision, coverage FROM dbcluster.rules WHERE {_LISTED}""",
+        SELECT cluster, condition, precision, coverage FROM dbcluster.rules
+        WHERE {_LISTED} AND condition <> 'TRUE'""",
     # `place` ranks the features and categories by their strongest effect in any cluster.
     "profiles": f"""
         WITH cells AS (
@@ -120,12 +122,12 @@ _QUERIES = {
         SELECT segment_id, segment_name, event, related_segments FROM dbcluster.segments
         WHERE run_id = :id ORDER BY segment_id""",
     "transitions": """
-        SELECT from_version, from_segment_id, from_segment_name, to_segment_id, to_segment_name,
-            count AS n_rows
+        SELECT from_version, from_segment_id, from_segment_name, to_segment_id, count AS n_rows
         FROM dbcluster.transitions WHERE run_id = :id ORDER BY from_segment_id, to_segment_id""",
     "drift": """
         SELECT kind, segment_id, feature, fit_value, value, shift, psi FROM dbcluster.drift
-        WHERE run_id = :id AND kind IN ('share', 'feature') ORDER BY psi DESC NULLS LAST, feature""",
+        WHERE run_id = :id AND kind IN ('share', 'feature')
+        ORDER BY psi DESC NULLS LAST, feature, segment_id""",
 }
 
 _NODES = """
@@ -176,15 +178,15 @@ def _finished_run(connection: Connection, run_id: int) -> Record:
     query = "SELECT *, options::jsonb AS settings FROM dbcluster.runs WHERE run_id = :id"
     if runs := _read(connection, query, run_id):
         return runs[0]
-    match _read(connection, "SELECT status, error FROM dbcluster.jobs WHERE id = :id", run_id):
-        case [("queued" | "running" as status, _)]:
+    for job in _read(connection, "SELECT status, error FROM dbcluster.jobs WHERE id = :id", run_id):
+        if job.status in ("queued", "running"):
             raise InputError(
-                f"run {run_id} is still {status}. Wait for it with dbcluster.wait({run_id}), "
+                f"run {run_id} is still {job.status}. Wait for it with dbcluster.wait({run_id}), "
                 "then ask again."
             )
-        case [("failed", error)]:
-            raise InputError(f"run {run_id} failed, so it has no results: {error}")
-        case [("cancelled", _)]:
+        if job.status == "failed":
+            raise InputError(f"run {run_id} failed, so it has no results: {job.error}")
+        if job.status == "cancelled":
             raise InputError(f"run {run_id} was cancelled, so it has no results. Submit it again.")
     raise InputError(
         f"run {run_id} does not exist, or is not shared with you. See dbcluster.runs for the runs "
@@ -195,7 +197,7 @@ def _finished_run(connection: Connection, run_id: int) -> Record:
 def _top_of_tree(connection: Connection, run: Record) -> tuple[Records, dict[int, int]]:
     if run.algorithm not in ("agglomerative", "divisive") or run.task == "score":
         return [], {}
-    n_leaves = min(run.n_rows, max(_LEAST_LEAVES, 2 * run.k), _MOST_LEAVES)
+    n_leaves = min(run.n_rows, run.k if _LEAVES < run.k <= _MOST_LEAVES else _LEAVES)
     last_hidden = 2 * run.n_rows - n_leaves
     merges = _read(connection, _NODES.format("node > :last"), run.run_id, last=last_hidden)
     children = [child for merge in merges for child in (merge.left_node, merge.right_node)]

@@ -10,12 +10,12 @@ PSI_MOVED, PSI_CHANGED = 0.1, 0.25
 _GROUPS = {
     "Separation": {
         "silhouette": ("Silhouette", "From -1 to 1. Over 0.5 is well separated, under 0.25 weak."),
-        "davies_bouldin": ("Davies-Bouldin", "Overlap with the most alike cluster. Lower is better."),
+        "davies_bouldin": ("Davies-Bouldin", "Overlap with the nearest cluster. Lower is better."),
         "calinski_harabasz": (
             "Calinski-Harabasz",
             "Spread between clusters over that within. Higher is better, on the same rows.",
         ),
-        "dunn": ("Dunn", "Smallest gap over widest cluster. Higher is better; one row can sink it."),
+        "dunn": ("Dunn", "Least gap over widest cluster. Higher is better; one row can sink it."),
         "stability": (
             "Stability",
             "How well clusters survive resampling. Over 0.75 is stable, under 0.5 is not.",

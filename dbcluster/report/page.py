@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from datetime import UTC
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -51,7 +50,7 @@ def render_page(results: Results) -> str:
 
 
 def _scores(results: Results) -> dict[str, dict[int, float]]:
-    scores: dict[str, Any] = defaultdict(dict)
+    scores: dict[str, dict[int, float]] = defaultdict(dict)
     for each in results.cluster_metrics:
         scores[each.metric][each.cluster] = each.value
     return dict(sorted(scores.items()))

@@ -43,9 +43,16 @@ class Roster:
         return self.tick_for(cluster.number, cluster.name)
 
     def tick_for(self, number: int, name: str) -> str:
-        if number == NOISE or name == f"{self.noun} {number}":
+        if number == NOISE:
+            return "Noise"
+        if name.lower() == f"{self.noun} {number}":
             return name
         return f"{shortened(name, 22)} · {number}"
+
+    def note_on_colours(self) -> str:
+        if self.count <= len(PALETTE):
+            return ""
+        return f" Colours repeat, so {self.noun}s are numbered where there is room, largest first."
 
     def note_on_drawn(self) -> str:
         if len(self.drawn) == self.count:
@@ -62,11 +69,11 @@ def ink_on(background: ColorType) -> str:
     """The text colour that reads best."""
     red, green, blue = to_rgb(background)
     luminance = 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2
-    return "#ffffff" if luminance < 0.26 else "#14181f"
+    return "#ffffff" if luminance < 0.28 else "#14181f"
 
 
 def _cluster(row: Record) -> Cluster:
     given = row.segment_name or row.label
-    name = f"cluster {row.cluster}" if given is None else given
+    name = f"Cluster {row.cluster}" if given is None else given
     number = row.segment_id or row.cluster
     return Cluster(row.cluster, number, name, row.size, row.share, row.description or "")

@@ -33,7 +33,7 @@ def title(results: Results, roster: Roster) -> str:
 
 
 def sentences(results: Results, roster: Roster) -> list[str]:
-    steps = _action, _choice_of_k, _separation, _leftovers, _agreement, _movement, _drift
+    steps = _action, _choice_of_k, _leftovers, _separation, _agreement, _movement, _drift
     return [sentence for step in steps for sentence in step(results, roster)]
 
 
@@ -106,18 +106,17 @@ def _action(results: Results, roster: Roster) -> Iterator[str]:
 def _choice_of_k(results: Results, roster: Roster) -> Iterator[str]:
     tried = sorted({each.k for each in results.k_scores if each.metric == "silhouette"})
     if len(tried) > 1:
-        yield f"Of {tried[0]} to {tried[-1]} {roster.noun}s, {roster.count} separated best."
+        yield f"That number scored best of those from {tried[0]} to {tried[-1]}."
 
 
 def _separation(results: Results, roster: Roster) -> Iterator[str]:
     if (silhouette := results.metric("silhouette")) is None:
         return
+    follows_chains = results.run.algorithm == "dbscan" or results.run.linkage == "single"
     if any(each.code == "weak_structure" for each in results.warnings):
         yield f"The {roster.noun}s may be arbitrary: see the warning."
-    elif silhouette < 0.5 and (
-        results.run.algorithm == "dbscan" or results.run.linkage == "single"
-    ):
-        yield "The silhouette is low, but it undervalues the winding shapes that this method finds."
+    elif silhouette < 0.5 and follows_chains:
+        yield "The silhouette is low, but it undervalues the winding shapes this method can find."
     else:
         words = next(words for least, words in _SEPARATIONS if silhouette >= least)
         yield f"The {roster.noun}s are {words}."
@@ -126,8 +125,8 @@ def _separation(results: Results, roster: Roster) -> Iterator[str]:
 
 
 def _leftovers(results: Results, roster: Roster) -> Iterator[str]:
-    if roster.n_noise:
-        yield f"Noise, which is in no {roster.noun}, takes {counted(roster.n_noise, 'row')}."
+    if roster.n_noise and roster.count:
+        yield f"That leaves {counted(roster.n_noise, 'row')} as noise, in no {roster.noun}."
     if results.run.n_excluded:
         yield f"The run left out {counted(results.run.n_excluded, 'row')}."
 

@@ -20,7 +20,6 @@ INK, SOFT, FAINT = "#1c232e", "#5b6675", "#e9ecf0"
 _STYLE = {
     # The browser sets the text, so any script that it has a font for shows.
     "svg.fonttype": "none",
-    "svg.hashsalt": "dbcluster",
     "text.parse_math": False,
     "font.size": 9,
     "text.color": INK,
@@ -70,15 +69,11 @@ def new_figure(width: float, height: float) -> Figure:
 
 def finish(figure: Figure, name: str, title: str, caption: str) -> Picture:
     file = io.StringIO()
-    figure.savefig(file, format="svg", dpi=150)
+    # A page's ids must be unique: the salt sets the used ones apart, and the groups' are dropped.
+    with matplotlib.rc_context({"svg.hashsalt": name}):
+        figure.savefig(file, format="svg", dpi=150)
     inside = file.getvalue().partition("</metadata>")[2].rpartition("</svg>")[0]
-    # Every figure numbers its groups alike, and a page's ids must be unique.
     inside = re.sub(r'<g id="[^"]*"', "<g", inside)
-    inside = re.sub(
-        r"<[^>]*(?: id=\"|#[mp])[^>]*>",
-        lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{name}-", tag[0]),
-        inside,
-    )
     width, height = figure.get_size_inches() * 72
     return Picture(name, title, caption, Markup(inside), round(width, 1), round(height, 1))
 

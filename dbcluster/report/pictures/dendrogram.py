@@ -1,5 +1,6 @@
 """The top of a tree, with its cut."""
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
@@ -74,13 +75,17 @@ def dendrogram(results: Results, roster: Roster) -> Picture | None:
     highest = max(cut or 0, *(each.height for each in top.merges)) or 1
     axes.set(xlim=(-1, len(top.leaves)), ylim=(0, 1.06 * highest), ylabel="merge height")
     axes.spines["bottom"].set_visible(False)
+    if cut and cut < highest / 12:
+        axes.set_yscale("function", functions=(lambda y: np.sqrt(np.abs(y)), np.square))
+        axes.set_ylabel("merge height (square-root scale)")
     if cut is not None:
         axes.axhline(cut, color=INK, lw=1, ls="--", label=f"cut at {figure(cut)}", clip_on=False)
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), borderpad=0)
 
     is_whole = len(top.leaves) == results.run.n_rows
     if len(top.branches) > _MOST_TAGS:
-        places = [top.x[node.node] for _, node in top.branches]
+        spans = [[top.x[leaf.node] for leaf in top.leaves_under(n)] for _, n in top.branches]
+        places = [(span[0] + span[-1]) / 2 for span in spans]
         number_ticks(axes, places, [cluster for cluster, _ in top.branches])
         axes.set_xlabel(roster.noun)
     else:
@@ -135,5 +140,5 @@ def _name_leaves(axes: Axes, top: _Top, is_whole: bool) -> None:
         names = [f"{leaf.size:,}" for leaf in top.leaves]
     is_crowded = len(names) * (max(map(text_width, names)) + 1) > 160
     axes.set_xticks(range(len(names)), names, rotation=90 * is_crowded)
-    axes.tick_params("x", length=0, pad=10, labelsize=8 if len(names) <= 80 else 5.5)
+    axes.tick_params("x", length=0, pad=10, labelsize=8 if len(names) <= 60 else 6.5)
     axes.set_xlabel("key of the row" if is_whole else "rows under the branch")

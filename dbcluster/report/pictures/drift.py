@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from dbcluster.db.report import DRAWN_COLUMNS, Record, Results
 from dbcluster.report.measures import PSI_CHANGED, PSI_MOVED
@@ -27,7 +26,7 @@ def shares(results: Results, roster: Roster) -> Picture | None:
     places = range(len(drawn))
     axes.barh(places, [each.value for each in drawn], 0.6, color=[each.colour for each in clusters])
     axes.plot([each.fit_value for each in drawn], places, "|", color=INK, ms=13, mew=2)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.set_xlabel("share of the rows")
     caption = "Bars are the shares in this scoring, and black marks those at the fit."
     if len(drawn) < roster.count:

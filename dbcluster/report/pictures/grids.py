@@ -29,8 +29,8 @@ def profiles(results: Results, roster: Roster) -> Picture | None:
     }
     drawing = heat_map(_row_names(roster), list(headings.values()), cells, _EFFECTS)
     caption = (
-        "Red is above the overall mean and blue below, in standard deviations. Figures are "
-        "medians, or shares."
+        "Red is above the overall mean and blue below, in standard deviations. Any figures "
+        "are medians, or shares."
     )
     if any(each.described for each in found):
         caption += " A column with * took no part in the clustering."
@@ -68,7 +68,7 @@ def contingency(results: Results, roster: Roster) -> Picture | None:
         for each in found
     }
     drawing = heat_map(
-        _row_names(roster) + [("noise", GREY)] * (NOISE in rows),
+        _row_names(roster) + [("Noise", GREY)] * (NOISE in rows),
         [shortened(name, 24) for name in columns],
         cells,
         shares_of(roster.noun),
@@ -98,16 +98,18 @@ def transitions(results: Results, roster: Roster) -> Picture | None:
         for each in found
         if each.from_segment_id in rows and each.to_segment_id in columns
     }
-    names = {each.to_segment_id: each.to_segment_name for each in found}
-    names |= {each.from_segment_id: each.from_segment_name for each in found}
+    names = {each.from_segment_id: each.from_segment_name for each in found}
     colours: dict[int | None, str] = {each.number: each.colour for each in roster.listed}
 
     def name(segment: int | None) -> str:
-        return "new rows" if segment is None else roster.tick_for(segment, names[segment])
+        return "New rows" if segment is None else roster.tick_for(segment, names[segment])
 
     drawing = heat_map(
-        [(f"from {name(segment)}", colours.get(segment)) for segment in rows],
-        [f"to {name(segment)}" if len(columns) <= 30 else str(segment) for segment in columns],
+        [(name(segment), colours.get(segment)) for segment in rows],
+        [
+            "to " * (len(columns) <= 20) + ("noise" if each == NOISE else str(each))
+            for each in columns
+        ],
         cells,
         shares_of("the line"),
     )
@@ -133,11 +135,8 @@ def _row_names(roster: Roster) -> list[tuple[str, str | None]]:
 
 
 def _heading(profile: Record) -> str:
-    if profile.category is None:
-        name = shortened(profile.feature, 26)
-    else:
-        name = f"{shortened(profile.feature, 14)}: {shortened(profile.category, 16)}"
-    return name + "*" * profile.described
+    name = shortened(profile.feature, 24) + "*" * profile.described
+    return name if profile.category is None else f"{name}\n{shortened(profile.category, 24)}"
 
 
 def _typical(profile: Record) -> str:

@@ -40,14 +40,15 @@ def heat_map(
     names = [name for name, _ in rows]
     margin = 0.9 + _LETTER * max(map(text_width, names))
     text_room = _LETTER * max(len(text) for _, text in cells.values()) + 0.06
-    is_narrow = margin + len(columns) * max(text_room, 0.4) <= HALF + 0.5 and len(rows) <= 16
+    heading_room = _LETTER * max(text_width(line) for each in columns for line in each.split("\n"))
+    column_room = max(text_room, heading_room, 0.35)
+    is_narrow = margin + len(columns) * column_room <= HALF and len(rows) <= 16
     width = HALF if is_narrow else WIDE
     cell_width = (width - margin) / len(columns)
     cell_height = float(np.clip(2.9 / len(rows), 0.24 if len(rows) <= 30 else 0.115, 0.72))
-    heading_room = _LETTER * max(map(text_width, columns))
     is_slanted = heading_room > cell_width
     grid_height = cell_height * len(rows)
-    figure = new_figure(width, max(1.7, grid_height + 0.4 + is_slanted * 0.7 * heading_room))
+    figure = new_figure(width, max(1.7, grid_height + 0.4 + is_slanted * 0.6 * heading_room))
     axes = figure.subplots()
 
     values = np.full((len(rows), len(columns)), np.nan)
@@ -74,8 +75,12 @@ def heat_map(
     axes.tick_params(length=0, labelcolor=INK)
     axes.tick_params("x", labelsize=9 if cell_width > 0.2 else 6.5)
     axes.tick_params("y", pad=14, labelsize=9 if cell_height >= 0.24 else 6.5)
-    slant = {"rotation": 45, "ha": "left", "rotation_mode": "anchor"} if is_slanted else {}
-    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns)
+    if is_slanted:
+        lines = [each.replace("\n", ": ") for each in columns]
+        angle = 40 if cell_width > 0.2 else 90
+        axes.set_xticklabels(lines, rotation=angle, ha="left", va="center", rotation_mode="anchor")
+        axes.tick_params("x", pad=6)
     axes.set_yticks(np.arange(len(rows)) + 0.5, names)
     axes.scatter(
         np.zeros(len(rows)), np.arange(len(rows)) + 0.5, s=45 if cell_height >= 0.24 else 20,
@@ -88,7 +93,7 @@ def heat_map(
         mesh, label=scale.meaning, shrink=length / grid_height, aspect=max(length, 1.2) / 0.1,
         anchor=(0, 1), pad=0.02, format=PercentFormatter(1) if scale.lowest == 0 else None,
     )  # fmt: skip
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     bar.ax.locator_params(nbins=5)
     bar.ax.tick_params(length=0, labelsize=8)
     return figure

@@ -51,9 +51,7 @@ def projection(results: Results, roster: Roster) -> Picture | None:
         )
     if NOISE in clusters:
         caption += " Grey is noise."
-    if roster.count > len(PALETTE):
-        caption += " Colours repeat, and the larger ones are numbered where there is room."
-    return finish(figure, "projection", "Map of the rows", caption)
+    return finish(figure, "projection", "Map of the rows", caption + roster.note_on_colours())
 
 
 def central(points: NDArray[np.float64]) -> tuple[float, float]:
@@ -77,7 +75,7 @@ def silhouettes(results: Results, roster: Roster) -> Picture | None:
     least = min(0.04, 0.9 / len(clusters))
     widths = least + shares * (1 - least * len(clusters))
     starts, gap = np.cumsum(widths) - widths, least / 6
-    figure = new_figure(WIDE if len(clusters) > _MANY else HALF, 3)
+    figure = new_figure(WIDE, 2.6)
     axes = figure.subplots()
     for cluster, start, width in zip(clusters, starts, widths, strict=True):
         heights = sorted(values[cluster.cluster], reverse=True)

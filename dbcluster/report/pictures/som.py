@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import NDArray
 
 from dbcluster.db.report import Results
@@ -14,12 +15,13 @@ from dbcluster.report.roster import Roster, colour_of
 _SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
 _ANGLES = np.radians(np.arange(30, 390, 60))
 _HEXAGON = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) / math.sqrt(3)
+_RELIEF = LinearSegmentedColormap.from_list("relief", ["#eef1f5", "#7d8ca3", "#141b2b"])
 _MOST_OUTLINED = 900
 _MOST_NAMED_LAYERS = 25
 
 
 def u_matrix(results: Results, roster: Roster) -> Picture | None:
-    if not (units := results.som_units):
+    if len(units := results.som_units) < 2:
         return None
     is_hexagonal = results.run.settings["topology"] == "hexagonal"
     x, y, z, hits, heights, clusters = np.array([tuple(each) for each in units], float).T
@@ -33,8 +35,8 @@ def u_matrix(results: Results, roster: Roster) -> Picture | None:
     tallness = (high - low)[1] / (high - low)[0]
 
     figure = new_figure(WIDE, float(np.clip(5 * tallness + 0.4, 2, 4.6)))
-    left, right = figure.subplots(1, 2)
-    is_dense = len(units) > _MOST_OUTLINED
+    left, right = figure.subplots(1, 2, gridspec_kw={"wspace": 0.08})
+    is_dense = len(units) > _MOST_OUTLINED or (high - low).max() > 60
 
     def tiles(outlines: NDArray[np.float64], line_width: float) -> PolyCollection:
         return PolyCollection(
@@ -47,7 +49,7 @@ def u_matrix(results: Results, roster: Roster) -> Picture | None:
         tiles(cells, 0.5),
         tiles(centres[:, None] + shape * np.sqrt(hits / hits.max())[:, None, None], 0.5),
     )
-    distances.set(array=np.nan_to_num(heights), cmap="cividis_r")
+    distances.set(array=heights, cmap=_RELIEF)
     colours = [colour_of(int(cluster)) for cluster in clusters]
     ground.set(facecolor=[(colour, 0.25) for colour in colours])
     rows.set(facecolor=colours, linewidth=0)
@@ -77,7 +79,7 @@ def u_matrix(results: Results, roster: Roster) -> Picture | None:
     )
     if len(corners) > 1:
         caption += f" The map is three-dimensional, and its {len(corners)} layers lie side by side."
-    return finish(figure, "som", "The self-organising map", caption)
+    return finish(figure, "som", "The self-organising map", caption + roster.note_on_colours())
 
 
 def _layer_corners(width: float, height: float, n_layers: int) -> NDArray[np.float64]:
