@@ -110,7 +110,7 @@ DECLARE
     found_name constant text := match_column(source, wanted);
 BEGIN
     IF found_name IS NULL THEN
-        RAISE 'column "%" does not exist in %', wanted, qualified_name(source)
+        RAISE 'column "%" does not exist in %', coalesce(wanted, 'NULL'), qualified_name(source)
             USING ERRCODE = 'undefined_column', HINT = format('Its columns are: %s.',
                 (SELECT left(string_agg(name, ', '), 1000) FROM source_columns(source)));
     ELSIF NOT has_column_privilege(source, found_name, 'SELECT') THEN
@@ -126,6 +126,33 @@ CREATE OR REPLACE FUNCTION dbcluster_private.find_columns(source regclass, wante
 RETURNS text[] LANGUAGE sql STABLE
 RETURN ARRAY(SELECT dbcluster_private.find_column(source, name) FROM unnest(wanted) AS name);
 
+-- A unique column if an index shows one, or else a statement that makes a key.
+CREATE OR REPLACE FUNCTION dbcluster_private.key_advice(source regclass)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    unique_columns constant text[] := (
+        SELECT array_agg(attname ORDER BY position)
+        FROM pg_index, unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS _ (number, position), pg_attribute
+        WHERE indrelid = source AND indisunique AND indpred IS NULL AND indexprs IS NULL
+          AND attrelid = source AND attnum = number
+        GROUP BY indexrelid, indnkeyatts, indisprimary
+        ORDER BY indnkeyatts, indisprimary DESC, indexrelid
+        LIMIT 1);
+BEGIN
+    IF cardinality(unique_columns) = 1 THEN
+        RETURN format('Name a unique, non-null column, such as key => %L.', unique_columns[1]);
+    END IF;
+    RETURN 'Name a unique, non-null column with key => ''...''. If there is none, add one: ' || CASE
+        WHEN unique_columns IS NULL THEN
+            format('CREATE TABLE keyed AS SELECT row_number() OVER () AS id, * FROM %s', qualified_name(source))
+        ELSE
+            format('CREATE VIEW keyed AS SELECT (%s)::text AS id, * FROM %s',
+                (SELECT string_agg(quote_ident(name), ', ') FROM unnest(unique_columns) AS name),
+                qualified_name(source))
+    END;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION dbcluster_private.default_key(source regclass)
 RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
@@ -137,9 +164,7 @@ DECLARE
 BEGIN
     IF key_name IS NULL THEN
         RAISE '% has no one-column primary key and no column named id', qualified_name(source)
-            USING ERRCODE = 'DC001',
-            HINT = 'Name a unique, non-null column as the key. If there is none, cluster a view '
-                'that adds one, such as concat_ws(''/'', a, b) AS id.';
+            USING ERRCODE = 'DC001', HINT = key_advice(source);
     END IF;
     RETURN key_name;
 END

@@ -26,6 +26,9 @@ BEGIN
     described := find_columns(source, ARRAY(SELECT jsonb_array_elements_text(job.options -> 'describe')));
     logged := find_columns(source, ARRAY(SELECT jsonb_array_elements_text(job.options -> 'log')));
     weights := (SELECT jsonb_object_agg(find_column(source, key), value) FROM jsonb_each(job.options -> 'weights'));
+    IF (SELECT count(*) FROM jsonb_each(weights)) < (SELECT count(*) FROM jsonb_each(job.options -> 'weights')) THEN
+        RAISE 'option "weights" names a column twice' USING ERRCODE = 'DC001', HINT = 'Name it once.';
+    END IF;
     job.options := job.options || jsonb_strip_nulls(jsonb_build_object(
         'describe', nullif(described, '{}'), 'log', nullif(logged, '{}'), 'weights', weights));
 
@@ -57,6 +60,13 @@ BEGIN
             'Name them in that order, such as features => ''{lat, lon}''.'
         WHERE distance = 'haversine' AND (SELECT array_agg(kind) FROM features) IS DISTINCT FROM '{number,number}'
         UNION ALL
+        SELECT format('the haversine distance takes latitude first, but the features are "%s", "%s"',
+                job.features[1], job.features[2]),
+            format('Give features => %L.', ARRAY[job.features[2], job.features[1]])
+        WHERE distance = 'haversine'
+          AND job.features[1] ~* '(^|[^a-z])(lon|long|lng|longitude)($|[^a-z])'
+          AND job.features[2] ~* '(^|[^a-z])(lat|latitude)($|[^a-z])'
+        UNION ALL
         SELECT format('there are no features to cluster on in %s', qualified_name(source)),
             'Name some. By default they are the numeric columns, or the only vector column.'
         WHERE job.features = '{}' AND NOT (job.task = 'evaluate' AND job.truth IS NOT NULL)
@@ -77,6 +87,13 @@ BEGIN
             'Add it to the features, or remove it from the option.'
         FROM jsonb_object_keys(job.options -> 'weights') AS _ (name)
         WHERE name NOT IN (SELECT name FROM features)
+        UNION ALL
+        SELECT 'option "weights" gives every feature a weight of 0', 'Give at least one a weight above 0.'
+        FROM features HAVING bool_and(job.options -> 'weights' -> name IS NOT DISTINCT FROM '0')
+        UNION ALL
+        SELECT format('column "%s" does not exist in %s', name, qualified_name(source)),
+            'Score a view that spells it as the model does.'
+        FROM dbcluster_private.features WHERE run_id = job.base_run AND name <> ALL (job.features)
         UNION ALL
         SELECT format('column "%s" has type %s, but the model was fitted on a %s', name, type_id::regtype, fitted.kind),
             'Score a view that casts it.'

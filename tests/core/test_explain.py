@@ -126,6 +126,19 @@ def test_descriptions_read_naturally():
     assert run([active], labels).descriptions == ("mostly not active", "mostly active")
 
 
+def test_a_column_of_0_and_1_reads_as_a_flag():
+    labels = [0, 0, 0, 1, 1, 1]
+    assert run([column("x", labels)], labels).descriptions == ("mostly x = 0", "mostly x = 1")
+    assert run([column("x", [0, 0, 0.1, 1, 1, 1])], labels).descriptions == ("low x", "high x")
+
+
+@pytest.mark.parametrize(("offset", "text"), [(0, "123000"), (1.7e9, "1700123000")])
+def test_typical_values_keep_only_the_digits_that_tell(offset, text):
+    labels = np.arange(50) // 10
+    descriptions = run([column("x", offset + labels * 123_456)], labels).descriptions
+    assert descriptions[1] == f"low x (about {text})"
+
+
 def test_a_cluster_without_values_says_so():
     assert run([column("x", [1, 2, np.nan])], [0, 0, 1]).descriptions[1] == "missing x"
 

@@ -1,12 +1,13 @@
 """A short phrase for each cluster."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats
+from dbcluster.core.arrays import Bools, Floats, Ints
 from dbcluster.core.explain.contrasts import Contrast
 from dbcluster.core.explain.groups import Groups
 from dbcluster.core.explain.readable import readable
@@ -15,7 +16,8 @@ _TRAITS = 3
 _LEAST_EFFECT = 0.3
 _LEAST_SHARE_OF_TOP = 0.25
 _NARROW = 0.5  # in standard deviations
-_LONGEST_VALUE = 40
+_LONGEST_VALUE = 60
+_FLAG_ROWS = 200  # of each cluster, that show whether a column holds only 0 and 1
 _EARLY_RECENT = ("early", "recent")
 _ENDS = {
     "date": _EARLY_RECENT,
@@ -39,9 +41,11 @@ def describe(contrasts: Sequence[Contrast], groups: Groups) -> tuple[str, ...]:
     strengths = np.stack(list(map(_strengths, contrasts, middles)), axis=1)
     strongest = np.argsort(-strengths, axis=1, kind="stable")[:, : _TRAITS + 1]
     least = np.maximum(_LEAST_EFFECT, _LEAST_SHARE_OF_TOP * strengths.max(axis=1))
+    some_rows = groups.sample(np.minimum(groups.sample_sizes, _FLAG_ROWS))
+    flags = [_is_flag(contrast, some_rows) for contrast in contrasts]
     traits = [
         [
-            _trait(contrasts[i], label, middles[i][label])
+            _trait(contrasts[i], label, middles[i][label], flags[i])
             for i in places
             if strengths[label, i] >= least[label]
         ]
@@ -64,21 +68,40 @@ def _in_the_middle(contrast: Contrast) -> Bools:
     return is_between & (np.abs(effects) < _NARROW) & (contrast.spreads < _NARROW)
 
 
-def _trait(contrast: Contrast, label: int, is_mid: bool) -> _Trait:
+def _is_flag(contrast: Contrast, rows: Ints) -> bool:
+    """Whether the column is a boolean that is stored as 0 and 1."""
+    if contrast.column.kind != "number" or (np.abs(contrast.means - 0.5) > 0.5).any():
+        return False
+    values = contrast.column.values[rows]
+    return bool(np.isin(values[np.isfinite(values)], (0, 1)).all())
+
+
+def _trait(contrast: Contrast, label: int, is_mid: bool, is_flag: bool) -> _Trait:
     column = contrast.column
     if np.isnan(contrast.means[label, 0]):
         return _Trait(f"missing {column.name}", "100%")
     if column.kind == "category":
         return _category_trait(contrast, label)
     mean, effect = float(contrast.means[label, 0]), float(contrast.effects[label, 0])
-    if column.kind == "boolean":
-        if effect > 0:
-            return _share_trait(column.name, mean, effect)
-        return _share_trait(f"not {column.name}", 1 - mean, -effect)
+    if is_flag or column.kind == "boolean":
+        share = mean if effect > 0 else 1 - mean
+        subject = column.name if effect > 0 else f"not {column.name}"
+        if is_flag:
+            subject = f"{column.name} = {int(effect > 0)}"
+        return _share_trait(subject, share, abs(effect))
     word = "mid" if is_mid else _ENDS.get(column.kind, ("low", "high"))[effect > 0]
     median = float(contrast.medians[label])
-    typical = readable(column, mean if np.isnan(median) else median)
+    typical = readable(column, _rounded(contrast, mean if np.isnan(median) else median))
     return _Trait(f"{word} {column.name}", f"about {typical}")
+
+
+def _rounded(contrast: Contrast, value: float) -> float:
+    """To three digits, or as many more as it takes to tell the clusters' medians apart."""
+    span = float(np.fmax.reduce(contrast.medians)) - float(np.fmin.reduce(contrast.medians))
+    if contrast.column.kind != "number" or not 0 < span < math.inf:
+        return value
+    digits = 2 - math.floor(math.log10(span))
+    return round(value, max(digits, 2 - math.floor(math.log10(abs(value) or span))))
 
 
 def _category_trait(contrast: Contrast, label: int) -> _Trait:

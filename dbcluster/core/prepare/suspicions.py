@@ -12,18 +12,23 @@ from dbcluster.errors import InputError
 
 MAX_CATEGORIES = 1000
 
-_NUMBER = re.compile(r"\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
+_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*(\d[\d,.]*|\.\d+)([eE][-+]?\d+)?\s*[%$€£]?\s*")
+_DATE = re.compile(
+    r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([ T][\d:.+Z-]+)?\s*"
+)
+_FEW_CODES = 10
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|pk|uuid|zip|zipcode|postcode))$|[a-z](Id|ID)$")
+_MOST_NAMED = 20
 _MESSAGES = {
-    "constant_feature": "{} has one value throughout, so it was given no weight.",
+    "constant_feature": "No weight was given to {}, which {has} one value throughout.",
     "imputed_values": "Missing values of {} were filled with the median, or for a category the "
     'commonest value and for a vector the mean. Set "missing" to "skip" to leave such rows out.',
-    "heavy_skew": "{} is heavily skewed, so a few extreme rows may decide the clusters. "
-    'Consider the option "log".',
-    "looks_like_id": "{} looks like an identifier, which says nothing about likeness. "
-    "Consider leaving it out of the features.",
-    "numeric_text": "{} is text that holds numbers, and was taken as categories. "
-    "If their size matters, cast it to a number in a view.",
+    "heavy_skew": "{} {has} a long tail, so a few extreme rows may decide the clusters. "
+    'The option "log" shortens it.',
+    "looks_like_id": "{} {has} the look of an identifier, which says nothing about likeness. "
+    "Name the features to leave that out.",
+    "numeric_text": "{} {has} numbers stored as text, which were taken as categories. "
+    "If their size matters, cast them in a view.",
 }
 
 
@@ -31,30 +36,37 @@ def cautions_for(suspicions: dict[str, dict[str, bool]]) -> tuple[Caution, ...]:
     """One warning for each kind of suspicion, naming its columns."""
     cautions = []
     for code, message in _MESSAGES.items():
-        if names := [f'"{name}"' for name, found in suspicions.items() if found.get(code)]:
-            listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if names[20:] else "")
-            cautions.append(
-                Caution(code, message.format(f"each of {listed}" if names[1:] else listed))
-            )
-    return tuple(
-        Caution(each.code, each.message[0].upper() + each.message[1:]) for each in cautions
-    )
+        if names := [name for name, found in suspicions.items() if found.get(code)]:
+            has = "each have" if names[1:] else "has"
+            cautions.append(Caution(code, message.format(_listed(names), has=has)))
+    return tuple(cautions)
+
+
+def _listed(names: list[str]) -> str:
+    items = [f'"{name}"' for name in names[:_MOST_NAMED]]
+    if names[_MOST_NAMED:]:
+        items.append(f"{len(names) - _MOST_NAMED} more")
+    return f"{', '.join(items[:-1])} and {items[-1]}" if items[1:] else items[0]
 
 
 def check_categories(name: str, categories: Sequence[str], n_values: int) -> bool:
     """Refuse text that is no set of categories. True if it is a few numbers, such as codes."""
     n_distinct = len(categories)
-    n_numbers = sum(1 for text in categories[:MAX_CATEGORIES] if _NUMBER.fullmatch(text))
-    holds_numbers = n_numbers > 0.8 * min(n_distinct, MAX_CATEGORIES)
-    if holds_numbers and (n_distinct > 10 or 2 * n_distinct > n_values):
+    if n_distinct > _FEW_CODES and _most_match(_DATE, categories):
+        raise InputError(
+            f'"{name}" is a text column that holds dates. Turn it into a date in a view, with '
+            "to_date() for instance."
+        )
+    holds_numbers = _most_match(_NUMBER, categories)
+    if holds_numbers and (n_distinct > _FEW_CODES or 2 * n_distinct > n_values):
         raise InputError(
             f'"{name}" is a text column that holds numbers. Cast it to a number in a view; if the '
             "numbers are codes, put a letter before them."
         )
     if n_distinct > 5 and n_distinct > (0.9 if n_values < 50 else 0.5) * n_values:
         raise InputError(
-            f'"{name}" has a new value in nearly every row ({n_distinct:,} in {n_values:,}), like '
-            "a name or an id, so it gives no categories. Leave it out."
+            f'"{name}" has a new value in most rows ({n_distinct:,} in {n_values:,}), like a name '
+            "or an id, so it gives no categories. Leave it out."
         )
     if n_distinct > MAX_CATEGORIES:
         raise InputError(
@@ -62,6 +74,11 @@ def check_categories(name: str, categories: Sequence[str], n_values: int) -> boo
             "Leave it out, or group its values in a view."
         )
     return holds_numbers
+
+
+def _most_match(pattern: re.Pattern[str], texts: Sequence[str]) -> bool:
+    some = texts[:: 1 + len(texts) // MAX_CATEGORIES]
+    return sum(1 for text in some if pattern.fullmatch(text)) > 0.8 * len(some)
 
 
 def is_heavily_skewed(column: Column, moments: Moments) -> bool:
@@ -84,5 +101,6 @@ def looks_like_an_id(column: Column, moments: Moments) -> bool:
     if len(head) < 30:
         return False
     # Measurements this densely packed would repeat.
-    dense = moments.high[0] - moments.low[0] < len(head) ** 2 / 20
-    return bool(np.mean(np.diff(head) == 1) > 0.7 or (dense and len(np.unique(head)) == len(head)))
+    dense = moments.high[0] < moments.low[0] + len(head) ** 2 / 20
+    counts_off = np.mean(np.diff(head / 2) == 0.5) > 0.7  # halves cannot overflow
+    return bool(counts_off or (dense and len(np.unique(head)) == len(head)))

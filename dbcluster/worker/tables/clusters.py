@@ -26,7 +26,7 @@ def features(run: Run) -> Rows:
 def clusters(run: Run) -> Columns:
     labelling, geometry, prepared = run.labelling, run.review.geometry, run.data.prepared
     labels = labelling.clustering.labels
-    sizes = np.bincount(labels + 1)[1:]
+    sizes = labelling.clustering.sizes
     columns: dict[str, Any] = {
         "cluster": labelling.numbers,
         "size": sizes,
@@ -46,24 +46,23 @@ def clusters(run: Run) -> Columns:
 
 def _centres_in_original_units(run: Run, prepared: Prepared, centres: Floats) -> Floats:
     """A medoid gives its own values, free of rounding. A feature of no weight gives its mean."""
-    values = original_units(prepared.recipe, centres)
-    clustering = run.labelling.clustering
-    places = np.cumsum([0, *prepared.recipe.widths()])
-    for column, feature, place in zip(
-        prepared.features, prepared.recipe.features, places, strict=False
-    ):
-        if column.kind == "vector":
-            continue
-        if column.kind == "category":
-            if len(feature.categories) == 1:
-                values[:, place] = 1
-        elif clustering.medoids is not None:
-            own = column.values[clustering.medoids]
-            values[:, place] = np.where(np.isfinite(own), own, values[:, place])
+    recipe, medoids = prepared.recipe, run.labelling.clustering.medoids
+    values = original_units(recipe, centres)
+    starts = np.cumsum([0, *recipe.widths()])
+    weightless: dict[tuple[str, str | None], int] = {}
+    for column, feature, start in zip(prepared.features, recipe.features, starts, strict=False):
+        if recipe.is_one_hot(feature):
+            if feature.weight == 0:
+                places = enumerate(feature.categories, start)
+                weightless |= {(column.name, category): place for place, category in places}
+        elif medoids is not None and column.kind not in ("category", "vector"):
+            own = column.values[medoids]
+            values[:, start] = np.where(np.isfinite(own), own, values[:, start])
         elif feature.weight == 0:
-            for profile in run.review.explanation.profiles:
-                if profile.feature == column.name and profile.mean is not None:
-                    values[profile.label, place] = profile.mean
+            weightless[column.name, None] = start
+    for profile in run.review.explanation.profiles:
+        if (place := weightless.get((profile.feature, profile.category))) is not None:
+            values[profile.label, place] = np.nan if profile.mean is None else profile.mean
     values[np.isinf(values)] = np.nan
     return values
 
