@@ -33,6 +33,13 @@ RETURNS SETOF dbcluster.jobs LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     submitter name;
 BEGIN
+    -- A worker asks only when it is idle, so it never heard of any claim that it holds.
+    PERFORM end_attempt(id, token, 'released', NULL)
+    FROM (
+        SELECT id, token FROM dbcluster.jobs WHERE status = 'running' AND worker_id = worker
+        FOR NO KEY UPDATE SKIP LOCKED
+    ) AS unheard;
+
     FOR submitter IN
         SELECT owner
         FROM (SELECT DISTINCT owner FROM dbcluster.jobs WHERE status = 'queued') AS waiting
@@ -99,17 +106,6 @@ RETURN format('dbcluster job %s/%s', job_id, claim_token);
 CREATE OR REPLACE FUNCTION dbcluster_private.rescue_jobs()
 RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    -- A frozen worker's open transaction would hold its locks for ever.
-    PERFORM pg_terminate_backend(pid)
-    FROM pg_stat_activity
-    WHERE datname = current_database() AND usename = session_user
-      AND application_name ~ '^dbcluster job \d+/\d+$'
-      AND application_name NOT IN (
-          SELECT attempt_name(id, token) FROM dbcluster.jobs
-          WHERE status = 'running' AND lease_until > clock_timestamp())
-      -- A transaction that began after our snapshot may belong to a claim that we can't see.
-      AND xact_start < statement_timestamp();
-
     PERFORM end_attempt(id, token, 'lost', 'the worker stopped answering. Check its log.')
     FROM (
         SELECT id, token FROM dbcluster.jobs

@@ -32,7 +32,9 @@ DECLARE
     job record;
 BEGIN
     LOOP
-        SELECT status, submitted_in = pg_current_xact_id_if_assigned() AS is_uncommitted
+        -- One statement, or a worker could finish the job and leave between the two looks.
+        SELECT status, submitted_in = pg_current_xact_id_if_assigned() AS is_uncommitted,
+            EXISTS (SELECT FROM workers WHERE alive_until > clock_timestamp()) AS has_worker
         INTO job FROM dbcluster.jobs WHERE id = run_id;
         IF NOT FOUND THEN
             RAISE 'you have no job %', run_id
@@ -45,7 +47,7 @@ BEGIN
         ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
             RAISE 'a % transaction would never see job % end', current_setting('transaction_isolation'), run_id
                 USING ERRCODE = 'DC003', HINT = 'Wait in a READ COMMITTED transaction.';
-        ELSIF NOT EXISTS (SELECT FROM workers WHERE alive_until > clock_timestamp()) THEN
+        ELSIF NOT job.has_worker THEN
             RAISE 'no worker is alive to run job %', run_id USING ERRCODE = 'DC004',
                 HINT = 'Start one with "dbcluster worker". The job stays in the queue.';
         ELSIF clock_timestamp() - began >= timeout THEN

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import Engine, text
+from sqlalchemy.exc import OperationalError
 
+from dbcluster.db.connect import explain_error
 from dbcluster.db.installation import require_installed
 from dbcluster.errors import InputError
 
@@ -15,25 +17,37 @@ Record = dict[str, Any]
 
 def submit(engine: Engine, request: Record) -> int:
     """`request` has every argument of dbcluster.submit()."""
+    query = text("""
+        SELECT dbcluster.submit(:source, :features, :key, :algorithm, CAST(:k AS integer),
+            :truth, :model, CAST(:options AS jsonb))
+    """)
+    arguments = request | {"options": json.dumps(request["options"])}
     with engine.begin() as connection:
         require_installed(connection)
-        return connection.execute(
-            text("""
-                SELECT dbcluster.submit(:source, :features, :key, :algorithm, CAST(:k AS integer),
-                    :truth, :model, CAST(:options AS jsonb))
-            """),
-            request | {"options": json.dumps(request["options"])},
-        ).scalar_one()
+        try:
+            return connection.execute(query, arguments).scalar_one()
+        except UnicodeEncodeError:
+            raise InputError("an argument is not UTF-8. Check the terminal's encoding.") from None
 
 
 def follow(engine: Engine, run_id: int, show: Callable[[str, float], None]) -> None:
     """Wait for the job, showing its phase and progress. Raises unless it succeeds."""
+    try:
+        _follow(engine, run_id, show)
+    except OperationalError as error:
+        raise InputError(
+            f"stopped waiting for job {run_id}: {explain_error(error)}\n"
+            "The job goes on. See dbcluster.jobs for its status."
+        ) from None
+
+
+def _follow(engine: Engine, run_id: int, show: Callable[[str, float], None]) -> None:
     began = time.monotonic()
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         while True:
             job = connection.execute(
                 text("""
-                    SELECT status, phase, progress, error FROM dbcluster.jobs
+                    SELECT status, phase, progress FROM dbcluster.jobs
                     WHERE id = :id AND finished_at IS NULL
                       AND EXISTS (SELECT FROM dbcluster.workers WHERE is_alive)
                 """),

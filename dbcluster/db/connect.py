@@ -1,5 +1,7 @@
 """Connections that also work through a transaction pooler."""
 
+import re
+from contextlib import suppress
 from typing import Any, cast
 
 import psycopg
@@ -11,19 +13,22 @@ from dbcluster.errors import InputError
 
 DATABASE_ERRORS = (DBAPIError, psycopg.Error)
 
-_DEFAULTS = {"connect_timeout": "10", "application_name": "dbcluster", "keepalives_idle": "30"}
+_DEFAULTS = {
+    "connect_timeout": "10",
+    "fallback_application_name": "dbcluster",
+    # A server that vanishes without a word is given up after a minute.
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "60000",
+}
+# A password with a bare @ or / spills into the host or the database, which errors quote.
+_SPILLED_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 
 
 def open_engine(url: str) -> Engine:
     """An engine for a libpq URL. What the URL leaves out comes from libpq's PG* variables."""
-    try:
-        settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
-    except psycopg.ProgrammingError:
-        # libpq's message would quote the URL, password and all.
-        raise InputError(
-            "the database URL is malformed. Write it as postgresql://user:password@host/database, "
-            "with special characters percent-encoded."
-        ) from None
+    settings = _DEFAULTS | _parse(url) | {"client_encoding": "utf8"}
     return create_engine(
         "postgresql+psycopg://",
         # Prepared statements would collide behind a pooler.
@@ -32,6 +37,19 @@ def open_engine(url: str) -> Engine:
         max_overflow=-1,
         pool_pre_ping=True,
         hide_parameters=True,
+    )
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # libpq's own message would quote the URL, password and all.
+    with suppress(psycopg.ProgrammingError, UnicodeError):
+        settings = conninfo_to_dict(url)
+        has_valid_ports = re.fullmatch(r"[\d, ]*", str(settings.get("port", "")))
+        if has_valid_ports and not _SPILLED_PASSWORD.match(url):
+            return settings
+    raise InputError(
+        "the database URL is malformed. Write it as postgresql://user:password@host/database, "
+        "with special characters percent-encoded."
     )
 
 

@@ -70,6 +70,40 @@ def retire(connection: Connection, worker: WorkerInfo) -> None:
     )
 
 
+def stale_attempts(connection: Connection) -> list[str]:
+    """The names of open transactions whose attempt is over, or whose worker has gone silent."""
+    # Two statements, so that the second sees the claim behind every name that the first found.
+    found = text(r"""
+        SELECT array_agg(application_name) FROM pg_stat_activity
+        WHERE datname = current_database() AND application_name ~ '^dbcluster job \d+/\d+$'
+    """)
+    stale = text("""
+        SELECT unnest(CAST(:names AS text[]))
+        EXCEPT
+        SELECT dbcluster_private.attempt_name(id, token)
+        FROM dbcluster.jobs LEFT JOIN dbcluster_private.workers USING (worker_id)
+        WHERE status = 'running' AND greatest(lease_until, alive_until) > clock_timestamp()
+    """)
+    names = connection.scalar(found)
+    return list(connection.scalars(stale, {"names": names})) if names else []
+
+
+def attempt_name(connection: Connection, job: Job) -> str:
+    return connection.scalar(text("SELECT dbcluster_private.attempt_name(:id, :token)"), job.claim)
+
+
+def disconnect(connection: Connection, attempts: list[str]) -> None:
+    """End this login's transactions of those attempts, which would hold their locks for ever."""
+    connection.execute(
+        text("""
+            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND usename = session_user
+              AND application_name = ANY (:attempts)
+        """),
+        {"attempts": attempts},
+    )
+
+
 def rescue_jobs(connection: Connection) -> None:
     connection.execute(text("SELECT dbcluster_private.rescue_jobs()"))
 
@@ -82,15 +116,22 @@ def claim(connection: Connection, worker: WorkerInfo) -> Job | None:
 
 def renew(connection: Connection, job: Job, lease: timedelta, phase: str, progress: float) -> bool:
     """Extend the lease and show how far the job is. False if the claim is lost."""
-    updated = connection.execute(
+    # A locked row is passed over, as the worker's heartbeat must not wait for it.
+    return connection.execute(
         text("""
-            UPDATE dbcluster.jobs
-            SET lease_until = clock_timestamp() + :lease, phase = :phase, progress = :progress
-            WHERE id = :id AND token = :token AND status = 'running'
+            WITH renewed AS (
+                UPDATE dbcluster.jobs
+                SET lease_until = clock_timestamp() + :lease, phase = :phase, progress = :progress
+                WHERE id = (
+                    SELECT id FROM dbcluster.jobs
+                    WHERE id = :id AND token = :token AND status = 'running'
+                    FOR NO KEY UPDATE SKIP LOCKED)
+            )
+            SELECT EXISTS (
+                SELECT FROM dbcluster.jobs WHERE id = :id AND token = :token AND status = 'running')
         """),
         job.claim | {"lease": lease, "phase": phase, "progress": progress},
-    )
-    return updated.rowcount == 1
+    ).scalar_one()
 
 
 def hold_claim(connection: Connection, job: Job) -> None:
@@ -108,10 +149,17 @@ def hold_claim(connection: Connection, job: Job) -> None:
 
 def end_attempt(connection: Connection, job: Job, outcome: Outcome, cause: str | None) -> bool:
     """False if the claim was already lost."""
+    # A cause may quote any bytes of its input.
+    cause = cause and cause.replace("\0", "?").encode(errors="replace").decode()
     return connection.execute(
         text("SELECT dbcluster_private.end_attempt(:id, :token, :outcome, :cause)"),
         job.claim | {"outcome": outcome, "cause": cause},
     ).scalar_one()
+
+
+def status_of(connection: Connection, job: Job) -> str:
+    query = text("SELECT status FROM dbcluster.jobs WHERE id = :id")
+    return connection.scalar(query, job.claim) or "deleted"
 
 
 @contextmanager
@@ -121,6 +169,7 @@ def worker_transaction(engine: Engine, worker: WorkerInfo) -> Iterator[Connectio
         connection.execute(
             text("""
                 SELECT set_config('lock_timeout', '2s', true),
+                    set_config('search_path', 'pg_catalog, pg_temp', true),
                     set_config('statement_timeout', '0', true),
                     set_config('idle_in_transaction_session_timeout', :milliseconds, true)
             """),
@@ -131,12 +180,17 @@ def worker_transaction(engine: Engine, worker: WorkerInfo) -> Iterator[Connectio
 
 @contextmanager
 def attempt_transaction(engine: Engine, job: Job) -> Iterator[Connection]:
-    """A transaction that other workers can find by its name and end, once the claim is lost."""
+    """A transaction that workers can find by its name and end, once the claim is lost.
+
+    Its waits are bounded, or a user's forgotten transaction would keep the worker from the queue.
+    """
     with engine.begin() as connection:
         connection.execute(
             text("""
                 SELECT set_config('application_name', name, true),
+                    set_config('search_path', 'pg_catalog, pg_temp', true),
                     set_config('idle_in_transaction_session_timeout', '2min', true),
+                    set_config('lock_timeout', '2min', true),
                     set_config('statement_timeout', '0', true),
                     set_config('extra_float_digits', '1', true),
                     set_config('jit', 'off', true)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, text
 from dbcluster.db.connect import DATABASE_ERRORS, driver_error
 from dbcluster.db.copy import Columns, Rows, write_table
 from dbcluster.db.queue import ClaimLostError, Job, attempt_transaction, end_attempt, hold_claim
-from dbcluster.db.source import Keys
+from dbcluster.db.keys import Keys
 
 Tables = Mapping[str, Rows | Columns]
 

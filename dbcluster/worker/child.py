@@ -1,8 +1,10 @@
 """The parent's handle on its child process."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -10,8 +12,11 @@ from multiprocessing.connection import Connection
 import psutil
 
 from dbcluster.db.queue import Job
+from dbcluster.memory import held_by
 from dbcluster.worker.messages import Advance, Ended, Ready
 from dbcluster.worker.settings import Settings
+
+_PR_SET_PDEATHSIG = 1
 
 
 class Child:
@@ -42,15 +47,16 @@ class Child:
                 else:
                     return message
         except (EOFError, OSError):
+            self._process.join(1)  # the pipe closes a moment before the exit code is set
             self.kill()
             code = self._process.exitcode or 0
-            how = signal.Signals(-code).name if code < 0 else f"exit code {code}"
+            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return Ended("lost", f"the compute process died ({how}). Check the worker's log.")
         return None
 
     def resident_bytes(self) -> int:
         try:
-            return psutil.Process(self._process.pid).memory_info().rss
+            return held_by(psutil.Process(self._process.pid))
         except psutil.Error:
             return 0
 
@@ -65,6 +71,8 @@ def _main(pipe: Connection, settings: Settings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if sys.platform == "linux":  # which works even while that thread cannot get the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
     from dbcluster.worker.compute import serve  # the parent stays light without it
 

@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
 from uuid import uuid4
@@ -33,6 +34,9 @@ class Link:
         with self._engine.connect() as connection:
             require_owner(connection)
             require_current(connection)
+        self._engines = [self._engine]
+        if settings.source_url:
+            self._engines.append(open_engine(settings.source_url))
         self.worker = queue.WorkerInfo(
             uuid4(),
             f"{socket.gethostname()}:{os.getpid()}",
@@ -57,6 +61,8 @@ class Link:
             return job
 
         self.doorbell.reset()
+        if stale := self._transact(queue.stale_attempts):
+            self._disconnect(stale)
         return self._transact(work)
 
     def renew(self, job: queue.Job, advance: Advance) -> bool:
@@ -68,16 +74,27 @@ class Link:
 
         return self._transact(work)
 
-    def record(self, job: queue.Job, advance: Advance, ended: Ended) -> None:
-        def work(connection: Connection) -> None:
+    def record(self, job: queue.Job, advance: Advance, ended: Ended) -> str:
+        """End an attempt that did not report success, and give the job's status after it."""
+
+        def work(connection: Connection) -> str:
             queue.renew(connection, job, self.worker.lease, advance.phase, advance.progress)
             queue.end_attempt(connection, job, ended.outcome, ended.cause)
+            return queue.status_of(connection, job)
 
-        self._transact(work)
+        # The server goes on with a statement, and keeps its locks, after its client is killed.
+        self._disconnect([self._transact(lambda connection: queue.attempt_name(connection, job))])
+        return self._transact(work)
 
     def retire(self) -> None:
         self.doorbell.close()
         self._transact(lambda connection: queue.retire(connection, self.worker))
+
+    def _disconnect(self, attempts: list[str]) -> None:
+        for engine in self._engines:  # a login may end only its own sessions
+            transaction = queue.worker_transaction(engine, self.worker)
+            with suppress(*DATABASE_ERRORS), transaction as connection:  # the next poll tries again
+                queue.disconnect(connection, attempts)
 
     def _announce(self, connection: Connection, busy: bool) -> None:
         when, was_busy = self._announced
@@ -91,10 +108,11 @@ class Link:
                 result = work(connection)
         except DATABASE_ERRORS as error:
             if (complaint := explain_error(error)) != self._complaint:
-                log.warning("the database is not answering, so waiting: %s", complaint)
+                log.warning("cannot use the database, so waiting: %s", complaint)
             self._complaint = complaint
+            self._announced = (-float("inf"), False)  # which may have been rolled back
             raise UnreachableError from None
         if self._complaint:
-            log.info("the database is answering again")
+            log.info("the database is usable again")
         self._complaint = ""
         return result

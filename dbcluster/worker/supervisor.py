@@ -1,8 +1,11 @@
 """The parent process: claims jobs, keeps their leases, and holds the child to its limits."""
 
 import logging
+import math
+import os
 import signal
 import time
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import wait
 
@@ -18,14 +21,26 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
 _WATCH_SECONDS = 0.05
+_RENEW_SECONDS = 0.2
 _MOST_FAILED_STARTS = 3
 
 
 def run_worker(settings: Settings) -> None:
     """Run jobs until SIGTERM or SIGINT, or with `once` until none is waiting."""
     supervisor = Supervisor(settings)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: supervisor.stop())
+
+    def stop(*_: object) -> None:
+        supervisor.stop()
+        # A silent database is waited for only as long as it could still have our claim.
+        signal.alarm(signal.alarm(0) or math.ceil(settings.lease_seconds) + 5)
+
+    def abandon(*_: object) -> None:
+        log.error("worker stopped without an answer from the database")
+        os._exit(1)
+
+    signal.signal(signal.SIGALRM, abandon)
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
     supervisor.run()
 
 
@@ -84,23 +99,32 @@ class Supervisor:
         log.info("job %d: %s for %r, attempt %d", job.id, what, job.owner, job.attempts)
         began = time.monotonic()
         self._child.begin(job)
-        ended = self._watch(job, began)
+        # Renewals have a thread, so that the limits hold while the database is silent.
+        with ThreadPoolExecutor(1) as renewer:
+            ended = self._watch(job, began, renewer)
         if ended.outcome == "succeeded":
             log.info("job %d: succeeded in %.2f s", job.id, time.monotonic() - began)
             return
-        log.warning("job %d: %s: %r", job.id, ended.outcome, ended.cause)
+        log.warning("job %d: attempt %d ended: %r", job.id, job.attempts, ended.cause)
         if ended.traceback:
             log.error("%s", ended.traceback)
+        self._record(job, ended)
+
+    def _record(self, job: Job, ended: Ended) -> None:
+        """Tries for as long as the lease lasts. After that any worker takes the job back."""
+        deadline = time.monotonic() + self._settings.lease_seconds
         while True:
             with suppress(UnreachableError):
-                self._link.record(job, self._child.advance, ended)
+                status = self._link.record(job, self._child.advance, ended)
+                log.info("job %d: now %s", job.id, status)
                 return
-            if self._stopping:
-                return  # the lease will run out
+            if self._stopping or time.monotonic() > deadline:
+                return
             time.sleep(_POLL_SECONDS)
 
-    def _watch(self, job: Job, began: float) -> Ended:
+    def _watch(self, job: Job, began: float, renewer: Executor) -> Ended:
         renewed = began
+        renewal: Future[bool] | None = None
         while True:
             wait([self._child.pipe], _WATCH_SECONDS)
             ended = self._child.listen()
@@ -109,11 +133,18 @@ class Supervisor:
             if ended := self._reason_to_kill(time.monotonic() - began):
                 self._child.kill()
                 return ended
-            if time.monotonic() - renewed > min(0.25, self._settings.lease_seconds / 4):
-                renewed = time.monotonic()
-                with suppress(UnreachableError):  # which is no reason to give up a job
-                    if not self._link.renew(job, self._child.advance):
-                        return self._give_up()
+            if renewal and renewal.done():
+                if not renewal.result():
+                    return self._give_up()
+                renewal = None
+            if not renewal and time.monotonic() - renewed > _RENEW_SECONDS:
+                renewed, renewal = time.monotonic(), renewer.submit(self._may_go_on, job)
+
+    def _may_go_on(self, job: Job) -> bool:
+        try:
+            return self._link.renew(job, self._child.advance)
+        except UnreachableError:
+            return True  # no reason to give up a job
 
     def _reason_to_kill(self, elapsed: float) -> Ended | None:
         seconds, n_bytes = self._settings.time_limit_seconds, self._settings.memory_limit
