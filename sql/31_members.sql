@@ -1,6 +1,5 @@
--- Each row's newest label under a model's published version: the labels of the model's newest run,
--- and in `members` those that earlier runs gave to rows which it lacks. So a run that covers every
--- row writes its labels just once. Whoever calls a function that writes holds the model's row lock.
+-- Keeps `members`, the table behind current_assignments. Most rows keep their segment from run to
+-- run, so only the differences are written. Callers hold the model's row lock.
 
 -- The labels of finished runs, with their segments. Naming the three kinds of key lets a search
 -- by run alone use their partial indexes.
@@ -13,97 +12,110 @@ JOIN dbcluster_private.runs USING (run_id)
 LEFT JOIN dbcluster_private.clusters c USING (run_id, cluster)
 WHERE l.key_int IS NOT NULL OR l.key_uuid IS NOT NULL OR l.key_text IS NOT NULL;
 
--- Both tables under one numbering. A join reaches the indexes under a UNION ALL only while no
--- branch has a WHERE clause or a join of its own.
-CREATE OR REPLACE VIEW dbcluster_private.shelved_labels WITH (security_invoker) AS
-SELECT run_id AS shelf, run_id, key_int, key_uuid, key_text, cluster, distance FROM dbcluster_private.labels
-UNION ALL
-SELECT shelf, run_id, key_int, key_uuid, key_text, cluster, distance FROM dbcluster_private.members;
-
 CREATE OR REPLACE FUNCTION dbcluster_private.key_column(run bigint)
 RETURNS text LANGUAGE sql STABLE
 RETURN (
     SELECT 'key_' || replace(key_kind, 'decimal', 'text') FROM dbcluster_private.runs WHERE run_id = run
 );
 
+-- By cluster number.
+CREATE OR REPLACE FUNCTION dbcluster_private.segment_ids(run bigint)
+RETURNS integer[] LANGUAGE sql STABLE
+RETURN ARRAY(SELECT segment_id FROM dbcluster_private.clusters WHERE run_id = run ORDER BY cluster);
+
 CREATE OR REPLACE FUNCTION dbcluster_private.clear_members(model_name text)
 RETURNS void LANGUAGE sql SET search_path FROM CURRENT AS $$
     DELETE FROM members
-    WHERE shelf = (SELECT -published_run FROM models WHERE model = model_name)
-      AND (key_int IS NOT NULL OR key_uuid IS NOT NULL OR key_text IS NOT NULL)
+    WHERE model = model_name AND (key_int IS NOT NULL OR key_uuid IS NOT NULL OR key_text IS NOT NULL)
 $$;
 
--- Keeps an earlier run's labels for the rows that have no newer one. Statistics can't know these
--- row counts, so here and below nested loops are ruled out.
+-- Makes a run the model's newest. A member that it lacks stays after a scoring, and goes after a
+-- fit. Gives what member_overlap() would have given before, as that comes at no cost.
 CREATE OR REPLACE FUNCTION dbcluster_private.add_members(model_name text, run bigint)
-RETURNS void LANGUAGE plpgsql
-SET search_path FROM CURRENT SET enable_nestloop = off SET jit = off SET work_mem = '128MB' AS $$
+RETURNS TABLE (segment_id integer, cluster integer, count bigint) LANGUAGE plpgsql
+SET search_path FROM CURRENT SET jit = off SET work_mem = '128MB' SET enable_mergejoin = off AS $$
 DECLARE
-    state constant models := (SELECT m FROM models m WHERE model = model_name);
+    previous constant bigint := (
+        SELECT newest_run FROM models, runs WHERE models.model = model_name AND run_id = run AND task = 'score');
 BEGIN
-    EXECUTE format($sql$
-        INSERT INTO members
-        SELECT $4, run_id, key_int, distance, cluster, $1, key_uuid, key_text
-        FROM labels l
-        WHERE run_id = $2 AND l.%1$I IS NOT NULL AND NOT EXISTS (
-            SELECT FROM shelved_labels newer
-            WHERE shelf IN ($3, $4) AND newer.%1$I = l.%1$I AND newer.%1$I IS NOT NULL)
-    $sql$, key_column(run)) USING model_name, run, state.newest_run, -state.published_run;
+    UPDATE models SET newest_run = run WHERE model = model_name;
+    RETURN QUERY EXECUTE format($sql$
+        WITH changes AS (
+            SELECT m.ctid AS place, m.segment_id AS old_segment_id, l.*
+            FROM (
+                SELECT ctid, * FROM members
+                WHERE model = $1 AND (key_int IS NOT NULL OR key_uuid IS NOT NULL OR key_text IS NOT NULL)
+            ) AS m
+            FULL JOIN (
+                SELECT %1$I, cluster, coalesce($4[cluster], -1) AS segment_id,
+                    cluster = -1 OR coalesce(distance > $5[cluster], false) AS is_outlier
+                FROM labels WHERE run_id = $2 AND %1$I IS NOT NULL
+            ) AS l USING (%1$I)
+            WHERE CASE WHEN l.cluster IS NULL THEN m.run_id IS NULL OR $3 IS NULL
+                ELSE (m.segment_id, m.is_outlier, m.run_id) IS DISTINCT FROM (l.segment_id, l.is_outlier, NULL) END
+        ), gone AS (
+            DELETE FROM members m USING changes c WHERE m.ctid = place AND c.cluster IS NULL AND $3 IS NULL
+        ), changed AS (
+            UPDATE members m
+            SET segment_id = coalesce(c.segment_id, m.segment_id), is_outlier = coalesce(c.is_outlier, m.is_outlier),
+                run_id = CASE WHEN c.cluster IS NULL THEN $3 END
+            FROM changes c WHERE m.ctid = place AND (c.cluster IS NOT NULL OR $3 IS NOT NULL)
+        ), joined AS (
+            INSERT INTO members (model, %1$I, segment_id, is_outlier)
+            SELECT $1, %1$I, segment_id, is_outlier FROM changes WHERE place IS NULL
+        ), moves (segment_id, cluster, n) AS (
+            SELECT old_segment_id, cluster, count(*) FROM changes
+            WHERE cluster IS NOT NULL AND old_segment_id IS DISTINCT FROM segment_id GROUP BY 1, 2
+        )
+        -- A cluster's rows that did not move to it were there before.
+        SELECT * FROM moves
+        UNION ALL
+        SELECT coalesce($4[cluster], -1), cluster, sum(n)::bigint
+        FROM (
+            SELECT cluster, size AS n FROM clusters WHERE run_id = $2
+            UNION ALL SELECT -1, n_rows FROM runs WHERE run_id = $2
+            UNION ALL SELECT -1, -size FROM clusters WHERE run_id = $2
+            UNION ALL SELECT cluster, -n FROM moves
+        ) AS counts
+        GROUP BY cluster HAVING sum(n) > 0
+    $sql$, key_column(run))
+    USING model_name, run, previous, segment_ids(run),
+        ARRAY(SELECT c.reach FROM clusters c WHERE c.run_id = run ORDER BY c.cluster);
 END
 $$;
 
--- Publishes a version, or works out its rows' labels anew.
+-- Publishes a version, or works out its rows' segments anew.
 CREATE OR REPLACE FUNCTION dbcluster_private.publish_run(model_name text, run bigint)
 RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
-    newest_first constant bigint[] := ARRAY(
-        SELECT run_id FROM runs WHERE run_id = run OR (base_run = run AND task = 'score') ORDER BY run_id DESC);
-    earlier bigint;
+    labelling bigint;
 BEGIN
-    PERFORM clear_members(model_name);
-    UPDATE models SET published_run = run, newest_run = newest_first[1] WHERE model = model_name;
-    FOREACH earlier IN ARRAY newest_first[2:] LOOP
-        PERFORM add_members(model_name, earlier);
+    UPDATE models SET published_run = run, segment_ids = segment_ids(run) WHERE model = model_name;
+    FOR labelling IN
+        SELECT run_id FROM runs WHERE run_id = run OR (base_run = run AND task = 'score') ORDER BY run_id
+    LOOP
+        PERFORM add_members(model_name, labelling);
     END LOOP;
 END
 $$;
 
--- Brings in a scoring by the published version, which labelled `n_known` rows that had a label.
-CREATE OR REPLACE FUNCTION dbcluster_private.publish_scoring(model_name text, run bigint, n_known bigint)
-RETURNS void LANGUAGE plpgsql
-SET search_path FROM CURRENT SET enable_nestloop = off SET jit = off SET work_mem = '128MB' AS $$
-DECLARE
-    state constant models := (SELECT m FROM models m WHERE model = model_name);
-    n_returned bigint;
-BEGIN
-    IF run < state.newest_run THEN
-        PERFORM publish_run(model_name, state.published_run);
-        RETURN;
-    END IF;
-    EXECUTE format($sql$
-        DELETE FROM members m USING labels l
-        WHERE m.shelf = $1 AND l.run_id = $2 AND l.%1$I = m.%1$I AND l.%1$I IS NOT NULL AND m.%1$I IS NOT NULL
-    $sql$, key_column(run)) USING -state.published_run, run;
-    GET DIAGNOSTICS n_returned = ROW_COUNT;
-    UPDATE models SET newest_run = run WHERE model = model_name;
-    IF n_known - n_returned < (SELECT n_rows FROM runs WHERE run_id = state.newest_run) THEN
-        PERFORM add_members(model_name, state.newest_run);
-    END IF;
-END
-$$;
-
--- How a run's rows are spread over the clusters of an earlier version; NULL for rows that it lacks.
-CREATE OR REPLACE FUNCTION dbcluster_private.member_overlap(earlier bigint, run bigint)
-RETURNS TABLE (earlier_cluster integer, cluster integer, count bigint) LANGUAGE plpgsql STABLE
-SET search_path FROM CURRENT SET enable_nestloop = off SET jit = off SET work_mem = '128MB' AS $$
+-- How a run's rows are spread over their present segments; NULL for rows that have none. While
+-- nothing is published, the fit `draft` gives those segments.
+CREATE OR REPLACE FUNCTION dbcluster_private.member_overlap(model_name text, run bigint, draft bigint)
+RETURNS TABLE (segment_id integer, cluster integer, count bigint) LANGUAGE plpgsql STABLE
+SET search_path FROM CURRENT SET jit = off SET work_mem = '128MB'
+SET enable_mergejoin = off SET enable_nestloop = off AS $$  -- statistics can't know these row counts
 BEGIN
     RETURN QUERY EXECUTE format($sql$
-        SELECT e.cluster, l.cluster, count(*)
+        SELECT m.segment_id, l.cluster, count(*)
         FROM labels l
-        LEFT JOIN shelved_labels e ON e.shelf IN ($1, $2) AND e.%1$I = l.%1$I AND e.%1$I IS NOT NULL
-        WHERE l.run_id = $3 AND l.%1$I IS NOT NULL
+        LEFT JOIN (
+            SELECT %1$I, segment_id FROM members WHERE model = $1 AND %1$I IS NOT NULL
+            UNION ALL
+            SELECT %1$I, coalesce($4[cluster], -1) FROM labels WHERE run_id = $3 AND %1$I IS NOT NULL
+        ) AS m USING (%1$I)
+        WHERE l.run_id = $2 AND l.%1$I IS NOT NULL
         GROUP BY 1, 2
-    $sql$, key_column(run))
-    USING coalesce((SELECT newest_run FROM models WHERE published_run = earlier), earlier), -earlier, run;
+    $sql$, key_column(run)) USING model_name, run, draft, segment_ids(draft);
 END
 $$;

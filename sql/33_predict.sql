@@ -86,6 +86,8 @@ BEGIN
                     point := point || (x = category)::int * feature.weight;
                 END LOOP;
                 CONTINUE;
+            ELSIF feature.log AND abs(x) >= 1 THEN
+                x := sign(x) * ln(1 + abs(x));
             ELSIF feature.log AND 1 + abs(x) > 1 THEN
                 x := ln(1 + abs(x)) * (x / (1 + abs(x) - 1));  -- keeps the digits of a small x
             END IF;

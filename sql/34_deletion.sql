@@ -159,7 +159,7 @@ BEGIN
     -- A tree's kept input is packed, so it goes whole.
     DELETE FROM chunks WHERE job_id = run.run_id;
     DELETE FROM inputs WHERE job_id = run.run_id;
-    EXECUTE 'DELETE FROM members WHERE shelf = $1 AND ' || has_key USING -coalesce(run.base_run, run.run_id);
+    EXECUTE 'DELETE FROM members WHERE model = $1 AND ' || has_key USING run.model;
     DELETE FROM exemplars WHERE run_id = run.run_id AND row_key = key;
     DELETE FROM projections WHERE run_id = run.run_id AND row_key = key;
     DELETE FROM anchors WHERE run_id = run.run_id AND row_key = key;

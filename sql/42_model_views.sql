@@ -18,18 +18,21 @@ JOIN dbcluster.runs r USING (run_id)
 JOIN dbcluster_private.segments s USING (model, segment_id)
 LEFT JOIN dbcluster_private.clusters c USING (run_id, segment_id);
 
+-- The distance changes with every run, so it is looked up, and only for a query that asks for it.
 CREATE OR REPLACE VIEW dbcluster.current_assignments WITH (security_invoker) AS
-SELECT m.model, fit.version, coalesce(key_int::text, key_uuid::text, key_text) AS row_key,
-    key_int, key_uuid, key_text, coalesce(c.segment_id, -1) AS segment_id,
-    coalesce(s.segment_name, 'noise') AS segment_name,
-    a.cluster, a.distance, a.cluster = -1 OR coalesce(a.distance > c.reach, false) AS is_outlier,
-    a.run_id, r.finished_at AS assigned_at
-FROM dbcluster_private.models m
-JOIN dbcluster_private.shelved_labels a ON a.shelf = ANY (ARRAY[m.newest_run, -m.published_run])
-LEFT JOIN dbcluster_private.runs fit ON fit.run_id = m.published_run
-LEFT JOIN dbcluster_private.runs r ON r.run_id = a.run_id
-LEFT JOIN dbcluster_private.clusters c ON c.run_id = m.published_run AND c.cluster = a.cluster
-LEFT JOIN dbcluster_private.segments s ON s.model = m.model AND s.segment_id = c.segment_id
+SELECT a.model, r.version, coalesce(key_int::text, key_uuid::text, key_text) AS row_key,
+    key_int, key_uuid, key_text, a.segment_id, coalesce(s.segment_name, 'noise') AS segment_name,
+    coalesce(array_position(m.segment_ids, a.segment_id), -1) AS cluster,
+    coalesce(
+        (SELECT distance FROM dbcluster_private.labels WHERE run_id = r.run_id AND key_int = a.key_int LIMIT 1),
+        (SELECT distance FROM dbcluster_private.labels WHERE run_id = r.run_id AND key_uuid = a.key_uuid LIMIT 1),
+        (SELECT distance FROM dbcluster_private.labels WHERE run_id = r.run_id AND key_text = a.key_text LIMIT 1)
+    ) AS distance,
+    a.is_outlier, r.run_id, r.finished_at AS assigned_at
+FROM dbcluster_private.members a
+LEFT JOIN dbcluster_private.models m ON m.model = a.model
+LEFT JOIN dbcluster_private.runs r ON r.run_id = coalesce(a.run_id, m.newest_run)
+LEFT JOIN dbcluster_private.segments s ON s.model = a.model AND s.segment_id = a.segment_id
 WHERE key_int IS NOT NULL OR key_uuid IS NOT NULL OR key_text IS NOT NULL;
 
 CREATE OR REPLACE VIEW dbcluster.assignment_history WITH (security_invoker) AS

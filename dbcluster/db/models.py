@@ -15,13 +15,14 @@ class Model:
     last_version: int
     last_segment_id: int
     published_run: int | None
+    newest_run: int | None  # the published version's last scoring, or else its fit
     baseline_run: int | None  # what a refit is matched to: the published version, or the latest
 
 
 class Overlap(NamedTuple):
-    """Rows of a job's cluster that an earlier version last put in one of its own."""
+    """The rows of a job's cluster that were in one segment before."""
 
-    earlier_cluster: int | None  # None where it never labelled them
+    segment_id: int | None  # None where they had none
     cluster: int
     n_rows: int
 
@@ -43,7 +44,7 @@ def lock_model(connection: Connection, job: Job) -> Model:
         raise InputError(f'model "{job.model}" belongs to another role. Choose another name.')
     row = connection.execute(
         text("""
-            SELECT model, last_version, last_segment_id, published_run,
+            SELECT model, last_version, last_segment_id, published_run, newest_run,
                 coalesce(published_run, (
                     SELECT max(run_id) FROM dbcluster_private.runs
                     WHERE model = :model AND task = 'fit'))
@@ -54,9 +55,10 @@ def lock_model(connection: Connection, job: Job) -> Model:
     return Model(*row)
 
 
-def member_overlap(connection: Connection, earlier_run: int, job: Job) -> list[Overlap]:
-    query = text("SELECT * FROM dbcluster_private.member_overlap(:earlier, :id)")
-    rows = connection.execute(query, {"earlier": earlier_run, "id": job.id})
+def member_overlap(connection: Connection, model: Model, job: Job) -> list[Overlap]:
+    query = text("SELECT * FROM dbcluster_private.member_overlap(:model, :id, :draft)")
+    draft = None if model.published_run else model.baseline_run
+    rows = connection.execute(query, {"model": model.name, "id": job.id, "draft": draft})
     return [Overlap(*row) for row in rows]
 
 
@@ -77,12 +79,18 @@ def add_version(connection: Connection, model: Model, new_segment_ids: list[int]
     )
 
 
-def publish(connection: Connection, job: Job) -> None:
+def publish(connection: Connection, model: Model, run_id: int) -> None:
     query = text("SELECT dbcluster_private.publish_run(:model, :id)")
-    connection.execute(query, {"model": job.model, "id": job.id})
+    connection.execute(query, {"model": model.name, "id": run_id})
 
 
-def publish_scoring(connection: Connection, job: Job, overlap: list[Overlap]) -> None:
-    n_known = sum(each.n_rows for each in overlap if each.earlier_cluster is not None)
-    query = text("SELECT dbcluster_private.publish_scoring(:model, :id, :n_known)")
-    connection.execute(query, {"model": job.model, "id": job.id, "n_known": n_known})
+def add_scoring(connection: Connection, model: Model, job: Job) -> list[Overlap]:
+    """Brings in a scoring by the published version, and gives where its rows were before."""
+    assert model.published_run
+    assert model.newest_run
+    if job.id < model.newest_run:  # it ended late, so later scorings go on top of it
+        overlap = member_overlap(connection, model, job)
+        publish(connection, model, model.published_run)
+        return overlap
+    query = text("SELECT * FROM dbcluster_private.add_members(:model, :id)")
+    return [Overlap(*row) for row in connection.execute(query, {"model": model.name, "id": job.id})]

@@ -46,7 +46,7 @@ def write_version(
         earlier, overlap, lineages = None, [], match_segments({}, {}, clusters, next_id)
     else:
         earlier = FrozenModel(load_version(connection, model.baseline_run))
-        overlap = models.member_overlap(connection, model.baseline_run, job)
+        overlap = models.member_overlap(connection, model, job)
         lineages = _match(run, earlier, overlap, next_id)
     segment_of = {each.cluster: each.segment_id for each in lineages if each.cluster}
     models.add_version(connection, model, [id for id in segment_of.values() if id >= next_id])
@@ -65,7 +65,7 @@ def write_version(
     }
     write_tables(connection, job, tables | own_tables)
     if run.options.publish and not is_outdated:
-        models.publish(connection, job)
+        models.publish(connection, model, job.id)
 
 
 def write_scoring(
@@ -82,10 +82,9 @@ def write_scoring(
     empty = sorted(segment_of.keys() - set(run.labelling.numbers.tolist()))
     rows = [{"cluster": n, "segment_id": segment_of[n], "size": 0, "share": 0} for n in empty]
     write_tables(connection, job, {"clusters": rows})
-    if model.published_run and model.published_run == job.base_run:
-        overlap = models.member_overlap(connection, model.published_run, job)
+    if model.published_run == job.base_run:
+        overlap = models.add_scoring(connection, model, job)
         write_tables(connection, job, {"transitions": _transitions(version, overlap, segment_of)})
-        models.publish_scoring(connection, job, overlap)
 
 
 def _with_segments(clusters: Columns, segment_of: Mapping[int, int]) -> Columns:
@@ -99,7 +98,7 @@ def _transitions(
     return [
         {
             "from_version": earlier.stored.run["version"],
-            "from_segment_id": None if old is None else earlier.segment_of.get(old, NOISE),
+            "from_segment_id": old,
             "to_segment_id": segment_of.get(new, NOISE),
             "count": n_rows,
         }
@@ -116,7 +115,7 @@ def _match(
         cluster = None if number == NOISE else number
         sizes[cluster] += n_rows
         if old is not None:
-            shared[earlier.segment_of.get(old), cluster] += n_rows
+            shared[None if old == NOISE else old, cluster] += n_rows
     # A refit on a sample shrinks every segment, but an influx to one grows no other.
     old_sizes = {
         row["segment_id"]: min(row["size"], row["share"] * sizes.total())

@@ -17,6 +17,7 @@ def upgrade() -> None:
             owner           name NOT NULL,
             published_run   bigint REFERENCES dbcluster_private.runs,
             newest_run      bigint,  -- the published version's last scoring, or else its fit
+            segment_ids     integer[],  -- the published version's, by cluster number
             last_version    integer NOT NULL DEFAULT 0,
             last_segment_id integer NOT NULL DEFAULT 0,
             created_at      timestamptz NOT NULL DEFAULT now()
@@ -87,27 +88,26 @@ def upgrade() -> None:
             PRIMARY KEY (run_id, cluster)
         );
 
-        -- Labels under the published version for the rows that its newest run lacks. It can be
-        -- rebuilt from labels, and is kept so that a join does not search every scoring.
+        -- Each row's newest segment under the published version. It can be rebuilt from labels,
+        -- and is kept so that the cost of a query does not grow with the model's history.
         CREATE TABLE dbcluster_private.members (
-            shelf    bigint NOT NULL,  -- minus the published run, so that it is no run's id
-            run_id   bigint NOT NULL,
-            key_int  bigint,
-            distance float8,
-            cluster  integer NOT NULL,
-            model    text NOT NULL,
-            key_uuid uuid,
-            key_text text
-        );
-        CREATE INDEX members_by_int ON dbcluster_private.members (shelf, key_int)
+            key_int    bigint,
+            run_id     bigint,  -- NULL stands for the model's newest run
+            segment_id integer NOT NULL,
+            is_outlier boolean NOT NULL,
+            model      text NOT NULL,
+            key_uuid   uuid,
+            key_text   text
+        ) WITH (fillfactor = 90);  -- room to change a segment without touching an index
+        CREATE INDEX members_by_int ON dbcluster_private.members (model, key_int)
             WHERE key_int IS NOT NULL;
-        CREATE INDEX members_by_uuid ON dbcluster_private.members (shelf, key_uuid)
+        CREATE INDEX members_by_uuid ON dbcluster_private.members (model, key_uuid)
             WHERE key_uuid IS NOT NULL;
-        CREATE INDEX members_by_text ON dbcluster_private.members (shelf, key_text text_pattern_ops)
+        CREATE INDEX members_by_text ON dbcluster_private.members (model, key_text text_pattern_ops)
             WHERE key_text IS NOT NULL;
-        -- As for labels: statistics would not know a new version.
+        -- As for labels: statistics would not know a new model.
         ALTER TABLE dbcluster_private.members
-            ALTER shelf SET STATISTICS 0,
+            ALTER model SET STATISTICS 0,
             ALTER key_int SET STATISTICS 0,
             ALTER key_uuid SET STATISTICS 0,
             ALTER key_text SET STATISTICS 0;
