@@ -80,7 +80,7 @@ def test_a_planted_feature_ranks_first(user):
     noise = rng.normal(size=(600, 5)) * 10.0 ** np.arange(5)
     churn = rng.random(600) < np.where(planted, 0.5, 0.1)
     user.load("t", noise, visits=planted * 0.02 + rng.normal(0, 0.001, 600), churn=churn)
-    result = user.fit("t", k=2, restarts=10, describe=["churn"])
+    result = user.fit("t", k=2, describe=["churn"])
     first, second = [row for row in result.view("profiles", "rank") if row.cluster == 2][:2]
     assert (first.feature, first.rank, first.described) == ("visits", 1, False)
     assert (second.feature, second.described) == ("churn", True)
