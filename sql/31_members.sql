@@ -13,10 +13,11 @@ LEFT JOIN dbcluster_private.clusters c USING (run_id, cluster)
 WHERE l.key_int IS NOT NULL OR l.key_uuid IS NOT NULL OR l.key_text IS NOT NULL;
 
 CREATE OR REPLACE FUNCTION dbcluster_private.key_column(run bigint)
-RETURNS text LANGUAGE sql STABLE
-RETURN (
-    SELECT 'key_' || replace(key_kind, 'decimal', 'text') FROM dbcluster_private.runs WHERE run_id = run
-);
+RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN (SELECT key_column FROM dbcluster.runs WHERE run_id = run);
+END
+$$;
 
 -- By cluster number.
 CREATE OR REPLACE FUNCTION dbcluster_private.segment_ids(run bigint)

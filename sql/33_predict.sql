@@ -86,10 +86,16 @@ BEGIN
                     point := point || (x = category)::int * feature.weight;
                 END LOOP;
                 CONTINUE;
-            ELSIF feature.log AND abs(x) >= 1 THEN
-                x := sign(x) * ln(1 + abs(x));
-            ELSIF feature.log AND 1 + abs(x) > 1 THEN
-                x := ln(1 + abs(x)) * (x / (1 + abs(x) - 1));  -- keeps the digits of a small x
+            ELSIF feature.log THEN
+                x := CASE
+                    WHEN abs(x) >= 1 THEN sign(x) * ln(1 + abs(x))
+                    WHEN 1 + abs(x) > 1 THEN ln(1 + abs(x)) * (x / (1 + abs(x) - 1))  -- keeps a small x's digits
+                    ELSE x
+                END;
+                -- The worker's log may differ in its last bit, which cosine would take for a direction.
+                IF abs(x - feature.center[i]) < 1e-15 * abs(x) THEN
+                    x := feature.center[i];
+                END IF;
             END IF;
             x := (x - feature.center[i]) / feature.spread[i] * CASE metric WHEN 'gower' THEN 1 ELSE feature.weight END;
             IF abs(x) > 1e140 THEN

@@ -111,4 +111,8 @@ def upgrade() -> None:
             ALTER key_int SET STATISTICS 0,
             ALTER key_uuid SET STATISTICS 0,
             ALTER key_text SET STATISTICS 0;
+
+        -- Every policy reads these two, and they may never change enough for autovacuum to look.
+        -- Unseen, they count as ten pages each, which spoils the plans of all the views.
+        ANALYZE dbcluster_private.models, dbcluster_private.shares;
     """)

@@ -83,13 +83,18 @@ def test_a_year(db, ann):
     }
     assert reader.events(5) == continued(*ids[52].values())
     assert names[52] == {
-        kind: kind if kind in ("premium", "lapsed") else f"Segment {id}" for kind, id in ids[52].items()
+        kind: kind if kind in ("premium", "lapsed") else f"Segment {id}"
+        for kind, id in ids[52].items()
     }
 
     # Transitions show the split and the merge at the refit, and not in that week's scoring.
     def large_moves(run_id):
         rows = reader.view("transitions", f"run_id = {run_id} AND count > 100")
-        return {(t.from_segment_id, t.to_segment_id) for t in rows if t.from_segment_id != t.to_segment_id}
+        return {
+            (t.from_segment_id, t.to_segment_id)
+            for t in rows
+            if t.from_segment_id != t.to_segment_id
+        }
 
     assert large_moves(refits[26]) == {(thrifty, 6), (thrifty, 7)}
     assert large_moves(refits[39]) == {(weekday, 8), (weekend, 8)}
@@ -104,7 +109,9 @@ def test_a_year(db, ann):
 
     assert max(misfit(week) for week in [*range(1, 17), 27, 28, 40, 41]) < 0.1
     assert min(misfit(week) for week in (22, 35, 46)) > 0.15
-    shifted = reader.view("drift", f"run_id = {scorings[50]} AND kind = 'profile' AND abs(change) > 1")
+    shifted = reader.view(
+        "drift", f"run_id = {scorings[50]} AND kind = 'profile' AND abs(change) > 1"
+    )
     assert [(row.segment_name, row.feature) for row in shifted] == [("premium", "x2")]
     assert shifted[0].change == pytest.approx(6, abs=0.5)
 

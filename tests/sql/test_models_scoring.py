@@ -33,7 +33,8 @@ SESSIONS = [
 ]
 
 
-def assert_predict_agrees(model, table):
+def assert_predict_agrees(model, table, rounds_alike=True):
+    """Logs and lengths may differ in their last bit, and so settle an exact tie the other way."""
     scored = {
         row.key_int: row
         for row in model.view("assignment_history", f"run_id = {model.score(table).id}")
@@ -45,6 +46,8 @@ def assert_predict_agrees(model, table):
         if row:
             distance = pytest.approx(row.distance, rel=1e-9, abs=1e-12)
             expected = [row.segment_id, row.segment_name, distance, row.is_outlier]
+            if not rounds_alike and predicted[0] != row.segment_id:
+                predicted, expected = predicted[2], distance
         assert predicted == expected, key
     return scored
 
@@ -100,7 +103,8 @@ def test_predict_agrees_with_score(db, ann, seeds):
         ann.execute(
             "INSERT INTO scored SELECT (jsonb_populate_record(f, jsonb_build_object('id', id + 100))).* FROM fitted f"
         )
-        assert len(assert_predict_agrees(model, "scored")) > 80
+        rounds_alike = not request["log"] and request["distance"] != "cosine"
+        assert len(assert_predict_agrees(model, "scored", rounds_alike)) > 80
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "som"])
