@@ -1,5 +1,52 @@
 -- When a worker may read the source itself.
 
+-- The submitter's settings that a direct read takes over.
+CREATE OR REPLACE FUNCTION dbcluster_private.session_settings()
+RETURNS jsonb LANGUAGE sql STABLE
+RETURN (
+    SELECT jsonb_object_agg(name, current_setting(name))
+    FROM unnest('{TimeZone, timezone_abbreviations, DateStyle, IntervalStyle, lc_monetary, lc_numeric,
+        lc_time, bytea_output, array_nulls, xmlbinary, xmloption}'::text[]) AS name
+);
+
+-- Given those settings, which are all that the stable built-in functions of times, money and text
+-- depend on. A user's function never counts, even if it claims to be immutable.
+CREATE OR REPLACE FUNCTION dbcluster_private.is_same_in_any_session(function_id oid)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN (
+    SELECT CASE
+        WHEN pronamespace <> 'pg_catalog'::regnamespace THEN lanname = 'c' AND provolatile = 'i'
+        WHEN provolatile <> 's' THEN provolatile = 'i'
+        ELSE proname !~ '^pg_' AND prorettype || proargtypes::oid[]
+                && '{date, time, timetz, timestamp, timestamptz, interval, money}'::regtype[]::oid[]
+            OR proname ~ '^(concat(_ws)?|format|textanycat|anytextcat|array_to_string|to_char|to_number)$'
+            OR proname ~ '^((row_|array_)?to_jsonb?|jsonb?_(agg|object_agg|build_.*|to_record.*))$'
+    END
+    FROM pg_proc JOIN pg_language ON pg_language.oid = prolang
+    WHERE pg_proc.oid = function_id
+);
+
+-- What in a view's own text can depend on the session; NULL if nothing. pg_depend omits built-in
+-- functions, so the parse tree is searched.
+CREATE OR REPLACE FUNCTION dbcluster_private.view_dependence(view_id oid)
+RETURNS text LANGUAGE sql STABLE
+RETURN (
+    SELECT coalesce(
+        (SELECT min(proname) || '()'
+         FROM regexp_matches(tree, ':(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)', 'g') AS call
+         JOIN pg_proc ON oid = call[1]::oid
+         WHERE NOT dbcluster_private.is_same_in_any_session(oid)),
+        -- The text of these types depends on search_path.
+        (SELECT 'the type ' || min(typname)
+         FROM regexp_matches(tree, ':\w*type (\d+)', 'g') AS used
+         JOIN pg_type ON oid = used[1]::oid
+         WHERE typnamespace = 'pg_catalog'::regnamespace AND typname ~ '^_?reg'),
+        -- Of SQL's keywords for a value, those of type name.
+        CASE WHEN tree ~ '\{SQLVALUEFUNCTION :op \d+ :type 19 ' THEN 'the current role or schema' END)
+    FROM pg_rewrite, CAST(ev_action AS text) AS tree
+    WHERE ev_class = view_id AND ev_type = '1'  -- its SELECT
+);
+
 -- Why another session might get other rows from the source; NULL if it can't.
 CREATE OR REPLACE FUNCTION dbcluster_private.session_dependence(source regclass)
 RETURNS text LANGUAGE sql STABLE SET search_path FROM CURRENT
@@ -15,49 +62,57 @@ RETURN (
             FROM pg_rewrite
             JOIN pg_class ON pg_class.oid = ev_class AND relkind = 'v'
             JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid
-            WHERE ev_class = reached.id AND refclassid = 'pg_class'::regclass
+            WHERE ev_class = reached.id AND ev_type = '1' AND refclassid = 'pg_class'::regclass
         ) AS below (id)
     )
-    SELECT min(dbcluster_private.qualified_name(c.oid) || CASE
-        WHEN relrowsecurity THEN ' has row security'
-        WHEN relpersistence = 't' THEN ' is temporary'
-        WHEN relkind = 'f' THEN ' is a foreign table'
-        -- pg_depend omits built-in functions, so the view's parse tree is searched. A user's
-        -- function counts even if it claims to be immutable.
-        WHEN relkind = 'v' AND EXISTS (
-            SELECT FROM pg_rewrite
-            WHERE ev_class = c.oid
-              AND (ev_action::text ~ '\{(SQLVALUEFUNCTION|COERCEVIAIO) ' OR EXISTS (
-                  SELECT
-                  FROM regexp_matches(ev_action::text, ':(?:funcid|opfuncid|aggfnoid) (\d+)', 'g') AS call
-                  JOIN pg_proc ON pg_proc.oid = call[1]::oid
-                  JOIN pg_language ON pg_language.oid = prolang
-                  WHERE provolatile <> 'i'
-                     OR (pronamespace <> 'pg_catalog'::regnamespace AND lanname <> 'c')))
-        ) THEN ' uses a function or cast that can depend on the session'
-    END)
+    SELECT min(dbcluster_private.qualified_name(c.oid) || coalesce(
+        CASE
+            WHEN relrowsecurity THEN ' has row security'
+            WHEN relpersistence = 't' THEN ' is temporary'
+            WHEN relkind = 'f' THEN ' is a foreign table'
+            WHEN relkind = 'v' THEN ' uses ' || dbcluster_private.view_dependence(c.oid)
+        END,
+        -- Reading a column casts it, and its type's owner may have supplied that cast.
+        (SELECT ' has a column with a cast by ' || min(proname) || '()'
+         FROM pg_attribute
+         JOIN pg_cast ON castsource = dbcluster_private.base_type(atttypid)
+         JOIN pg_proc ON pg_proc.oid = castfunc AND pronamespace <> 'pg_catalog'::regnamespace
+         WHERE attrelid = c.oid AND NOT dbcluster_private.is_same_in_any_session(castfunc))))
     FROM reached JOIN pg_class c ON c.oid = reached.id
 );
 
--- `logins` are those that might do the reading. The submitter must have all the rights of one,
--- or the job could show rows that are closed to them.
+-- `logins` are those that might do the reading. The submitter must have all the rights of one, or
+-- the job could show rows that are closed to them. They must also be free to become it, as the
+-- source's constraints and indexes may run their code under that login.
 CREATE OR REPLACE FUNCTION dbcluster_private.check_direct(submitter name, source regclass, logins name[])
 RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     dependence constant text := session_dependence(source);
+    may_become constant text :=
+        CASE WHEN current_setting('server_version_num')::int < 160000 THEN 'MEMBER' ELSE 'SET' END;
+    own_logins constant name[] := ARRAY(
+        SELECT login.rolname FROM pg_roles me, pg_roles login
+        WHERE me.rolname = submitter AND login.rolname = ANY (logins) AND me.rolsuper >= login.rolsuper
+          AND pg_has_role(me.oid, login.oid, 'USAGE') AND pg_has_role(me.oid, login.oid, may_become));
 BEGIN
     IF dependence IS NOT NULL THEN
         RAISE 'a direct read could see other rows than you do: %', dependence
             USING ERRCODE = 'DC001', HINT = 'Leave out the option "read", to use a snapshot.';
-    ELSIF cardinality(logins) > 0 AND NOT EXISTS (
-        SELECT FROM pg_roles me, pg_roles login
-        WHERE me.rolname = submitter AND login.rolname = ANY (logins)
-          AND pg_has_role(me.oid, login.oid, 'USAGE') AND me.rolsuper >= login.rolsuper
-    ) THEN
+    ELSIF logins = '{}' THEN
+        RETURN;  -- No worker is alive. The one that takes the job checks its own login.
+    ELSIF own_logins = '{}' THEN
         RAISE 'a direct read runs as "%", whose rights "%" does not have', logins[1], submitter
             USING ERRCODE = 'insufficient_privilege',
             HINT = 'Leave out the option "read", or start the worker with a --source-url whose '
                 'login is granted to you.';
+    ELSIF NOT EXISTS (
+        SELECT FROM unnest(own_logins) AS login, pg_class
+        WHERE oid = source AND has_schema_privilege(login, relnamespace, 'USAGE')
+          AND has_any_column_privilege(login, source, 'SELECT')
+    ) THEN
+        RAISE 'a direct read runs as "%", which may not read %', own_logins[1], qualified_name(source)
+            USING ERRCODE = 'insufficient_privilege',
+            HINT = 'Grant it SELECT on the source and USAGE on its schema, or leave out the option "read".';
     END IF;
 END
 $$;

@@ -1,6 +1,7 @@
 -- Checks on a job's algorithm, k and options that need no look at its source.
 
--- The part of JSON Schema that the options' declaration uses.
+-- The part of JSON Schema that the options' declaration uses. JSON's numbers have no bounds, so
+-- each must also be one that the worker reads as the same integer, or as a finite, nonzero float.
 CREATE OR REPLACE FUNCTION dbcluster_private.fits_schema(value jsonb, schema jsonb)
 RETURNS boolean LANGUAGE plpgsql IMMUTABLE SET search_path FROM CURRENT AS $$
 BEGIN
@@ -15,7 +16,10 @@ BEGIN
     WHEN 'number' THEN
         RETURN (value >= schema -> 'minimum' AND value <= schema -> 'maximum'
             AND value > schema -> 'exclusiveMinimum'
-            AND (schema ->> 'type' = 'number' OR value::numeric % 1 = 0)) IS NOT FALSE;
+            AND CASE schema ->> 'type'
+                WHEN 'integer' THEN value::text ~ '^-?(\d{1,19}|\d{1,15}\.0+)$'
+                ELSE value::numeric = 0 OR abs(value::numeric) BETWEEN 1e-300 AND 1e300
+            END) IS NOT FALSE;
     WHEN 'array' THEN
         RETURN (to_jsonb(jsonb_array_length(value))
                 BETWEEN schema -> 'minItems' AND schema -> 'maxItems') IS NOT FALSE
@@ -38,7 +42,11 @@ RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     option record;
 BEGIN
-    FOR option IN SELECT key AS name, value, schema FROM jsonb_each(given) LEFT JOIN options ON name = key LOOP
+    FOR option IN
+        SELECT key AS name, value, schema,
+            CASE key WHEN 'init' THEN 10000 ELSE 1600 END AS most_entries  -- clusters, or columns
+        FROM jsonb_each(given) LEFT JOIN options ON name = key
+    LOOP
         IF option.schema IS NULL THEN
             RAISE 'unknown option "%"', option.name USING ERRCODE = 'DC001',
                 HINT = format('The options of %s are: %s.', heeder,
@@ -46,6 +54,9 @@ BEGIN
         ELSIF NOT option.schema -> 'users' ? heeder THEN
             RAISE 'option "%" has no effect on %', option.name, heeder USING ERRCODE = 'DC001',
                 HINT = format('Remove it. It is for: %s.', translate(option.schema ->> 'users', '[]"', ''));
+        ELSIF jsonb_array_length(jsonb_path_query_array(option.value, 'strict $.**{1}')) > option.most_entries THEN
+            RAISE 'option "%" is over the limit of % entries', option.name, option.most_entries
+                USING ERRCODE = 'DC001', HINT = 'Give fewer.';
         ELSIF NOT fits_schema(option.value, option.schema) THEN
             RAISE 'option "%" cannot be %', option.name, left(option.value::text, 100)
                 USING ERRCODE = 'DC001', HINT = format('Give %s.', option.schema ->> 'expects');
@@ -61,8 +72,8 @@ DECLARE
     given constant jsonb := job.options;
     distance constant text := coalesce(given ->> 'distance', 'euclidean');
     starts constant jsonb := jsonb_path_query_first(given, 'strict $.init ? (@.type() == "array")', silent => true);
-    units constant bigint := (given #>> '{grid,0}')::bigint * (given #>> '{grid,1}')::bigint
-        * coalesce((given #>> '{grid,2}')::bigint, 1);
+    units constant bigint := (given #> '{grid,0}')::bigint * (given #> '{grid,1}')::bigint
+        * coalesce((given #> '{grid,2}')::bigint, 1);
     problem record;
 BEGIN
     SELECT cause, remedy INTO problem
@@ -102,7 +113,7 @@ BEGIN
         (jsonb_array_length(starts) <> job.k,
             format('option "init" has %s keys, but k = %s', jsonb_array_length(starts), job.k),
             'Give one key for each cluster.'),
-        ((SELECT count(DISTINCT key) < count(*) FROM jsonb_array_elements_text(starts) AS key),
+        ((SELECT least(count(DISTINCT key), count(DISTINCT key #>> '{}')) < count(*) FROM jsonb_array_elements(starts) AS key),
             'option "init" repeats a key', 'Give a different key for each cluster.'),
         (units > 10000,
             format('a grid of %s units is over the limit of 10000', units), 'Give a smaller "grid".'),
@@ -110,10 +121,18 @@ BEGIN
             format('a grid of %s units cannot hold %s clusters', units, job.k), 'Give a larger "grid".'),
         (given ->> 'topology' = 'hexagonal' AND given #> '{grid,2}' IS NOT NULL,
             'a hexagonal map has two dimensions', 'Give "grid" two sizes, or remove "topology".'),
+        ((given ->> 'sample')::numeric < job.k,
+            format('a sample of %s rows cannot hold %s clusters', given ->> 'sample', job.k), 'Raise the option "sample".'),
+        (given ? 'sample' AND starts IS NOT NULL,
+            'a sample may lack the keys of the option "init"', 'Remove one of the two options.'),
         (given ? 'publish' AND job.model IS NULL,
             'option "publish" has no effect without a model', 'Name a model, or remove the option.'),
         (job.task = 'cut' AND (job.k IS NOT NULL) = (given ? 'height'),
             'a cut needs either k or height', 'Give one of them.'),
+        (job.task = 'cut' AND num_nonnulls(job.features, job.key, job.algorithm, job.truth, job.model, job.labels) > 0,
+            'a cut takes its columns and algorithm from the tree', 'Give only base_run, and k or a height.'),
+        (job.task = 'score' AND num_nonnulls(job.features, job.algorithm, job.k, job.model, job.labels) > 0,
+            'a scoring takes its features, algorithm and k from the model', 'Use dbcluster.score(model, source).'),
         (job.task = 'evaluate' AND num_nonnulls(job.algorithm, job.k, job.model) > 0,
             'labels made elsewhere take no algorithm, k or model', 'Leave those out.'),
         (length(job.model) NOT BETWEEN 1 AND 200,

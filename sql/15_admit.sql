@@ -18,13 +18,13 @@ BEGIN
     ELSIF NOT EXISTS (SELECT FROM inputs WHERE job_id = base.run_id) THEN
         RAISE 'run % cannot be cut, as forget() removed its input', job.base_run
             USING ERRCODE = 'DC001', HINT = 'Fit the tree again.';
-    ELSIF job.k > base.n_rows THEN
-        RAISE 'k = % is out of range: the tree has % rows', job.k, base.n_rows
+    ELSIF job.k > base.n_fitted THEN
+        RAISE 'k = % is out of range: the tree has % rows', job.k, base.n_fitted
             USING ERRCODE = 'DC001', HINT = 'Give a smaller k.';
     END IF;
     job.base_run := base.run_id;
-    SELECT source, features, key, algorithm, truth, NULL
-    INTO job.source, job.features, job.key, job.algorithm, job.truth, job.model
+    SELECT source, features, key, algorithm, truth
+    INTO job.source, job.features, job.key, job.algorithm, job.truth
     FROM dbcluster.jobs WHERE id = base.run_id;
     RETURN job;
 END
@@ -46,7 +46,6 @@ BEGIN
     END IF;
     job.model := base.model;
     job.algorithm := base.algorithm;
-    job.k := NULL;
     job.key := coalesce(job.key, match_column(source, base.key));
     job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id ORDER BY position);
     RETURN job;
@@ -105,3 +104,25 @@ $$;
 
 CREATE OR REPLACE TRIGGER admit BEFORE INSERT ON dbcluster.jobs
 FOR EACH ROW EXECUTE FUNCTION dbcluster_private.admit_job();
+
+-- The capture runs with its submitter's rights, so a submitter can write this row too. The layout
+-- and settings are therefore filled in here, and what is left to forge is checked by the worker.
+CREATE OR REPLACE FUNCTION dbcluster_private.admit_input()
+RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    job dbcluster.jobs;
+    source constant regclass := (
+        SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE nspname = NEW.source_schema AND relname = NEW.source_name);
+BEGIN
+    SELECT * INTO job FROM dbcluster.jobs WHERE id = NEW.job_id;
+    PERFORM check_source(source, NEW.source_name);
+    PERFORM check_columns(job, source);
+    NEW.layout := input_layout(job, source);
+    NEW.settings := session_settings();
+    RETURN NEW;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER admit BEFORE INSERT ON dbcluster_private.inputs
+FOR EACH ROW EXECUTE FUNCTION dbcluster_private.admit_input();

@@ -8,13 +8,16 @@ DECLARE
 BEGIN
     -- The owner's default privileges may have handed out more than this file does.
     FOR granted IN
-        SELECT DISTINCT c.oid::regclass AS relation,
-            CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
-        FROM pg_class c, aclexplode(relacl)
-        WHERE relnamespace IN ('dbcluster'::regnamespace, 'dbcluster_private'::regnamespace)
-          AND grantee <> relowner AND privilege_type <> 'SELECT'
+        SELECT privilege_type, object, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
+        FROM (
+            SELECT oid::regclass::text, relnamespace, relowner, relacl, 'SELECT' FROM pg_class
+            UNION ALL
+            SELECT 'SCHEMA ' || oid::regnamespace, oid, nspowner, nspacl, 'USAGE' FROM pg_namespace
+        ) AS _ (object, schema, owner, privileges, harmless), aclexplode(privileges)
+        WHERE schema IN ('dbcluster'::regnamespace, 'dbcluster_private'::regnamespace)
+          AND grantee <> owner AND privilege_type <> harmless
     LOOP
-        EXECUTE format('REVOKE ALL ON %s FROM %s', granted.relation, granted.role);
+        EXECUTE format('REVOKE %s ON %s FROM %s CASCADE', granted.privilege_type, granted.object, granted.role);
     END LOOP;
 END
 $$;
@@ -31,6 +34,8 @@ GRANT EXECUTE ON ALL ROUTINES IN SCHEMA dbcluster_private TO dbcluster_user, dbc
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA dbcluster TO dbcluster_user;
 GRANT EXECUTE ON FUNCTION dbcluster.predict TO dbcluster_reader;
 REVOKE EXECUTE ON FUNCTION is_model_name_taken FROM dbcluster_reader;
+REVOKE EXECUTE ON FUNCTION dbcluster.reassign FROM dbcluster_user;
 REVOKE EXECUTE ON FUNCTION
-    claim_job, end_attempt, rescue_jobs, publish_run, add_members, clear_members, delete_job, delete_labels
+    claim_job, end_attempt, rescue_jobs, publish_run, add_members, clear_members, delete_job, delete_labels,
+    forget_row, forget_medoid
 FROM dbcluster_user, dbcluster_reader;

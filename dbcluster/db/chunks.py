@@ -1,5 +1,6 @@
 """Decodes one chunk of a job's input into an array for each column."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -29,6 +30,11 @@ _CHANNELS = {
     "truth": {"category": "texts"},
     "labels": {"category": "texts"},
 }
+
+_HEX_AS_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_NIL_UUID = b"00000000-0000-0000-0000-000000000000"
+_DECIMAL = re.compile(rb"-?\d+(\.\d+)?(e[-+]\d{1,3})?|-?Infinity|NaN")
+_INTEGER = re.compile(rb"0|-?[1-9]\d*")
 
 
 class Slot(BaseModel, frozen=True):
@@ -107,12 +113,28 @@ def _decode_texts(slot: Slot, cells: Cells) -> Piece:
         )
     texts = cells.texts()
     if slot.role == "key":
+        _require_kind(slot, texts)
         return Piece(texts)
     present = texts[~nulls].tolist()
     positions = {name: position for position, name in enumerate(dict.fromkeys(present))}
     codes = np.full(len(texts), -1, np.int32)
     codes[~nulls] = np.fromiter(map(positions.__getitem__, present), np.int32, len(present))
+    _require_kind(slot, np.array(list(positions), texts.dtype))
     return Piece(codes, list(positions))
+
+
+def _require_kind(slot: Slot, texts: NDArray[np.bytes_]) -> None:
+    """Keys that travel as text are parsed later, so each must read as PostgreSQL writes it."""
+    if slot.kind == "uuid":
+        fits = texts.tobytes().translate(_HEX_AS_ZERO) == _NIL_UUID * len(texts)
+    elif slot.kind == "decimal":
+        fits = all(map(_DECIMAL.fullmatch, texts.tolist()))
+    elif slot.kind == "int":
+        fits = all(_INTEGER.fullmatch(each) and -(2**63) <= int(each) < 2**63 for each in texts)
+    else:
+        return
+    if not fits:
+        raise MalformedInputError(f'"{slot.name}" has a value that is no {slot.kind}')
 
 
 def _decode_vectors(slot: Slot, cells: Cells) -> Piece:

@@ -85,11 +85,12 @@ def require_owner(connection: Connection) -> None:
     owner = connection.scalar(
         text("""
             SELECT pg_get_userbyid(nspowner) FROM pg_namespace
-            WHERE nspname = 'dbcluster_private' AND NOT pg_has_role(nspowner, 'USAGE')
+            WHERE nspname IN ('dbcluster', 'dbcluster_private')
+              AND NOT pg_has_role(nspowner, 'USAGE')
         """)
     )
     if owner:
-        raise InputError(f'dbcluster was installed here by "{owner}". Log in as that role.')
+        raise InputError(f'dbcluster\'s schema here belongs to "{owner}". Log in as that role.')
 
 
 def option_schemas() -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Installs and upgrades the schema."""
 
 import json
+import threading
 import time
 
 import psycopg
@@ -14,6 +15,32 @@ from dbcluster.errors import InputError
 from dbcluster.options import ALGORITHM_DISTANCES
 
 _MIGRATION_LOCK = 0x6462636C7573  # "dbclus"
+_ALEMBIC_LOCK = threading.Lock()  # Alembic keeps its connection in a global
+
+# A wait for a lock makes every later reader wait too, so all locks are taken first, within half a
+# second in all. That is under deadlock_timeout, so it is we who give way, never a reader. The
+# order is a reader's: from the outer views in. LOCK TABLE on a view would take its tables too.
+_TAKE_LOCKS = """
+    DO $$
+    DECLARE
+        deadline constant timestamptz := clock_timestamp() + interval '500ms';
+        locked record;
+    BEGIN
+        FOR locked IN
+            SELECT oid::regclass AS name, relowner::regrole AS owner FROM pg_class
+            WHERE relnamespace::regnamespace::text IN ('dbcluster', 'dbcluster_private')
+              AND relkind IN ('r', 'v') AND pg_has_role(relowner, 'USAGE')
+            ORDER BY relkind DESC, CASE relkind WHEN 'v' THEN oid END DESC, oid
+        LOOP
+            PERFORM set_config('lock_timeout',
+                greatest(1, 1000 * date_part('epoch', deadline - clock_timestamp()))::int::text,
+                true);
+            EXECUTE format('ALTER TABLE %s OWNER TO %s', locked.name, locked.owner);
+        END LOOP;
+        SET LOCAL lock_timeout = '500ms';
+    END
+    $$
+"""
 
 
 def migrate(engine: Engine, patience: float = 600) -> bool:
@@ -38,28 +65,44 @@ def migrate(engine: Engine, patience: float = 600) -> bool:
 def _migrate(connection: Connection) -> bool:
     if driver(connection).info.server_version < 150000:
         raise InputError("dbcluster needs PostgreSQL 15 or later. Upgrade the server.")
+    # Functions take their search_path from here.
+    driver(connection).execute("""
+        SET LOCAL search_path = pg_catalog, dbcluster_private, pg_temp;
+        SET LOCAL client_min_messages = warning;
+        SET LOCAL statement_timeout = 0;
+    """)
     connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
     installation.require_owner(connection)
     if found := installation.installed(connection):
         found.refuse_if_newer()
         if found.is_current:
             return False
+    else:
+        _create_schema(connection)
 
-    # A wait for a lock makes every later reader wait too, so it is kept short and retried.
-    # Functions take their search_path from here.
-    connection.exec_driver_sql("""
-        SET LOCAL lock_timeout = '500ms';
-        SET LOCAL client_min_messages = warning;
-        SET LOCAL search_path = pg_catalog, dbcluster_private, pg_temp;
-        CREATE SCHEMA IF NOT EXISTS dbcluster_private;
+    # Whoever migrates, be it a superuser, new objects belong to the role that has the old ones.
+    driver(connection).execute("""
+        SELECT set_config('role', pg_get_userbyid(nspowner), true)
+        FROM pg_namespace WHERE nspname = 'dbcluster_private'
     """)
+    driver(connection).execute(_TAKE_LOCKS)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(installation.MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
+    with _ALEMBIC_LOCK:
+        command.upgrade(config, "head")
     for path in installation.SQL_FILES:
         driver(connection).execute(path.read_bytes())
     _declare(connection)
     return True
+
+
+def _create_schema(connection: Connection) -> None:
+    if not connection.scalar(text("SELECT has_database_privilege(current_database(), 'CREATE')")):
+        raise InputError(
+            "this login may not create schemas in the database. Log in as the database's owner, "
+            "or have it grant you CREATE on the database."
+        )
+    connection.execute(text("CREATE SCHEMA IF NOT EXISTS dbcluster_private"))
 
 
 def _declare(connection: Connection) -> None:

@@ -14,6 +14,9 @@ from dbcluster.jit import kernel
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 
+# One long value among many NULLs is small as stored, but not once each row has room for it.
+_MAX_PADDED_BYTES = 2**30
+
 
 class MalformedInputError(InputError):
     def __init__(self, detail: str) -> None:
@@ -33,7 +36,13 @@ class Cells:
 
     def padded(self) -> Bytes:
         """A row of bytes for each value, filled up with zeros."""
-        out = np.zeros((len(self.starts), max(1, self.lengths.max(initial=0))), np.uint8)
+        shape = len(self.starts), max(1, int(self.lengths.max(initial=0)))
+        if math.prod(shape) > _MAX_PADDED_BYTES:
+            raise InputError(
+                f"the source has a value of {shape[1]} bytes, too long to hold for each of its "
+                "rows. Use a view that shortens it."
+            )
+        out = np.zeros(shape, np.uint8)
         _gather(self.buffer, self.starts, self.lengths, out)
         return out
 
