@@ -1,0 +1,209 @@
+"""No role sees or changes another's work, through any relation or function in the catalog."""
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from tests.support.cases import TWO_GROUPS
+from tests.support.everything import contents, relations
+from tests.support.session import Session
+
+ABOUT_THE_SERVICE = {"workers", "queue", "options", "algorithms", "installation", "alembic_version"}
+# Arguments that would work if the caller owned ann's work.
+ARGUMENTS = {
+    "model": "shared", "run_id": 1, "version": 1, "segment_id": 1, "name": "renamed", "keep": 0,
+    "k": 2, "row_key": "1", "source": "shoppers", "labels": "colour", "data": '{"x": 1, "y": 1}',
+}  # fmt: skip
+
+
+def personal_relations(db):
+    return [name for name in relations(db.owner) if name.split(".")[1] not in ABOUT_THE_SERVICE]
+
+
+def everything(db):
+    return {name: contents(db.owner, name) for name in personal_relations(db)}
+
+
+def test_another_user_sees_no_row(populated):
+    assert not [name for name in personal_relations(populated) if contents(populated.bob, name)]
+
+
+def test_a_reader_sees_no_row_until_a_model_is_shared(populated):
+    with populated.admin.connection.transaction(force_rollback=True):
+        populated.admin.execute("SELECT dbcluster.unshare('shared', %s)", populated.reader.role)
+        populated.admin.execute(f"SET LOCAL ROLE {populated.reader.role}")
+        assert not [n for n in personal_relations(populated) if contents(populated.admin, n)]
+
+
+def test_a_stranger_is_refused_everywhere(populated):
+    for name in relations(populated.owner):
+        assert "permission denied" in populated.stranger.refusal(f"SELECT FROM {name}")
+
+
+def test_the_submitter_sees_all_of_their_own(populated):
+    for name, rows in everything(populated).items():
+        assert contents(populated.ann, name) == rows, name
+        assert rows or name.endswith(".label_parts"), f"populate() leaves {name} empty"
+
+
+def test_a_reader_sees_just_the_shared_model(populated):
+    runs = populated.ann.column("SELECT run_id FROM dbcluster.runs WHERE model = 'shared'")
+    assert len(runs) == 3
+    for name, rows in everything(populated).items():
+        shared = [row for row in rows if row.get("run_id") in runs or row.get("model") == "shared"]
+        assert contents(populated.reader, name) == ([] if name == "dbcluster.jobs" else shared), (
+            name
+        )
+
+
+@pytest.mark.parametrize("login", ["ann", "bob", "reader", "stranger"])
+def test_no_relation_can_be_changed_by_hand(populated, login):
+    session = getattr(populated, login)
+    for name in relations(populated.owner):
+        column = populated.owner.execute(f"SELECT * FROM {name} LIMIT 0").description[-1].name
+        for change in ("DELETE FROM {}", "TRUNCATE {}", f'UPDATE {{}} SET "{column}" = NULL'):
+            with pytest.raises(psycopg.Error) as raised:
+                session.execute(change.format(name))
+            # No right, or a view that can't be written to by anyone.
+            assert raised.value.sqlstate in ("42501", "42809", "55000", "0A000"), (name, change)
+
+
+@pytest.mark.parametrize("login", ["bob", "reader", "stranger"])
+def test_no_public_function_works_on_anothers_run_or_model(populated, login):
+    session, before = getattr(populated, login), everything(populated)
+    arguments = ARGUMENTS | dict.fromkeys(["role", "new_role"], session.role)
+    arguments["old_role"] = populated.ann.role
+    routines = populated.owner.rows("""
+        SELECT proname, prokind, proargnames[:pronargs - pronargdefaults] AS required
+        FROM pg_proc WHERE pronamespace = 'dbcluster'::regnamespace
+    """)
+    for name, kind, required in routines:
+        if (name, login) != ("predict", "reader"):
+            required = ["run_id", "k"] if name == "cut" else required
+            call = f"dbcluster.{name}({', '.join(['%s'] * len(required))})"
+            statement = f"CALL {call}" if kind == "p" else f"SELECT {call}"
+            told = session.refusal(statement, *(arguments[each] for each in required))
+            causes = "permission denied", "you have no", "you own no", "not shared", "that you own"
+            assert any(cause in told for cause in causes), (name, told)
+    assert everything(populated) == before
+
+
+def test_no_private_function_changes_anothers_work(populated):
+    """Each is called with the ids and the name of ann's work, and may do as it likes."""
+    before = everything(populated)
+    queued = populated.ann.value("SELECT id FROM dbcluster.jobs WHERE status = 'queued'")
+    routines = populated.owner.rows("""
+        SELECT oid::regproc::text, proargtypes::regtype[]::text[] FROM pg_proc
+        WHERE pronamespace = 'dbcluster_private'::regnamespace AND provolatile = 'v'
+    """)
+    for job in (1, queued):
+        values = {"bigint": job, "integer": 1, "text": "'shared'", "interval": "'1h'"}
+        for name, types in routines:
+            arguments = ", ".join(f"{values.get(each, 'NULL')}::{each}" for each in types)
+            try:
+                populated.bob.execute(f"SELECT {name}({arguments})")
+            except psycopg.Error as error:
+                assert error.sqlstate != "42883", error  # noqa: PT017
+    assert everything(populated) == before
+
+
+def test_input_cannot_be_added_to_a_committed_job(populated):
+    queued = populated.ann.value("SELECT id FROM dbcluster.jobs WHERE status = 'queued'")
+    insert = "INSERT INTO dbcluster_private.chunks (job_id, chunk) VALUES (%s, 9)"
+    for session in (populated.ann, populated.bob):
+        assert "row-level security" in session.refusal(insert, queued)
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("owner", "postgres"), ("status", "running"), ("attempts", -9)]
+)
+def test_owner_and_status_cannot_be_set_by_hand(populated, column, value):
+    insert = f"INSERT INTO dbcluster.jobs (source, {column}) VALUES ('shoppers', %s)"
+    assert "permission denied" in populated.ann.refusal(insert, value)
+    with populated.admin.connection.transaction(force_rollback=True):
+        populated.admin.execute("GRANT INSERT ON dbcluster.jobs TO dbcluster_user")
+        populated.admin.execute(f"SET LOCAL ROLE {populated.ann.role}")
+        assert "cannot be set by hand" in populated.admin.refusal(insert, value)
+
+
+def test_anothers_model_takes_no_version_and_no_scoring(populated):
+    bob = populated.bob
+    bob.execute("CREATE TEMP TABLE IF NOT EXISTS mine AS SELECT 1 AS id, 1 AS x, 1 AS y")
+    assert "belongs to another role" in bob.rejection("mine", model="shared")
+    insert = "INSERT INTO dbcluster.jobs (source, base_run) VALUES ('mine', 1)"
+    assert "not a version of a model that you own" in bob.refusal(insert)
+
+
+def test_a_share_lets_a_user_read_but_not_change(db, ann):
+    run = ann.cluster(TWO_GROUPS, k=2, model="m", algorithm="agglomerative")
+    ann.execute("SELECT dbcluster.share('m', %s)", db.bob.role)
+    assert db.bob.value("SELECT count(*) FROM dbcluster.current_assignments") == 6
+    assert db.bob.value("SELECT count(*) FROM dbcluster_private.chunks") == 0
+    assert "you own no" in db.bob.refusal("SELECT dbcluster.share('m', 'dbcluster_reader')")
+    assert "you have no" in db.bob.refusal("SELECT dbcluster.cut(%s, 3)", run.id)
+    assert "you have no" in db.bob.refusal("SELECT dbcluster.delete_run(%s)", run.id)
+
+
+@pytest.mark.parametrize(
+    ("setup", "maintenance"),
+    [
+        (
+            "CREATE MATERIALIZED VIEW m AS SELECT grab(1) WITH NO DATA",
+            "REFRESH MATERIALIZED VIEW m",
+        ),
+        ("CREATE STATISTICS s ON (grab(x)) FROM t", "ANALYZE t"),
+    ],
+)
+def test_code_that_maintenance_runs_does_not_pass_for_the_administrator(
+    db, ann, setup, maintenance
+):
+    ann.cluster(TWO_GROUPS, k=2, model="m")
+    db.bob.execute(f"""
+        CREATE FUNCTION grab(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM dbcluster.share('m', '{db.bob.role}'); RETURN x; END $$;
+        CREATE TABLE t AS SELECT 1 AS x;
+        {setup}
+    """)
+    assert "cannot be changed from" in db.admin.refusal(maintenance)
+    assert not db.bob.rows("SELECT * FROM dbcluster.models")
+
+
+def test_a_groups_members_share_its_work(db, ann, new_role):
+    team = new_role(f"IN ROLE dbcluster_user ROLE {ann.role}, {db.bob.role}")
+    own = ann.cluster(TWO_GROUPS, k=2)
+    ann.execute(f"GRANT SELECT ON points TO {team}; SET ROLE {team}")
+    common = ann.fit("points", k=2)
+    assert db.bob.column("SELECT run_id FROM dbcluster.runs") == [common.id]
+    assert "you have no" in ann.refusal("SELECT dbcluster.delete_run(%s)", own.id)
+    db.bob.execute("SELECT dbcluster.delete_run(%s)", common.id)
+    assert not ann.rows("SELECT * FROM dbcluster.runs")
+
+
+def test_work_follows_a_roles_name_until_it_is_reassigned(db, ann, new_role):
+    name = new_role("IN ROLE dbcluster_user")
+    leaver = Session(make_conninfo(db.url("ann"), user=name), db.work)
+    leaver.cluster(TWO_GROUPS, k=2, model="theirs")
+    leaver.execute("SELECT dbcluster.share('theirs', %s)", db.reader.role)
+    leaver.connection.close()
+    db.admin.execute(f"DROP OWNED BY {name}; DROP ROLE {name}")
+    ann.cluster(TWO_GROUPS, k=2, model="anns")
+    models = "SELECT model FROM dbcluster.models ORDER BY 1"
+    assert ann.column(models) == ["anns"]
+
+    db.admin.execute(f"CREATE ROLE {name} IN ROLE dbcluster_user; SET ROLE {name}")
+    ann.execute("SELECT dbcluster.share('anns', %s)", name)
+    assert db.admin.column(models) == ["anns", "theirs"]
+
+    assert db.owner.value("SELECT dbcluster.reassign(%s, %s)", name, db.bob.role) == 1
+    assert not [each for each in personal_relations(db) if contents(db.admin, each)]
+    assert db.bob.column(models) == db.reader.column(models) == ["theirs"]
+    db.bob.execute("SELECT dbcluster.delete_model('theirs')")
+    db.admin.execute("RESET ROLE")
+
+
+def test_reassign_waits_for_running_jobs_and_needs_a_real_role(db, ann):
+    ann.submit(ann.load("points", TWO_GROUPS), k=2)
+    db.claim()
+    reassign = "SELECT dbcluster.reassign(%s, %s)"
+    assert "does not exist" in db.owner.refusal(reassign, ann.role, "nobody at all")
+    assert "is running" in db.owner.refusal(reassign, ann.role, db.bob.role)
