@@ -1,7 +1,7 @@
 """Runs the named benchmarks, or all of them, and prints a Markdown table for each."""
 
 import importlib
-import multiprocessing
+import subprocess
 import sys
 
 from benchmarks.harness import Row, Timing
@@ -16,13 +16,12 @@ SUBJECTS = [
 def main() -> None:
     if unknown := set(sys.argv[1:]) - set(SUBJECTS):
         sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(SUBJECTS)}.")
+    if len(sys.argv) == 2:
+        _show(sys.argv[1])
+        return
+    # A process each, so that one's memory and thread pools don't weigh on the next.
     for subject in sys.argv[1:] or SUBJECTS:
-        # A process each, so that one's memory and thread pools don't weigh on the next.
-        process = multiprocessing.get_context("spawn").Process(target=_show, args=(subject,))
-        process.start()
-        process.join()
-        if process.exitcode:
-            sys.exit(f"The benchmark {subject} failed.")
+        subprocess.run([sys.executable, "-m", "benchmarks", subject], check=True)
 
 
 def _show(subject: str) -> None:

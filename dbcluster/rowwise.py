@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 # Chunks have a power of two of rows up to this, and shards a multiple of it.
 CHUNK_ROWS = 32_768
-_CHUNKS_PER_THREAD = 64  # whose results are held at once
+CHUNKS_PER_THREAD = 64  # whose results are held at once
 
 
 class Sharded(ABC):
@@ -62,7 +62,7 @@ def chunk_results(
     if sharded := next((array for array in arrays if isinstance(array, Sharded)), None):
         yield from sharded.run_pass(work, size, reads, writes)
         return
-    starts, wave = range(0, len(arrays[0]), size), _CHUNKS_PER_THREAD * thread_count()
+    starts, wave = range(0, len(arrays[0]), size), CHUNKS_PER_THREAD * thread_count()
     for first in range(0, len(starts), wave):
         yield from map_items(
             lambda start: work(*[array[start : start + size] for array in arrays]),

@@ -16,7 +16,7 @@ Kind = Literal[
     "timestamptz",  # seconds since 1970, UTC
     "interval",  # seconds
     "category",  # a position in `categories`
-    "vector",  # one row of `values` per source row
+    "vector",  # one row of `values` per source row, perhaps in float32
 ]
 
 

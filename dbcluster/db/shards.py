@@ -108,7 +108,8 @@ def _form(slot: Slot, pieces: list[Piece]) -> Form:
         widths = {piece.values.shape[1] for piece in pieces} - {0} or {1}
         if len(widths) > 1:
             raise uneven_vectors(slot, min(widths), max(widths))
-        return Form(slot, np.dtype(np.float64), tuple(widths))
+        dtype = np.float64 if slot.kind == "array" else np.float32  # as pgvector stores them
+        return Form(slot, np.dtype(dtype), tuple(widths))
     names = sorted({name for piece in pieces for name in piece.names})
     return Form(slot, np.dtype(np.float64), names=tuple(names))
 

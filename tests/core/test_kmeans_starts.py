@@ -120,3 +120,12 @@ def test_a_mapped_file_is_fitted_without_a_copy(options, tmp_path):
     tracemalloc.stop()
     np.testing.assert_array_equal(result.labels, expected.labels)
     assert peak < min(KMEANS.memory(Problem(Space(points)), 4), points.nbytes / 3)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_two_centres_do_not_settle_for_cutting_a_noise_column(seed):
+    rng = np.random.default_rng(seed)
+    is_far = np.arange(240) < 40
+    points = np.column_stack([rng.normal(size=240), rng.normal(30 * is_far)])
+    labels = fit(points / points.std(axis=0), 2, seed=seed).labels
+    assert ((labels == labels[0]) == is_far).all()

@@ -60,7 +60,7 @@ def missing_policy(options: Options) -> Missing:
 
 def filled_and_logged(values: Floats, fill: Floats | float, log: bool) -> Floats:
     """The first two steps. What is still missing comes out as NaN."""
-    finite = np.isfinite(values)
+    finite, values = np.isfinite(values), np.asarray(values, np.float64)
     if not finite.all():
         values = np.where(finite, values, fill)
     return np.sign(values) * np.log1p(np.abs(values)) if log else values

@@ -32,7 +32,8 @@ def apply_recipe(columns: Sequence[Column], recipe: Recipe) -> Space:
             _transform(recipe, feature, read(chunk).reshape(len(out), -1), block[:, place])
         if recipe.distance == "haversine":
             block = _on_globe(block, recipe)
-        out[:] = block
+        if block is not out:
+            out[:] = block
         if recipe.distance == "cosine":
             _to_unit_length(out)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.nearest import chunk_rows
 from dbcluster.core.algorithms.kmeans.pairs import summed_distances
-from dbcluster.core.algorithms.kmeans.partition import WAVE, Partition
+from dbcluster.core.algorithms.kmeans.partition import Partition
 from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.starts import sample_size, starting_partition
 from dbcluster.core.arrays import Ints
@@ -15,6 +15,7 @@ from dbcluster.core.findings import Caution
 from dbcluster.core.progress import Progress, part
 from dbcluster.errors import InputError
 from dbcluster.options import Options
+from dbcluster.rowwise import CHUNKS_PER_THREAD, gathered
 from dbcluster.threads import thread_count
 
 
@@ -57,7 +58,7 @@ def _check_start(problem: Problem, k: int) -> None:
 
 
 def _distinct_rows(rows: Rows, k: int) -> Ints:
-    distinct = rows.first_distinct(k)
+    distinct = rows.distinct(range(len(rows.points)), k)
     if (count := len(distinct)) < k:
         raise InputError(
             f"k is {k}, but the features have only {count} distinct row{'s' * (count != 1)}. "
@@ -81,7 +82,7 @@ def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[
         progress(max(len(history) / options.max_iter, len(history) / (len(history) + 10)))
     partition.fill_empty_clusters()
     return partition.wcv, Clustering(
-        partition.labels,
+        gathered(partition.labels),
         partition.centres,
         converged=converged,
         iterations=tuple(history),
@@ -106,15 +107,16 @@ def _not_converged(max_iter: int) -> Caution:
 
 
 def _memory(problem: Problem, k: int) -> int:
+    """What is kept for each row is left out, as it can be spilled."""
     n_rows, n_columns = problem.space.points.shape
     sampled = min(n_rows, 3 * sample_size(k, n_columns))
-    # A row has a label and an expiry, and with restarts its labels in the best and the last run.
-    per_row = 12 if problem.options.restarts == 1 else 20
     per_chunk = 8 * k * (n_columns + 2)
-    chunk_totals = per_chunk * min(WAVE, 1 + n_rows // chunk_rows(k, n_columns))
+    chunk_totals = per_chunk * min(
+        CHUNKS_PER_THREAD * thread_count(), 1 + 2 * n_rows // chunk_rows(k, n_columns)
+    )
     scratch = thread_count() * (2**21 + 2048 * (k + n_columns))
     sample = sampled * (16 * n_columns + 1024)
-    return per_row * n_rows + chunk_totals + scratch + sample + 96 * k * n_columns
+    return chunk_totals + scratch + sample + 96 * k * n_columns
 
 
 KMEANS = Algorithm(begin=_begin, memory=_memory)

@@ -14,26 +14,24 @@ from dbcluster.core.algorithms.kmeans.screen import (
 )
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.jit import inline, kernel
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import CHUNK_ROWS, per_row
 
 
 def nearest_centres(points: Floats, centres: Floats) -> Labels:
     """The nearest centre of each row, and the later on a tie."""
-    points = np.ascontiguousarray(points, dtype=np.float64)
     centres = np.ascontiguousarray(centres, dtype=np.float64)
     screen = screen_for(centres, middle(centres))
-    labels = np.empty(len(points), np.int32)
-
-    def label(start: int, stop: int) -> None:
-        labels[start:stop] = label_chunk(points[start:stop], centres, screen)
-
-    map_ranges(label, len(points), chunk_rows(*centres.shape))
-    return labels
+    return per_row(
+        lambda chunk: label_chunk(np.ascontiguousarray(chunk, np.float64), centres, screen),
+        points,
+        dtype=np.int32,
+        size=chunk_rows(*centres.shape),
+    )
 
 
 def chunk_rows(k: int, n_columns: int) -> int:
     """Rows that are worth a thread's while, and that dwarf the chunk's k sums."""
-    return max(16 * k, min(2**16, 2**25 // (k * (n_columns + 8))))
+    return min(CHUNK_ROWS, max(32 * k, 2**25 // (k * (n_columns + 8))))
 
 
 @kernel

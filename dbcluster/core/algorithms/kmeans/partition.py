@@ -9,12 +9,11 @@ from dbcluster.core.algorithms.kmeans.nearest import chunk_rows
 from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
 from dbcluster.core.algorithms.kmeans.sums import COUNT, SQUARES, assign_chunk, squared_error
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.threads import map_items
+from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.rowwise import chunk_results, zeros_beside
 
 # Totals are summed afresh once they have been this many times the error that is read from them.
 _MOST_CANCELLATION = 1e5
-WAVE = 128  # chunks whose changes are held at once
 
 
 class Partition:
@@ -23,8 +22,8 @@ class Partition:
     def __init__(self, rows: Rows, centres: Floats) -> None:
         self.rows = rows
         self.centres = centres
-        self.labels = np.empty(len(rows.points), np.int32)
-        self._expiries = np.empty(len(rows.points))
+        self.labels = zeros_beside(rows.points, dtype=np.int32)
+        self._expiries = zeros_beside(rows.points)
         self.shift = np.inf  # the centres' summed squared move in the last step
         self.wcv = np.inf
         self.moved = 0  # rows that changed cluster in the last step
@@ -63,14 +62,12 @@ class Partition:
 
     def _count_afresh(self) -> None:
         k, n_columns = self.centres.shape
-        self.labels.fill(-1)
-        self._expiries.fill(0)
         self._travel = np.zeros(k)
         self._origin = middle(self.centres)
         self._anchors = self.centres.copy()
         self._totals = np.zeros((k, n_columns + 2))
         self._peak = 0.0
-        self._assign(NO_MOVERS)
+        self._assign(NO_MOVERS, afresh=True)
 
     def _move_to(self, centres: Floats) -> None:
         moves = centres - self.centres
@@ -86,28 +83,34 @@ class Partition:
         if self._peak > _MOST_CANCELLATION * self.wcv:
             self._count_afresh()
 
-    def _assign(self, movers: Ints) -> int:
-        points, _, weights = self.rows
-        screen = screen_for(self.centres, self._origin)
-        movers_screen = screen_for(self.centres[movers], self._origin) if len(movers) else None
-        size = chunk_rows(*self.centres.shape)
+    def _assign(self, movers: Ints, afresh: bool = False) -> int:
+        centres, travel, anchors = self.centres, self._travel, self._anchors
+        screen = screen_for(centres, self._origin)
+        movers_screen = screen_for(centres[movers], self._origin) if len(movers) else None
 
-        def assign(start: int) -> tuple[int, Floats]:
-            chunk, changes = slice(start, start + size), np.zeros(self._totals.shape)
-            state = points[chunk], self.labels[chunk], self._expiries[chunk], self._travel
+        def assign(
+            points: Floats, weights: Floats, labels: Labels, expiries: Floats
+        ) -> tuple[int, Floats | None]:
+            if afresh:
+                labels[:], expiries[:] = -1, 0
+            state = points, labels, expiries, travel
             if movers_screen:
-                shorten_expiries(*state, self.centres, movers, movers_screen)
-            moved = assign_chunk(
-                *state, self.centres, screen, weights[chunk], self._anchors, changes
-            )
-            return moved, changes
+                shorten_expiries(*state, centres, movers, movers_screen)
+            changes = np.zeros((len(centres), points.shape[1] + 2))
+            moved = assign_chunk(*state, centres, screen, weights, anchors, changes)
+            return moved, changes if moved else None
 
-        moved, starts = 0, range(0, len(points), size)
-        for first in range(0, len(starts), WAVE):
-            for n_moved, changes in map_items(assign, starts[first : first + WAVE]):
-                if n_moved:
-                    moved += n_moved
-                    self._totals += changes
+        moved = 0
+        for n_moved, changes in chunk_results(
+            assign,
+            self.rows.points,
+            self.rows.weights,
+            writes=[self.labels, self._expiries],
+            size=chunk_rows(*centres.shape),
+        ):
+            if changes is not None:
+                moved += n_moved
+                self._totals += changes
         self.wcv, squares = squared_error(self._totals, self._anchors, self.centres)
         self._peak = max(self._peak, squares)
         return moved

@@ -8,11 +8,10 @@ from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, label_chunk
 from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.jit import fast_kernel, kernel
-from dbcluster.threads import map_ranges
+from dbcluster.rowwise import CHUNK_ROWS, map_rows, sum_rows, zeros_beside
 
 # Unit vectors this close differ only by the rounding of their lengths.
 _SAME_DIRECTION = 1e-29
-_SCAN = 2**15  # rows in a chunk, where a pass does little with each
 
 
 class Rows(NamedTuple):
@@ -25,33 +24,30 @@ class Rows(NamedTuple):
 
     def take(self, chosen: Ints) -> "Rows":
         weights = self.weights[chosen] if len(self.weights) else self.weights
-        return Rows(self.points.take(chosen, axis=0), self.spherical, weights)
+        return Rows(self.points[chosen], self.spherical, weights)
 
-    def distinct(self, order: Ints, wanted: int) -> Ints:
+    def distinct(self, order: Ints | range, wanted: int) -> Ints:
         """The first `wanted` distinct rows in `order`, or as many as there are."""
         same = _SAME_DIRECTION if self.spherical else 0.0
-        found = np.empty(wanted, np.int64)
-        return found[: _find_distinct(self.points, order, same, found)]
-
-    def first_distinct(self, wanted: int) -> Ints:
-        """As `distinct` in the rows' own order, reading no further than it must."""
-        found = np.empty(0, np.int64)
-        for start in range(0, len(self.points), _SCAN):
-            chunk = np.arange(start, min(start + _SCAN, len(self.points)))
-            found = self.distinct(np.concatenate([found, chunk]), wanted)
-            if len(found) == wanted:
-                break
+        found, places = np.empty(0, np.int64), np.empty(wanted, np.int64)
+        # Rows are fetched in growing batches, as the first few are nearly always enough.
+        start, size = 0, 2 * wanted
+        while len(found) < wanted and start < len(order):
+            rows = np.concatenate([found, order[start : start + size]])
+            found = rows[places[: _find_distinct(self.points[rows], same, places)]]
+            start, size = start + size, min(4 * size, CHUNK_ROWS)
         return found
 
     def farthest(self, centres: Floats, labels: Labels, wanted: int) -> Ints:
         """The `wanted` distinct rows that are farthest from their centres."""
+        spherical = self.spherical
 
-        def search(start: int, stop: int) -> tuple[Ints, Floats]:
-            errors = _errors(self.points[start:stop], centres, labels[start:stop])
-            far = self.distinct(start + np.argsort(-errors, kind="stable"), wanted)
-            return far, errors[far - start]
+        def search(rows: range, points: Floats, own: Labels) -> tuple[Ints, Floats]:
+            errors = _errors(points, centres, own)
+            far = Rows(points, spherical).distinct(np.argsort(-errors, kind="stable"), wanted)
+            return rows.start + far, errors[far]
 
-        found = map_ranges(search, len(self.points), _SCAN)
+        found = map_rows(search, range(len(labels)), self.points, labels)
         far, errors = map(np.concatenate, zip(*found, strict=True))
         return self.distinct(far[np.argsort(-errors, kind="stable")], wanted)
 
@@ -64,39 +60,38 @@ def weighted_sample(
     A row's chance grows with its squared distance from the rough centres, so a handful of far
     rows is not lost.
     """
-    errors = _least_errors(rows.points, rough_centres)
-    usual = max(float(errors.mean()), np.finfo(float).tiny)
-    seed = int(rng.integers(2**63))
+    errors, total = _least_errors(rows.points, rough_centres)
+    n_rows, seed = len(errors), int(rng.integers(2**63))
+    usual = max(total / n_rows, np.finfo(float).tiny)
 
-    def draw(start: int, stop: int) -> tuple[Ints, Floats]:
-        boosts = np.maximum(1, errors[start:stop] / usual)
-        weights = np.maximum(1, np.floor(len(errors) / size / boosts))
-        drawn = np.random.default_rng([seed, start]).random(stop - start) * weights < 1
-        return start + np.flatnonzero(drawn), weights[drawn]
+    def draw(numbers: range, chunk: Floats) -> tuple[Ints, Floats]:
+        weights = np.maximum(1, np.floor(n_rows / size / np.maximum(1, chunk / usual)))
+        drawn = np.random.default_rng([seed, numbers.start]).random(len(chunk)) * weights < 1
+        return numbers.start + np.flatnonzero(drawn), weights[drawn]
 
-    drawn, weights = map(np.concatenate, zip(*map_ranges(draw, len(errors), _SCAN), strict=True))
+    drawn, weights = map(np.concatenate, zip(*map_rows(draw, range(n_rows), errors), strict=True))
     missed = required[~np.isin(required, drawn, kind="sort")]
     sample = rows.take(np.concatenate([drawn, missed]))
     return sample._replace(weights=np.concatenate([weights, np.ones(len(missed))]))
 
 
-def _least_errors(points: Floats, centres: Floats) -> Floats:
-    """Each row's squared distance to its nearest centre."""
-    out = np.empty(len(points))
+def _least_errors(points: Floats, centres: Floats) -> tuple[Floats, float]:
+    """Each row's squared distance to its nearest centre, and their sum."""
+    errors = zeros_beside(points)
     screen = screen_for(centres, middle(centres))
 
-    def measure(start: int, stop: int) -> None:
-        chunk = points[start:stop]
-        out[start:stop] = _errors(chunk, centres, label_chunk(chunk, centres, screen))
+    def measure(chunk: Floats, out: Floats) -> Floats:
+        out[:] = _errors(chunk, centres, label_chunk(chunk, centres, screen))
+        return out.sum(keepdims=True)
 
-    map_ranges(measure, len(points), chunk_rows(*centres.shape))
-    return out
+    [total] = sum_rows(measure, points, writes=[errors], size=chunk_rows(*centres.shape))
+    return errors, total
 
 
 @kernel
-def _find_distinct(points: Floats, order: Ints, same: float, found: Ints) -> int:
+def _find_distinct(points: Floats, same: float, found: Ints) -> int:
     n_found = 0
-    for row in order:
+    for row in range(len(points)):
         if n_found == len(found):
             break
         for earlier in range(n_found):

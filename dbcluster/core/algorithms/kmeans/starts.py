@@ -7,10 +7,13 @@ from dbcluster.core.algorithms.kmeans.rows import Rows, weighted_sample
 from dbcluster.core.algorithms.kmeans.search import improve
 from dbcluster.core.algorithms.kmeans.seeding import kmeans_plus_plus
 from dbcluster.core.arrays import Floats, Ints, sample_rows
-from dbcluster.core.progress import Progress, part
+from dbcluster.core.progress import Progress, part, silent
+from dbcluster.rowwise import gathered
 
 # From this many columns, the search makes its first and largest moves on few rows.
 _WIDE = 200
+_MORE_STARTS = 20  # divided by k
+_CHEAP_WORK = 2**22
 
 
 def sample_size(k: int, n_columns: int) -> int:
@@ -32,16 +35,28 @@ def starting_partition(
         drawn = rng.choice(n_rows, min(n_rows, 100 * k), replace=False)
         return Partition(rows, rows.points[rows.distinct(np.concatenate([drawn, distinct]), k)])
     size = sample_size(k, n_columns)
+    if n_rows <= 3 * size:
+        rows = rows._replace(points=gathered(rows.points))
     if n_rows <= 3 * size and init == "kmeans++":
         return Partition(rows, kmeans_plus_plus(rows, k, rng, progress))
 
     rough, rest = _rough_centres(rows, k, rng, part(progress, 0, 0.4)), part(progress, 0.4, 1)
     if n_rows <= 3 * size:
-        return improve(rows, rough, rest)
+        return _searched(rows, rough, rng, rest)
     sample = weighted_sample(rows, size, rough, distinct, rng)
     if init == "kmeans++":
         return Partition(rows, kmeans_plus_plus(sample, k, rng, rest))
-    return Partition(rows, improve(sample, rough, rest).centres)
+    return Partition(rows, _searched(sample, rough, rng, rest).centres)
+
+
+def _searched(rows: Rows, rough: Floats, rng: np.random.Generator, progress: Progress) -> Partition:
+    """With few centres there are few swaps to try, but further starts are cheap."""
+    best = improve(rows, rough, progress)
+    k, (n_rows, n_columns) = len(rough), rows.points.shape
+    for _ in range(min(_MORE_STARTS // k, _CHEAP_WORK // (n_rows * k * (n_columns + 8)))):
+        other = improve(rows, kmeans_plus_plus(rows, k, rng, silent), silent)
+        best = other if other.wcv < best.wcv * (1 - 1e-9) else best
+    return best
 
 
 def _rough_centres(rows: Rows, k: int, rng: np.random.Generator, progress: Progress) -> Floats:
@@ -52,6 +67,6 @@ def _rough_centres(rows: Rows, k: int, rng: np.random.Generator, progress: Progr
     if n_columns < _WIDE or n_rows < 3 * size:
         return centres
     more = rows.take(sample_rows(n_rows, size, rng))
-    if len(more.first_distinct(k)) < k:
+    if len(more.distinct(range(size), k)) < k:
         return centres
     return improve(more, centres, part(progress, 0.3, 1)).centres
