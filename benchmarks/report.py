@@ -1,5 +1,6 @@
 """The report of a million rows, and the summary views with those labels stored, as a reader."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -41,9 +42,11 @@ def _reports(running: Service, url: str, runs: dict[str, int]) -> Iterator[Row]:
     for name, run_id in runs.items():
         command = [sys.executable, "-m", "dbcluster", "report", str(run_id), "-o", path]
         write = partial(subprocess.run, [*command, "--url", url], check=True, capture_output=True)
-        seconds, _ = timed(write, repeats=2)
-        size = f"{path.stat().st_size / 1e6:.1f} MB"
-        yield Row(f"Report, 1M rows, {name}", seconds, "10 s, 5 MB", quality=size)
+        before = os.times().children_user
+        seconds, _ = timed(write, repeats=1)
+        cpu_seconds = os.times().children_user - before
+        quality = f"{path.stat().st_size / 1e6:.1f} MB; {cpu_seconds:.1f} s of CPU"
+        yield Row(f"Report, 1M rows, {name}", seconds, "10 s, 5 MB", quality=quality)
 
 
 def _views(url: str) -> Row:

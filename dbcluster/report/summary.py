@@ -43,7 +43,7 @@ def headline_figures(results: Results, roster: Roster) -> Iterator[tuple[str, st
     if (silhouette := results.metric("silhouette")) is not None:
         yield "Silhouette", f"{silhouette:.2f}"
     between, total = results.metric("bss"), results.metric("tss")
-    if between is not None and total:
+    if between is not None and total and roster.count > 1:
         yield "Spread explained", percent(between / total)
     if (ari := results.metric("ari")) is not None:
         yield "Adjusted Rand", f"{ari:.2f}"

@@ -212,3 +212,24 @@ def test_a_reader_sees_a_shared_model_move_and_drift(db, ann, trees, tmp_path):
     assert page.pictures == ALWAYS | {"transitions", "share-drift", "feature-drift"}
     assert {"50.0% → 62.5%", "20.0% → 0.0%"} <= set(page["share-drift"].labels)
     assert re.search("Since the fit, .*x1.* changed markedly", page["summary"].text)
+
+
+def test_a_scoring_may_be_all_noise(ann, trees, tmp_path):
+    ann.fit(trees, algorithm="dbscan", eps=0.5, model="woods")
+    ann.execute("CREATE TABLE far AS SELECT id, x1 + 500 AS x1, x2 FROM trees")
+    page = report_of(ann.score("woods", "far"), tmp_path)
+
+    assert [line[1] for line in page["clusters"].lines] == ["0", "0", "0", "100"]
+    assert {"to noise", "50", "30", "20"} <= set(page["transitions"].labels)
+
+
+def test_profiles_show_dates_shares_and_close_values(ann, tmp_path):
+    ann.execute("""
+        CREATE TABLE visits AS
+        SELECT id, date '2024-01-01' + id % 2 AS day, 51.501 + id % 2 * 0.02 AS lat,
+            timestamp '2020-05-05 10:00' + id % 2 * interval '1 day' AS seen, id % 4 = 1 AS paid,
+            NULL::float8 AS blank
+        FROM generate_series(1, 20) id""")
+    result = ann.fit("visits", k=2, features=["day", "lat", "seen"], describe=["paid", "blank"])
+    labels = set(report_of(result, tmp_path)["profiles"].labels)
+    assert {"2024-01-02", "2020-05-06", "51.501", "51.521", "paid*", "50%", "0%"} <= labels

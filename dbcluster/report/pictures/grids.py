@@ -23,10 +23,11 @@ def profiles(results: Results, roster: Roster) -> Picture | None:
     in_order = sorted(found, key=lambda each: (order[each.feature], each.category or ""))
     headings = {each.place: _heading(each) for each in in_order}
     rows, columns = _places(each.cluster for each in roster.drawn), _places(headings)
-    cells = {
-        (rows[each.cluster], columns[each.place]): (each.effect or 0.0, _typical(each))
-        for each in found
-    }
+    cells = {}
+    for place, column in columns.items():
+        own = [each for each in found if each.place == place]
+        for each, text in zip(own, _typical_values(own), strict=True):
+            cells[rows[each.cluster], column] = each.effect or 0.0, text
     drawing = heat_map(_row_names(roster), list(headings.values()), cells, _EFFECTS)
     caption = (
         "Red is above the overall mean and blue below, in standard deviations. Any figures "
@@ -139,11 +140,17 @@ def _heading(profile: Record) -> str:
     return name if profile.category is None else f"{name}\n{shortened(profile.category, 24)}"
 
 
-def _typical(profile: Record) -> str:
+def _typical_values(column: list[Record]) -> list[str]:
+    """More digits where three would hide the differences, as between places in one town."""
+    short, full = ([_typical(each, digits) for each in column] for digits in (3, 5))
+    return short if 2 * len(set(short)) > len(set(full)) else full
+
+
+def _typical(profile: Record, digits: int) -> str:
     if profile.mean is None:
         return ""
     if profile.category is not None or profile.typical in ("true", "false"):
         return percent(profile.mean)
     with suppress(ValueError):  # dates and intervals are already words
-        return figure(float(profile.typical))
+        return figure(float(profile.typical), digits)
     return profile.typical.partition(" ")[0] if ":" in profile.typical else profile.typical

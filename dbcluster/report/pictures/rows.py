@@ -40,11 +40,15 @@ def projection(results: Results, roster: Roster) -> Picture | None:
         axes.plot(*points[colours == colour].T, "o", color=colour, ms=size, mew=0, alpha=0.65)
     axes.set(xlabel=x_name, ylabel=y_name)
     axes.locator_params(nbins=6)
+    if are_components := sample[0].x_name == "component 1":
+        # Their units mean nothing, and stretching the second could blow up mere rounding.
+        axes.set(xticks=[], yticks=[])
+        axes.set_aspect("equal", adjustable="datalim")
     tagged = [each for each in roster.drawn if each.cluster in clusters]
     tag_clusters(axes, ((each, *central(points[clusters == each.cluster])) for each in tagged))
 
     caption = f"Each dot is {_sample_words(len(sample), results.run.n_rows)}."
-    if sample[0].x_name == "component 1":
+    if are_components:
         caption += (
             f" The axes are the two directions of most spread, so {roster.noun}s that overlap"
             " here may be apart in others."
