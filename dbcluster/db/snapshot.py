@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Engine, text
 
 from dbcluster.db.chunks import RawChunk, Slot
 from dbcluster.db.connect import driver
-from dbcluster.db.queue import Job, attempt_transaction
+from dbcluster.db.queue import Job, attempt_transaction, hold_claim
 from dbcluster.db.source import Input
 from dbcluster.db.wire import MalformedInputError
 from dbcluster.errors import InputError
@@ -79,6 +79,7 @@ def keep_snapshot(connection: Connection, job: Job, chunks: list[KeptChunk], n_r
         copy.set_types(["int8", "int4", *["bytea"] * 4])  # the bytes are the arrays' wire form
         for number, chunk in enumerate(chunks):
             copy.write_row((job.id, number, *chunk))
+    hold_claim(connection, job)  # the job's row comes first, as it does for cancel()
     cursor.execute(
         "UPDATE dbcluster_private.inputs SET n_rows = %s, n_chunks = %s WHERE job_id = %s",
         (n_rows, len(chunks), job.id),

@@ -28,6 +28,7 @@ def to_others(space: Space, n_probes: int) -> Floats:
 
 def hopkins(points: Floats, n_probes: int, rng: np.random.Generator) -> float:
     """0.5 for uniform data, and near 1 where most of the bounding box is empty."""
+    points = points / np.abs(points).max()  # the ratio has no unit, and squares stay in range
     low, high = points.min(axis=0), points.max(axis=0)
     probes = rng.uniform(low, high, (n_probes, len(low)))
     both = Space(np.concatenate([probes, points]))
