@@ -15,6 +15,10 @@ BEGIN
                 ('runs', 'CASE WHEN model IS NULL THEN acts_as(owner) ELSE model IN (SELECT model FROM models) END'),
                 ('segments', 'model IN (SELECT model FROM models)'),
                 ('members', 'model IN (SELECT model FROM models)'),
+                -- EXISTS is priced by the row, which on these large tables sets off JIT compilation.
+                ('labels', 'run_id IN (SELECT run_id FROM runs)'),
+                ('nodes', 'run_id IN (SELECT run_id FROM runs)'),
+                ('excluded_rows', 'run_id IN (SELECT run_id FROM runs)'),
                 ('workers', 'true'),
                 ('algorithms', 'true'),
                 ('options', 'true'),
