@@ -25,10 +25,11 @@ def new_table() -> str:
     return f"script_labels_{next(_table_numbers)}"
 
 
-def read_arrow(service: Service, query: str) -> pa.Table:
-    """connectorx, on two connections."""
+def read_arrow(service: Service, query: str, by_id: bool = True) -> pa.Table:
+    """connectorx, on two connections where an integer id lets it split the query."""
     url = f"postgresql://bench@{quote(str(service.server.folder), safe='')}/bench"
-    return connectorx.read_sql(url, query, return_type="arrow", partition_on="id", partition_num=2)
+    split = {"partition_on": "id", "partition_num": 2} if by_id else {}
+    return connectorx.read_sql(url, query, return_type="arrow", **split)
 
 
 def as_matrix(table: pa.Table, names: list[str]) -> np.ndarray:
@@ -47,7 +48,7 @@ def read_vectors(service: Service, table: str, width: int) -> tuple[np.ndarray, 
     return rows["id"].astype(np.int64), rows["embedding"].astype(np.float32)
 
 
-def write_labels(service: Service, keys: np.ndarray, labels: np.ndarray) -> None:
+def write_labels(service: Service, keys: np.ndarray | pa.ChunkedArray, labels: np.ndarray) -> None:
     """ADBC's bulk ingest into a new table, then its index."""
     table = new_table()
     with adbc.connect(service.url) as connection, connection.cursor() as cursor:

@@ -13,6 +13,7 @@ from psycopg.types.json import Jsonb
 
 from benchmarks.harness import Result, Timing, timed
 from dbcluster.db.connect import open_engine
+from dbcluster.db.copy import write_binary
 from dbcluster.db.migrate import migrate
 from dbcluster.embedded import Server, embedded_server
 from dbcluster.worker.background import background_worker
@@ -59,19 +60,30 @@ class Service:
 
     def load(self, table: str, points: np.ndarray) -> None:
         """A table of id, x1, x2 and so on, vacuumed as a settled table would be."""
-        n_rows, width = points.shape
-        names = ", ".join(f"x{i + 1} float8" for i in range(width))
-        self.connection.execute(f"CREATE TABLE {table} (id bigint, {names})")
-        cell = [("length", ">i4"), ("value", ">f8")]
-        rows = np.empty(n_rows, [("n", ">i2"), ("size", ">i4"), ("id", ">i8"), ("x", cell, width)])
-        rows["n"], rows["size"], rows["id"] = width + 1, 8, np.arange(1, n_rows + 1)
-        rows["x"]["length"], rows["x"]["value"] = 8, points
-        with self.connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
-            copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8))
-            copy.write(rows.view(np.uint8).data)
-            copy.write(b"\xff\xff")
-        self.connection.execute(f"ALTER TABLE {table} ADD PRIMARY KEY (id)")
+        names = ", ".join(f"x{i + 1} float8" for i in range(points.shape[1]))
+        self.connection.execute(f"DROP TABLE IF EXISTS {table} CASCADE")
+        self.connection.execute(f"CREATE TABLE {table} (id bigint PRIMARY KEY, {names})")
+        self.append(table, points)
         self.settle(table)
+
+    def load_vectors(self, table: str, vectors: np.ndarray) -> None:
+        """A table of id and a pgvector embedding."""
+        width = vectors.shape[1]
+        self.connection.execute(
+            f"CREATE TABLE {table} (id bigint PRIMARY KEY, embedding vector({width}))"
+        )
+        values = np.empty(len(vectors), [("head", ">i2", 2), ("x", ">f4", width)])
+        values["head"], values["x"] = (width, 0), vectors
+        self._copy(table, [values.view(f"V{values.itemsize}")])
+        self.settle(table)
+
+    def append(self, table: str, points: np.ndarray) -> None:
+        self._copy(table, list(points.T))
+
+    def _copy(self, table: str, columns: list[np.ndarray]) -> None:
+        first = self.value(f"SELECT coalesce(max(id), 0) + 1 FROM {table}")
+        with self.connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
+            write_binary(copy, [np.arange(first, first + len(columns[0])), *columns])
 
     def settle(self, table: str = "") -> None:
         """Finish the server's background work, so that it does not fall into a timing."""
@@ -97,10 +109,14 @@ def database() -> Iterator[Service]:
 
 
 @contextmanager
-def service(*worker_flags: str) -> Iterator[Service]:
-    with database() as running:
-        log = running.server.folder / "worker.log"
-        with background_worker(running.url, *worker_flags, log=log) as worker:
-            children = psutil.Process(worker.pid).children()
-            compute = max(children, key=lambda child: child.memory_info().rss)
-            yield replace(running, compute_pid=compute.pid)
+def with_worker(idle: Service, *flags: str) -> Iterator[Service]:
+    with background_worker(idle.url, *flags, log=idle.server.folder / "worker.log") as worker:
+        children = psutil.Process(worker.pid).children()
+        compute = max(children, key=lambda child: child.memory_info().rss)
+        yield replace(idle, compute_pid=compute.pid)
+
+
+@contextmanager
+def service() -> Iterator[Service]:
+    with database() as idle, with_worker(idle) as running:
+        yield running

@@ -45,13 +45,7 @@ def _direct(running: Service, source: str, options: dict, **columns) -> tuple[fl
 def _embeddings(running: Service) -> Iterator[Row]:
     k, width = 100, 384
     vectors = normalize(blobs(100_000, width, k, 0.3))
-    running.load("raw", vectors)
-    names = ", ".join(f"x{i + 1}" for i in range(width))
-    running.connection.execute(f"""
-        CREATE TABLE documents AS SELECT id, ARRAY[{names}]::vector({width}) AS embedding FROM raw;
-        ALTER TABLE documents ADD PRIMARY KEY (id);
-        DROP TABLE raw;
-    """)
+    running.load_vectors("documents", vectors)
     seconds, run_id = _direct(running, "documents", {"distance": "cosine"}, k=k)
     query = (
         "SELECT array_agg(cluster ORDER BY key_int) FROM dbcluster.assignments WHERE run_id = %s"

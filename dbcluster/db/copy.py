@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from psycopg import sql
+from psycopg import Copy, sql
 from sqlalchemy import Connection
 
 from dbcluster.db.connect import driver
@@ -34,17 +34,19 @@ def write_table(connection: Connection, table: str, run_id: int, content: Rows |
     )
     with driver(connection).cursor().copy(statement) as copy:
         if isinstance(content, Mapping):
-            copy.write(_HEADER)
             columns = list(content.values())
-            size = max(1, _BATCH_BYTES // sum(column[:1].nbytes + 4 for column in columns))
-            for start in range(0, len(columns[0]), size):
-                copy.write(
-                    encode_rows(run_id, [each[start : start + size] for each in columns]).data
-                )
-            copy.write(_TRAILER)
+            write_binary(copy, [np.broadcast_to(np.int64(run_id), len(columns[0])), *columns])
         else:
             for row in content:
                 copy.write_row((run_id, *row.values()))
+
+
+def write_binary(copy: Copy, columns: Sequence[NDArray[Any]]) -> None:
+    copy.write(_HEADER)
+    size = max(1, _BATCH_BYTES // sum(column[:1].nbytes + 4 for column in columns))
+    for start in range(0, len(columns[0]), size):
+        copy.write(encode_rows([column[start : start + size] for column in columns]).data)
+    copy.write(_TRAILER)
 
 
 def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:
@@ -52,8 +54,8 @@ def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:
     return np.ma.masked_array(encoded, [text is None for text in texts])
 
 
-def encode_rows(run_id: int, columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
-    fields = [_encode(column) for column in (np.full(len(columns[0]), run_id), *columns)]
+def encode_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
+    fields = [_encode(column) for column in columns]
     sizes = 2 + np.sum([4 + np.maximum(lengths, 0) for _, lengths in fields], axis=0)
     cursors = np.cumsum(sizes) - sizes
     out = np.empty(sizes.sum(), np.uint8)

@@ -23,4 +23,4 @@ def warm_up() -> None:
     reading = Reading(Source(Keys("int", np.arange(400)), fields), Options())
     job = Job(id=0, token=0, task="fit", owner="", source="", options={}, algorithm="kmeans")
     run = compute(job, reading, Monitor(lambda phase, share: None))
-    encode_rows(job.id, list(label_columns(run).values()))
+    encode_rows(list(label_columns(run).values()))
