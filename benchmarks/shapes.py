@@ -34,7 +34,8 @@ def rows() -> Iterator[Row]:
         running.load("shape", blobs(300_000, 8, 10, 2))
         for name, key in [("uuid", "md5(id::text)::uuid"), ("text", "'user-' || md5(id::text)")]:
             running.connection.execute(f"""
-                CREATE TABLE by_{name} AS SELECT {key} AS id, x1, x2, x3, x4, x5, x6, x7, x8 FROM shape;
+                CREATE TABLE by_{name} AS
+                SELECT {key} AS id, x1, x2, x3, x4, x5, x6, x7, x8 FROM shape;
                 ALTER TABLE by_{name} ADD PRIMARY KEY (id)
             """)
             yield _beside_script(running, f"300k x 8, k 10, {name} keys", f"by_{name}", 10)

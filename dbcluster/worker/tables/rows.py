@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbcluster.db.copy import Columns, text_column
+from dbcluster.rowwise import per_row
 from dbcluster.worker.run import Run
 
 
@@ -11,9 +12,11 @@ def excluded_rows(run: Run) -> Columns:
     if not exclusions.reasons:
         return {}
     rows, reasons = exclusions.rows_and_reasons()
+    keys, texts = run.data.all_keys, np.ma.getdata(text_column(exclusions.reasons))
+    key_type = keys.take(slice(1)).as_bytes().dtype
     return {
-        "row_key": run.data.all_keys.take(rows).as_bytes(),
-        "reason": text_column(exclusions.reasons)[reasons],
+        "row_key": per_row(lambda some: keys.take(some).as_bytes(), rows, dtype=key_type),
+        "reason": per_row(texts.take, reasons, dtype=texts.dtype),
     }
 
 

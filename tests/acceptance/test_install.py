@@ -1,0 +1,36 @@
+"""The demo runs from the checkout, and from an installed package away from it."""
+
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def assert_demo_works(python, folder):
+    command = [python, "-m", "dbcluster", "demo"]
+    printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    assert "kmeans found 4 clusters in 5,000 rows" in printed
+    assert "<svg" in (folder / "dbcluster-demo.html").read_text()
+
+
+def test_the_demo(tmp_path):
+    assert_demo_works(sys.executable, tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_demo_of_an_installed_package(tmp_path, origin):
+    venv.create(tmp_path / "env", with_pip=True)
+    python = tmp_path / "env" / "bin" / "python"
+    package = f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        subprocess.run(
+            [python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT], check=True
+        )
+        [package] = tmp_path.glob("*.whl")
+    subprocess.run([python, "-m", "pip", "install", package], check=True)
+    assert_demo_works(python, tmp_path)
