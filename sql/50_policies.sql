@@ -15,17 +15,14 @@ BEGIN
                 ('runs', 'CASE WHEN model IS NULL THEN acts_as(owner) ELSE model IN (SELECT model FROM models) END'),
                 ('segments', 'model IN (SELECT model FROM models)'),
                 ('members', 'model IN (SELECT model FROM models)'),
-                -- EXISTS is priced by the row, which on these large tables sets off JIT compilation.
-                ('labels', 'run_id IN (SELECT run_id FROM runs)'),
-                ('nodes', 'run_id IN (SELECT run_id FROM runs)'),
-                ('excluded_rows', 'run_id IN (SELECT run_id FROM runs)'),
                 ('workers', 'true'),
                 ('algorithms', 'true'),
                 ('options', 'true'),
                 ('installation', 'true'),
                 ('alembic_version', 'true')
         )
-        -- Every other table holds results, and follows its run.
+        -- Every other table holds results, and follows its run. Under IN, which is priced lower, the
+        -- planner would scan whole runs where a join needs a few keys.
         SELECT oid::regclass AS table_id,
             coalesce(visible, format('EXISTS (SELECT FROM runs r WHERE r.run_id = %I.run_id)', relname)) AS visible
         FROM pg_class
