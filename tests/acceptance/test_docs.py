@@ -82,7 +82,8 @@ def test_the_reference_names_every_view_column_and_function(ann):
     labelled = {"run_id", "model", "version", "is_published", "segment_id", "segment_name"}
     for view, columns in ann.execute("""
         SELECT table_name, array_agg(column_name::text)
-        FROM information_schema.columns JOIN information_schema.views USING (table_schema, table_name)
+        FROM information_schema.columns
+        JOIN information_schema.views USING (table_schema, table_name)
         WHERE table_schema = 'dbcluster' GROUP BY 1
     """):
         [line] = re.findall(rf"^\| `{view}` \| [^|]* \| `([^|`]*)` \|$", page, re.MULTILINE)
