@@ -5,16 +5,15 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import connectorx
 import numpy as np
 import psycopg
-import pyarrow
-from adbc_driver_postgresql import dbapi
+from psycopg.types.json import Jsonb
 from sklearn.cluster import KMeans
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import Row, blobs, timed
+from benchmarks.scripts import as_matrix, every_core, read_arrow, write_labels
 from benchmarks.service import Service, service
 
 N_VERSIONS, N_CUSTOMERS = 50, 200_000
@@ -84,24 +83,15 @@ def _predictions(running: Service, reader: psycopg.Connection[Any]) -> Iterator[
 
 def _script(running: Service, table: str, fitted: Pipeline | None) -> Pipeline:
     """Reads, fits or scores, and writes indexed labels. It keeps no history and matches nothing."""
-    source = connectorx.read_sql(
-        running.url,
-        f"SELECT * FROM {table}",
-        return_type="arrow",
-        partition_on="id",
-        partition_num=2,
-    )
-    points = np.column_stack([column.to_numpy() for column in source.columns[1:]])
-    if fitted is None:
-        fitted = make_pipeline(StandardScaler(), KMeans(32, random_state=0)).fit(points)
-        labels = fitted[-1].labels_
-    else:
-        labels = fitted.predict(points)
-    with dbapi.connect(running.url) as connection, connection.cursor() as cursor:
-        result = pyarrow.table({"id": source["id"], "cluster": labels})
-        cursor.adbc_ingest("script_labels", result, mode="replace")
-        cursor.execute("CREATE INDEX ON script_labels (id)")
-        connection.commit()
+    with every_core():
+        source = read_arrow(running, f"SELECT * FROM {table}")
+        points = as_matrix(source, source.column_names[1:])
+        if fitted is None:
+            fitted = make_pipeline(StandardScaler(), KMeans(32, random_state=0)).fit(points)
+            labels = fitted[-1].labels_
+        else:
+            labels = fitted.predict(points)
+    write_labels(running, source["id"], labels)
     return fitted
 
 
@@ -116,8 +106,8 @@ def _jobs(running: Service, n_rows: int) -> Iterator[Row]:
             UPDATE {table} SET id = id + {n_rows}
             WHERE id < (SELECT min(id) FROM {table}) + {turnover}
         """)
-        running.settle(table)
-        return timed(lambda: running.finish(query, table, table, f'{{"read": "{read}"}}'), 1)
+        options = Jsonb({"read": read})
+        return running.timed(lambda: running.finish(query, table, table, options), 1)
 
     refit_seconds, fitted = timed(lambda: _script(running, table, None), 2)
     score_seconds, _ = timed(lambda: _script(running, table, fitted), 2)

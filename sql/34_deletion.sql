@@ -166,7 +166,7 @@ BEGIN
     UPDATE nodes SET row_key = NULL WHERE run_id = run.run_id AND row_key = key;
     PERFORM forget_medoid(run, key);
 
-    -- A map's unit settles on its only row, and the distributions of one row are its values.
+    -- A map's unit is drawn to its only row, and the distributions of one row are its values.
     UPDATE som_units SET weights = '{}', scaled_weights = '{}' WHERE run_id = run.run_id AND unit = label.unit AND hits = 1;
     IF FOUND THEN
         DELETE FROM anchors WHERE run_id = run.run_id AND position = label.unit - 1;

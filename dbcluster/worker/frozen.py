@@ -87,7 +87,7 @@ class FrozenModel:
 def _signature(feature: Column | Feature) -> tuple[str, str]:
     """The same for two features that can be compared."""
     family = {"money": "number", "boolean": "number", "timestamptz": "timestamp"}
-    return feature.name.lower(), family.get(feature.kind, feature.kind)
+    return feature.name, family.get(feature.kind, feature.kind)
 
 
 def _isolation(centres: Floats) -> Floats:

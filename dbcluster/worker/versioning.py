@@ -22,7 +22,7 @@ from dbcluster.db import models
 from dbcluster.db.copy import Columns, Rows
 from dbcluster.db.results import write_tables
 from dbcluster.db.stored import load_version
-from dbcluster.rowwise import map_rows, sum_rows
+from dbcluster.rowwise import map_rows
 from dbcluster.worker.frozen import FrozenModel
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import run_row
@@ -54,7 +54,7 @@ def write_version(
     is_outdated = (model.published_run or 0) > job.id
     if run.options.publish and is_outdated:
         tables["warnings"].append(_NOT_PUBLISHED)
-    own_tables = {
+    own_tables: dict[str, Any] = {
         "clusters": _with_segments(tables["clusters"], segment_of),
         "transitions": _transitions(earlier, overlap, segment_of) if earlier else [],
         "segment_events": [
@@ -169,14 +169,15 @@ def _mean(space: Space) -> Floats:
 
 def _samples(run: Run) -> dict[int, Ints]:
     """Some rows of each cluster and of the noise, by number."""
-    labels, n_groups = run.labelling.clustering.labels, len(run.labelling.numbers) + 1
-    sizes = sum_rows(lambda chunk: np.bincount(chunk + 1, minlength=n_groups), labels)
+    clustering = run.labelling.clustering
+    labels = clustering.labels
+    sizes = np.append(clustering.sizes, len(labels) - clustering.sizes.sum())  # NOISE is last
 
     def draw(rows: range, chunk: Labels) -> Ints:
         draws = np.random.default_rng([run.options.seed, rows.start]).random(len(rows))
-        return rows.start + np.flatnonzero(draws * sizes[chunk + 1] < _SAMPLE_PER_CLUSTER)
+        return rows.start + np.flatnonzero(draws * sizes[chunk] < _SAMPLE_PER_CLUSTER)
 
     rows = np.concatenate(map_rows(draw, range(len(labels)), labels))
     rows = rows[np.argsort(labels[rows], kind="stable")]
-    groups = np.split(rows, np.searchsorted(labels[rows], np.arange(n_groups - 1)))
+    groups = np.split(rows, np.searchsorted(labels[rows], np.arange(clustering.k)))
     return dict(zip([NOISE, *run.labelling.numbers.tolist()], groups, strict=True))

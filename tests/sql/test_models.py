@@ -148,6 +148,7 @@ def test_sharing_lets_a_role_read_and_predict_and_no_more(db, model):
 def test_errors_are_clear_and_change_nothing(db, ann, model):
     ann.execute("""
         CREATE VIEW lacking AS SELECT id, x1 FROM people;
+        CREATE VIEW respelled AS SELECT id, x1, x2 AS "X2" FROM people;
         CREATE VIEW retyped AS SELECT id, x1, kind AS x2 FROM people;
         CREATE VIEW rekeyed AS SELECT id::text, x1, x2 FROM people
     """)
@@ -171,6 +172,7 @@ def test_errors_are_clear_and_change_nothing(db, ann, model):
         ("keep cannot be -1", model, "prune", -1),
         ("is NULL", model, "forget", None),
         ('column "x2" does not exist', model, "score", "lacking"),
+        ('column "x2" does not exist', model, "score", "respelled"),
         ("was fitted on a number", model, "score", "retyped"),
         ("keys are of kind int", model, "score", "rekeyed"),
         ("does not exist", model, "score", None),

@@ -232,6 +232,20 @@ def test_forget_empties_a_cluster_of_that_row_alone(db, ann, model, algorithm):
     assert sorted(model.by_kind(table="later").values()) == [1, 2, 3, 4]
 
 
+def test_forget_empties_a_unit_of_that_row_alone(db, ann, model):
+    ann.execute("INSERT INTO people VALUES (999, 71.234567, -83.456789, 'z')")
+    run = model.fit(algorithm="som", k=1)
+    unit = run.assignments[-1].unit
+    weights = [row.value for row in run.view("som_weights", "feature") if row.unit == unit]
+    assert weights == pytest.approx([71.2, -83.5], rel=0.4)
+    scaled = [row.scaled_value for row in run.view("som_weights") if row.unit == unit]
+    assert tables_holding(db, weights + scaled) == {"som_units", "anchors"}
+
+    model.call("forget", "999")
+    assert tables_holding(db, weights + scaled) == set()
+    assert model.score().labels == [1] * 241
+
+
 def test_forget_waits_for_every_job_that_may_hold_the_row(db, ann, model):
     model.fit(k=2)
     db.admin.execute(f"GRANT {ann.role} TO {db.bob.role}")

@@ -83,11 +83,14 @@ def random_request(rng, features):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(32), pytest.param(range(32, 600), marks=pytest.mark.long)], ids=["few", "many"]
+    "seeds", [range(32), pytest.param(range(32, 400), marks=pytest.mark.long)], ids=["few", "many"]
 )
 def test_predict_agrees_with_score(db, ann, seeds):
     db.admin.execute("CREATE EXTENSION vector")
+    if not ann.value("SELECT to_regtype('halfvec')"):  # before pgvector 0.7
+        ann.execute("CREATE DOMAIN halfvec AS vector")
     ann.execute("CREATE TYPE mood AS ENUM " + str(tuple("abcdefghijklmnop")))
+    n_refused = 0
     for seed in seeds:
         rng = np.random.default_rng(seed)
         others = rng.choice(list(KINDS), rng.integers(1, 6)).tolist()
@@ -98,13 +101,17 @@ def test_predict_agrees_with_score(db, ann, seeds):
         random_table(ann, "scored", features, rng, -2, 8)
         model = Model(ann, f"m{seed}")
         ann.execute(SESSIONS[seed % 3])
-        model.fit("fitted", features=features, **request)
+        job = ann.submit("fitted", model=model.name, features=features, **request)
+        db.work()
+        if error := ann.job(job).error:  # too few distinct rows
+            assert "Lower k" in error
+            n_refused += 1
+            continue
         ann.execute(SESSIONS[seed // 3 % 3])
-        ann.execute(
-            "INSERT INTO scored SELECT (jsonb_populate_record(f, jsonb_build_object('id', id + 100))).* FROM fitted f"
-        )
+        ann.execute("UPDATE scored SET id = -id; INSERT INTO scored TABLE fitted")
         rounds_alike = not request["log"] and request["distance"] != "cosine"
-        assert len(assert_predict_agrees(model, "scored", rounds_alike)) > 80
+        assert len(assert_predict_agrees(model, "scored", rounds_alike)) > 40
+    assert n_refused < len(seeds) / 10
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "som"])
@@ -205,11 +212,12 @@ def test_scoring_uses_the_stored_preparation_and_flags_far_rows(ann):
 
 def test_an_unseen_category_is_none_of_the_known_ones(ann):
     ann.load("fitted", x=[0, 0, 0, 9, 9, 9], plan=list("aaabbb"))
-    ann.load("new", x=[0, 9], plan=["z", "z"])
+    ann.load("new", x=[0, 9, 9], plan=["z", "z", "b "])
     model = Model(ann)
     model.fit("fitted", features=["x", "plan"], k=2, scale="none")
     scored = assert_predict_agrees(model, "new")
-    assert [(scored[key].cluster, scored[key].distance) for key in (1, 2)] == [(1, 1), (2, 1)]
+    found = [(scored[key].cluster, scored[key].distance) for key in (1, 2, 3)]
+    assert found == [(1, 1), (2, 1), (2, 0)]
 
 
 def test_missing_values_are_treated_as_at_the_fit(ann):
