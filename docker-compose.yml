@@ -1,7 +1,7 @@
 # PostgreSQL, the migration and a worker:  docker compose up --build --detach
 # With Superset and the dashboard:         docker compose --profile dashboard up --build --detach
-# Passwords come from the environment or from .env. None goes into a URL or a command line here,
-# so any character is safe.
+# Passwords come from the environment or from .env. Put one with special characters in single
+# quotes there.
 
 name: dbcluster
 

@@ -37,7 +37,7 @@ def browse(url: str, folder: Path, models: list[str]) -> None:
         for model in models:
             if before:  # the first model must come up unasked
                 _choose(page, model)
-            shown = {}
+            shown: dict[str, str] = {}
             for section in SECTIONS:
                 shown |= _look_at(page, section, folder / f"{model}-{section.lower()}.png")
             _require_change(before, shown)
@@ -73,8 +73,13 @@ def _look_at(page: Page, section: str, screenshot: Path) -> dict[str, str]:
         for chart in charts_of(section):
             expect(_box(page, chart).locator(f"{_DRAWN}, {_BROKEN}").first).to_be_visible()
             expect(_box(page, chart).locator(".loading")).to_have_count(0)
-        page.wait_for_timeout(1500)  # the animation
-        return {chart.title: _content(page, chart) for chart in charts_of(section)}
+        shown = None
+        for _ in range(20):  # charts are animated, and a scatter plot is drawn in parts
+            page.wait_for_timeout(1500)
+            earlier, shown = shown, {c.title: _content(page, c) for c in charts_of(section)}
+            if shown == earlier:
+                return shown
+        sys.exit(f"The charts of {section} never came to rest")
     finally:
         page.screenshot(path=screenshot)
 
@@ -85,7 +90,7 @@ def _box(page: Page, chart: Chart) -> Locator:
 
 def _content(page: Page, chart: Chart) -> str:
     box = _box(page, chart)
-    text = box.inner_text()
+    text: str = box.inner_text()
     if box.locator(_BROKEN).count() or any(sign in text for sign in ("No data", "No results")):
         sys.exit(f'"{chart.title}" is broken or empty: {text}')
     if box.locator("td b").count():

@@ -68,7 +68,7 @@ def _chart(chart: Chart) -> Json:
 
 
 def _params(settings: Json) -> Json:
-    params = {"row_limit": 10_000, "adhoc_filters": []} | settings
+    params: Json = {"row_limit": 10_000, "adhoc_filters": []} | settings
     if "metric" in params:
         [params["metric"]] = _metrics(params["metric"])
     if "metrics" in params:

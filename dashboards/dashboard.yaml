@@ -1,6 +1,7 @@
 # The dashboard: sections hold rows, and rows hold charts whose widths add up to 12.
 # A chart's `dataset` is a file in datasets/. Its other keys are Superset's own chart settings,
-# laid over those of its `kind`. A metric is written as {label: SQL}.
+# laid over those of its `kind`, with these short forms: a metric as {label: SQL}, `where`, and
+# for a table `order_by` and `formats`.
 
 kinds:
   number:
@@ -14,8 +15,7 @@ kinds:
     allow_render_html: false  # names and categories are users' text
     show_cell_bars: false
     table_timestamp_format: "%Y-%m-%d %H:%M"
-  bars: &axes
-    viz_type: echarts_timeseries_bar
+  axes: &axes
     show_legend: true
     legendType: scroll
     legendOrientation: top
@@ -23,6 +23,10 @@ kinds:
     truncateXAxis: false
     x_axis_title_margin: 0
     y_axis_title_margin: 0
+  bars:
+    <<: *axes
+    viz_type: echarts_timeseries_bar
+    orientation: horizontal  # leaves room for long names
   lines:
     <<: *axes
     viz_type: echarts_timeseries_line
@@ -50,12 +54,11 @@ kinds:
     show_values: true
     show_percentage: false
     y_axis_format: "+.2f"
+    xAxisLabelRotation: 20
     xscale_interval: 1
     yscale_interval: 1
     left_margin: 25
     bottom_margin: 10
-  flows:
-    viz_type: sankey_v2
 
 sections:
   Segments:
@@ -74,7 +77,6 @@ sections:
         dataset: segments
         x_axis: segment
         metrics: {Rows: sum(size)}
-        orientation: horizontal
         color_by_primary_axis: true
         x_axis_sort: Rows
         show_legend: false
@@ -120,13 +122,17 @@ sections:
         formats: {precision: ".0%", coverage: ".0%"}
 
   Movement:
-    - - title: Where rows went in the latest run
-        kind: flows
+    - - title: Where each segment's rows went in the latest run
+        kind: bars
         width: 6
         dataset: moves
-        source: from_segment
-        target: target
-        metric: {Count: 'sum("rows")'}
+        x_axis: from_segment
+        groupby: [to_segment]
+        metrics: {Share: sum(share_of_origin)}
+        stack: Stack
+        y_axis_format: ".0%"
+        y_axis_bounds: [0, 1]
+        truncateYAxis: true
       - title: Moves in the latest run
         kind: table
         width: 6
@@ -172,6 +178,7 @@ sections:
         dataset: share_drift
         x_axis: segment
         metrics: {Fit: max(fit_value), Latest scoring: max(value)}
+        x_axis_sort: Fit
         y_axis_format: ".0%"
       - title: Shift within segments since the fit, in standard deviations
         kind: heat_map
@@ -197,6 +204,7 @@ sections:
         where: silhouette IS NOT NULL
         x_axis: segment
         metrics: {Silhouette: max(silhouette)}
+        x_axis_sort: Silhouette
         color_by_primary_axis: true
         show_legend: false
         show_value: true

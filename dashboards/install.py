@@ -8,7 +8,7 @@ import os
 import sys
 from getpass import getpass
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import requests
 
@@ -59,6 +59,11 @@ def install(superset: Superset, database_url: str) -> None:
 
 
 def with_password(url: str, password: str) -> str:
+    if unquote(password) != password:
+        sys.exit(
+            "Superset misreads a database password in which two hex digits follow a %. "
+            "Choose another DBCLUSTER_READER_PASSWORD."
+        )
     return url.replace("@", f":{quote(password, safe='')}@", 1)
 
 

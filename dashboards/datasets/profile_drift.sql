@@ -1,6 +1,6 @@
 -- Means within segments in the model's latest scoring, on the 6 features that shifted most.
 WITH shifts AS (
-    SELECT model, coalesce(segment_name, 'noise') AS segment, feature, shift,
+    SELECT model, segment_name AS segment, feature, shift,
         max(abs(shift)) OVER (PARTITION BY model, feature) AS strength
     FROM dbcluster.drift
     WHERE kind = 'profile' AND shift IS NOT NULL AND category IS NULL

@@ -4,7 +4,7 @@ WITH traits AS (
         mean, median, overall_mean, effect,
         max(abs(effect)) OVER (PARTITION BY model, feature, category) AS strength
     FROM dbcluster.profiles
-    WHERE is_published AND segment_name IS NOT NULL
+    WHERE is_published
 ), ranked AS (
     SELECT *, dense_rank() OVER (PARTITION BY model ORDER BY strength DESC NULLS LAST, feature) AS place
     FROM traits

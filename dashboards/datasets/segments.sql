@@ -1,5 +1,5 @@
 -- The segments of the published version, as fitted.
-SELECT c.model, coalesce(c.segment_name, 'noise') AS segment, size, share, description,
+SELECT c.model, c.segment_name AS segment, size, share, description,
     s.value AS silhouette, condition, "precision", coverage
 FROM dbcluster.clusters c
 LEFT JOIN dbcluster.rules r ON r.run_id = c.run_id AND r.cluster = c.cluster

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from dashboards.history import SOURCES, make_history
+from dashboards.install import with_password
 from dashboards.source import CHARTS, DATASETS, SERVICE_SECTION, charts_of
 
 SERVICE_DATASETS = {chart.dataset for chart in charts_of(SERVICE_SECTION)}
@@ -30,7 +32,7 @@ def chart_query(chart):
     """A query that uses every column and expression that the chart names."""
     settings = chart.settings
     columns = []
-    for key in ("x_axis", "groupby", "source", "target", "all_columns", "order_by", "formats"):
+    for key in ("x_axis", "groupby", "all_columns", "order_by", "formats"):
         named = settings.get(key, [])
         columns += [f'"{name}"' for name in ([named] if isinstance(named, str) else named)]
     metrics = (settings.get("metric", {}) | settings.get("metrics", {})).values()
@@ -92,3 +94,16 @@ def test_the_scatter_plot_keeps_rows_of_equal_x_apart(shop):
     shown = sorted({row.x for row in rows(shop, "projection", "value")})
     assert len(set(stored)) < len(stored)
     assert shown == pytest.approx(stored)
+
+
+def test_a_password_reaches_superset_whole_or_is_refused():
+    url, password = "postgresql://superset@host/shop", "p@:/ #?&'é100%"
+    assert conninfo_to_dict(with_password(url, password)) == conninfo_to_dict(
+        url, password=password
+    )
+    with pytest.raises(SystemExit, match="Choose another"):
+        with_password(url, "a%41")
+
+
+def test_the_filter_has_a_choice_before_any_model_is_shared(db):
+    assert [row.model for row in db.reader.rows(DATASETS["models"])] == ["(none shared)"]
