@@ -73,11 +73,7 @@ def _predictions(running: Service, reader: psycopg.Connection[Any]) -> Iterator[
         table = f"rows_{width}_{k}"
         running.load(table, blobs(5000, width, k, spread=2))
         yield _prediction(running, reader, table, k, f"{width} features", "under 1 ms")
-    running.load("wide", blobs(2000, 384, 32, spread=0.3))
-    elements = ", ".join(f"x{i + 1}" for i in range(384))
-    running.connection.execute(
-        f"CREATE TABLE embedded AS SELECT id, ARRAY[{elements}]::vector AS v FROM wide"
-    )
+    running.load_vectors("embedded", blobs(2000, 384, 32, spread=0.3))
     yield _prediction(running, reader, "embedded", 32, "one vector of 384", "none")
 
 
