@@ -25,6 +25,9 @@ lint: .venv/with-test .venv/with-lint
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+dashboard: .venv/with-test
+	$(BIN)/python -m dashboards.check
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
