@@ -161,6 +161,8 @@ def read_results(engine: Engine, run_id: int) -> Results:
         run = _finished_run(connection, run_id)
         sizes = "SELECT size FROM dbcluster.clusters WHERE run_id = :id ORDER BY size DESC"
         tree, leaf_clusters = _top_of_tree(connection, run)
+        # Statistics promise one row for a new run, and nested loops over its clusters would crawl.
+        connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
         return Results(
             run,
             [each.size for each in _read(connection, sizes, run_id)],

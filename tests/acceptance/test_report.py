@@ -61,7 +61,7 @@ def test_each_algorithm_gets_its_pictures_in_the_same_colours(ann, trees, tmp_pa
         assert rule.condition in line[0]
     dots = colours_in(page["projection"], "use")
     assert [dots.count(colour) for colour in colours_in(page["clusters"], "span")] == SIZES
-    assert colours_in(page["silhouette"], "use") + colours_in(page["silhouette"], "path")
+    assert colours_in(page["silhouette"], "path") == colours_in(page["clusters"], "span")
     assert f"mean {result.metrics['silhouette']:.2f}" in page["silhouette"].labels
     shown = {line[0].split()[-1]: line[1] for line in page["measures"].lines}
     assert shown.keys() == result.metrics.keys()

@@ -99,7 +99,10 @@ def silhouettes(results: Results, roster: Roster) -> Picture | None:
         f"Each sliver is {_sample_words(n_drawn, sum(each.size for each in clusters))}. Near 1 it "
         f"sits firmly in its {roster.noun}, near 0 on a border, and below 0 it is nearer another."
     )
-    return finish(figure, "silhouette", "Silhouettes", caption + roster.note_on_drawn())
+    caption += roster.note_on_drawn()
+    if len(clusters) < len(roster.drawn):
+        caption += f" A {roster.noun} with no sampled row is left out."
+    return finish(figure, "silhouette", "Silhouettes", caption)
 
 
 def sizes(results: Results, roster: Roster) -> Picture | None:
