@@ -33,7 +33,12 @@ class Server:
         return f"postgresql://{user}@/{database}?host={quote(str(self.folder))}"
 
     def start(self) -> None:
-        self._run("pg_ctl", "start", "--wait", "--log", str(self.folder / "server.log"))
+        log = self.folder / "server.log"
+        try:
+            self._run("pg_ctl", "start", "--wait", "--log", str(log))
+        except InputError as error:  # the log is about to be deleted with its folder
+            logged = log.read_text(errors="replace")[-1000:] if log.exists() else ""
+            raise InputError(f"{error}\n{logged}".strip()) from None
 
     def stop(self, mode: str = "fast") -> None:
         if not (self.folder / "data" / "postmaster.pid").exists():

@@ -28,7 +28,7 @@ _SPILLED_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 
 def open_engine(url: str) -> Engine:
     """An engine for a libpq URL. What the URL leaves out comes from libpq's PG* variables."""
-    settings = _DEFAULTS | _parse(url) | {"client_encoding": "utf8"}
+    settings: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "utf8"}
     return create_engine(
         "postgresql+psycopg://",
         # Prepared statements would collide behind a pooler.

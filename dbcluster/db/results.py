@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Engine, text
 
 from dbcluster.db.connect import DATABASE_ERRORS, driver_error
 from dbcluster.db.copy import Columns, Rows, write_table
-from dbcluster.db.queue import ClaimLostError, Job, attempt_transaction, end_attempt, hold_claim
 from dbcluster.db.keys import Keys
+from dbcluster.db.queue import ClaimLostError, Job, attempt_transaction, end_attempt, hold_claim
 
 Tables = Mapping[str, Rows | Columns]
 

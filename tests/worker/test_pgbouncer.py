@@ -48,7 +48,7 @@ def pooled(own_server, tmp_path_factory):
         bouncer = stack.enter_context(
             subprocess.Popen([PGBOUNCER, "--quiet", config], **server_account())
         )
-        stack.callback(bouncer.kill)
+        stack.callback(bouncer.terminate)
         until((server.folder / ".s.PGSQL.6432").exists, 30)
         owner, ann = (make_conninfo(db.url(login), port=6432) for login in ("owner", "ann"))
         assert "is now installed" in cli("migrate", url=owner).stdout

@@ -31,7 +31,7 @@ def test_a_killed_child_is_replaced(service, point):
     service.assert_moves_on()
 
 
-@every_point(quick=["write", "commit"])
+@every_point(quick=["commit"])
 def test_a_frozen_worker_loses_its_locks_and_its_late_writes(service, point):
     frozen = service.worker(*SHORT_LEASE)
     job = service.held(point, model="m")
