@@ -46,6 +46,13 @@ def test_cosine_groups_by_direction():
     np.testing.assert_allclose(np.linalg.norm(result.centres, axis=1), 1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_works_where_mean_directions_are_short(seed):
+    points, truth = planted(8000, 128, 40, 0.7, seed)
+    result = fit(directions(points), 40, metric=COSINE, seed=seed)
+    assert adjusted_rand_score(truth, result.labels) > 0.995
+
+
 def test_haversine_parts_places_metres_apart_and_joins_them_across_the_date_line():
     lon = np.radians([179.99995, -179.99995, 179.999, 179.9991, 0, 0.0001])
     points = np.column_stack([np.cos(lon), np.sin(lon), np.zeros(6)])

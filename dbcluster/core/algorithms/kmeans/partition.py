@@ -33,17 +33,24 @@ class Partition:
     def counts(self) -> Floats:
         return self._totals[:, COUNT]
 
+    def means(self) -> Floats:
+        return self._anchors + self._totals[:, :SQUARES] / np.maximum(self._totals[:, COUNT:], 1)
+
+    def priced_centres(self) -> Floats:
+        """What merges and cuts are priced by. On a sphere, the rows lie around their mean."""
+        return self.means() if self.rows.spherical else self.centres
+
     def with_centres(self, centres: Floats) -> "Partition":
         """A copy for other centres, which is quick when few of them differ."""
         other = copy.deepcopy(self, {id(self.rows): self.rows})
-        other._move_to(centres)
+        other._move_to(self._as_centres(centres))
         return other
 
     def step(self) -> None:
         """Move each centre to its rows' mean, then each row to its nearest centre."""
         if not self.counts.all():
             self._hand_over(*self._rows_for_empty_clusters())
-        self._move_to(self._means())
+        self._move_to(self._as_centres(self.means()))
 
     def fill_empty_clusters(self) -> None:
         """Move centres that have no rows onto far rows. Each round lowers the error."""
@@ -115,8 +122,7 @@ class Partition:
         self._peak = max(self._peak, squares)
         return moved
 
-    def _means(self) -> Floats:
-        means = self._anchors + self._totals[:, :SQUARES] / np.maximum(self._totals[:, COUNT:], 1)
+    def _as_centres(self, means: Floats) -> Floats:
         if not self.rows.spherical:
             return means
         # Rows that cancel out have no mean direction, so their centre stays.

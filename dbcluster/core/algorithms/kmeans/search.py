@@ -68,7 +68,7 @@ def _settled(partition: Partition) -> Partition:
 def _proposals(partition: Partition) -> Iterator[Floats]:
     """Centres to try in turn: after all the sure swaps at once, then after each hopeful one."""
     gains, halves = best_splits(partition)
-    costs, partners = cheapest_merges(partition.centres, partition.counts)
+    costs, partners = cheapest_merges(partition.priced_centres(), partition.counts)
     pairs = [(j, int(partners[j])) for j in np.argsort(costs, kind="stable").tolist()]
     merges = [(a, b) for a, b in pairs if a < b or partners[b] != a]  # each pair once
     splits = np.argsort(-gains, kind="stable").tolist()
@@ -101,7 +101,7 @@ def _sure_swaps(
 
 
 def _swapped(partition: Partition, swaps: list[Swap], halves: Floats) -> Floats:
-    centres, counts = partition.centres.copy(), partition.counts
+    centres, counts = partition.priced_centres().copy(), partition.counts
     for freed, partner, crowded in swaps:
         share = counts[freed] / (counts[freed] + counts[partner])
         centres[partner] += share * (centres[freed] - centres[partner])

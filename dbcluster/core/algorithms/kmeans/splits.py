@@ -24,7 +24,7 @@ class Splits(NamedTuple):
 def best_splits(partition: Partition) -> Splits:
     """Each cluster's best cut, of those tried."""
     points, weights = partition.rows.points, partition.rows.every_weight()
-    centres, (k, n_columns) = partition.centres, partition.centres.shape
+    centres, (k, n_columns) = partition.priced_centres(), partition.centres.shape
     order = np.argsort(partition.labels.astype(np.uint16), kind="stable")
     edges = [0, *np.cumsum(np.bincount(partition.labels, minlength=k)).tolist()]
     unit = math.sqrt(max(partition.wcv, 1e-300))  # no gap is longer, so all fit in float32
