@@ -10,6 +10,7 @@ SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r
     (r.options ->> 'eps')::float8 AS eps,
     (r.options ->> 'min_points')::integer AS min_points,
     r.options::text AS options,
+    r.n_fitted,
     'key_' || replace(r.key_kind, 'decimal', 'text') AS key_column
 FROM dbcluster_private.runs r
 LEFT JOIN dbcluster_private.models m USING (model);
@@ -46,7 +47,9 @@ SELECT run_id, cluster, feature, nullif(value, 'NaN') AS value, nullif(scaled_va
     model, version, is_published, segment_id, segment_name
 FROM dbcluster_private.named_clusters
 JOIN dbcluster_private.dimensions USING (run_id),
-    unnest(names, centre, scaled_centre) AS _ (feature, value, scaled_value)
+    -- A place on the globe has three scaled numbers, which belong to no one feature.
+    unnest(names, centre, CASE WHEN cardinality(scaled_centre) = cardinality(names) THEN scaled_centre END)
+        AS _ (feature, value, scaled_value)
 WHERE centre IS NOT NULL;
 
 CREATE OR REPLACE VIEW dbcluster.preparation WITH (security_invoker) AS
@@ -61,7 +64,7 @@ SELECT run_id, iteration, wcv, bcv, bcv / nullif(wcv, 0) AS ratio, moved
 FROM dbcluster_private.iterations;
 
 CREATE OR REPLACE VIEW dbcluster.merges WITH (security_invoker) AS
-SELECT r.run_id, (n.node - r.n_rows)::integer AS step, n.left_node, n.right_node, n.height, n.size
+SELECT r.run_id, (n.node - r.n_fitted)::integer AS step, n.left_node, n.right_node, n.height, n.size
 FROM dbcluster_private.runs r
 JOIN dbcluster_private.nodes n ON n.run_id = CASE r.task WHEN 'cut' THEN r.base_run ELSE r.run_id END
 WHERE n.left_node IS NOT NULL;
@@ -78,7 +81,9 @@ CREATE OR REPLACE VIEW dbcluster.som_weights WITH (security_invoker) AS
 SELECT run_id, unit, feature, nullif(value, 'NaN') AS value, scaled_value
 FROM dbcluster_private.som_units
 JOIN dbcluster_private.dimensions USING (run_id),
-    unnest(names, weights, scaled_weights) AS _ (feature, value, scaled_value);
+    -- A place on the globe has three scaled numbers, which belong to no one feature.
+    unnest(names, weights, CASE WHEN cardinality(scaled_weights) = cardinality(names) THEN scaled_weights END)
+        AS _ (feature, value, scaled_value);
 
 CREATE OR REPLACE VIEW dbcluster.run_phases WITH (security_invoker) AS
 SELECT run_id, phase, seconds FROM dbcluster_private.phases;

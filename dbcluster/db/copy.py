@@ -59,7 +59,7 @@ def encode_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
     sizes = 2 + np.sum([4 + np.maximum(lengths, 0) for _, lengths in fields], axis=0)
     cursors = np.cumsum(sizes) - sizes
     out = np.empty(sizes.sum(), np.uint8)
-    out[cursors], out[cursors + 1] = 0, len(fields)
+    out[cursors], out[cursors + 1] = divmod(len(fields), 256)
     cursors += 2
     for data, lengths in fields:
         _append_field(data, lengths, cursors, out)

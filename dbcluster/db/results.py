@@ -67,6 +67,18 @@ def write_tables(connection: Connection, job: Job, tables: Tables) -> None:
         write_table(connection, table, job.id, content)
 
 
+def refresh_statistics(connection: Connection) -> None:
+    """The planner takes a run that it has not seen for one cluster, which ruins joins to many."""
+    connection.execute(
+        text("""
+            ANALYZE (SKIP_LOCKED)
+                dbcluster_private.runs (run_id, model), dbcluster_private.models (model),
+                dbcluster_private.clusters (run_id, cluster, segment_id),
+                dbcluster_private.segments (model, segment_id)
+        """)
+    )
+
+
 def _key_column(keys: Keys) -> dict[str, NDArray[Any]]:
     if keys.kind == "uuid":
         digits = keys.values.tobytes().replace(b"-", b"").decode()

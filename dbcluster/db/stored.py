@@ -43,7 +43,7 @@ def load_tree(connection: Connection, run_id: int) -> StoredTree:
         FROM dbcluster_private.nodes WHERE run_id = %s AND node >= %s AND node < %s
         """,
         run_id,
-        range(run["n_rows"] + 1, 2 * run["n_rows"]),
+        range(run["n_fitted"] + 1, 2 * run["n_fitted"]),
         width=4,
     )
     return StoredTree(connection.scalar(given, {"id": run_id}), run["options"], merges)

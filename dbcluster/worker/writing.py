@@ -5,7 +5,7 @@ from sqlalchemy import Engine
 from dbcluster.core.progress import Progress, part, silent
 from dbcluster.db.keys import Keys
 from dbcluster.db.models import lock_model
-from dbcluster.db.results import finishing, write_label_part, write_tables
+from dbcluster.db.results import finishing, refresh_statistics, write_label_part, write_tables
 from dbcluster.db.snapshot import KeptChunk, keep_snapshot
 from dbcluster.rowwise import CHUNK_ROWS, Array, Sharded, map_rows
 from dbcluster.worker.monitor import Monitor
@@ -13,6 +13,8 @@ from dbcluster.worker.run import Run
 from dbcluster.worker.tables import label_columns, result_tables, run_row
 from dbcluster.worker.tables.versions import version_tables
 from dbcluster.worker.versioning import write_scoring, write_version
+
+_FEW_CLUSTERS = 16
 
 
 def write(
@@ -31,6 +33,8 @@ def write(
         else:
             write_run = write_scoring if run.scored_by else write_version
             write_run(connection, run, tables, lock_model(connection, job))
+        if run.labelling.clustering.k > _FEW_CLUSTERS:
+            refresh_statistics(connection)
         if chunks_to_keep:
             keep_snapshot(connection, job, chunks_to_keep, len(run.data.all_keys))
         phases = [{"phase": name, "seconds": time} for name, time in monitor.seconds().items()]
