@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from benchmarks.harness import Row, Timing
-from dbcluster.memory import readable
+from dbcluster.runtime.memory import readable
 
 SUBJECTS = [
     "jobs", "tables", "kmeans", "trees", "density", "kmedoids", "som", "measures", "models",

@@ -13,7 +13,7 @@ from dbcluster.core.clustering import Clustering, Problem
 from dbcluster.core.progress import silent
 from dbcluster.core.space import Space
 from dbcluster.options import Options
-from dbcluster.threads import thread_count
+from dbcluster.runtime.threads import thread_count
 
 # Name, rows, columns, k, spread.
 SHAPES = [

@@ -7,7 +7,7 @@ from distributed import LocalCluster
 
 from benchmarks.harness import Row, peak_memory, timed
 from benchmarks.service import Service, database, with_worker
-from dbcluster.memory import readable
+from dbcluster.runtime.memory import readable
 
 _LIMIT = "--memory-limit", "1GB"
 _LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

@@ -104,7 +104,7 @@ def worker(
     ] = None,
 ) -> None:
     """Run jobs until stopped."""
-    from dbcluster.memory import default_limit
+    from dbcluster.runtime.memory import default_limit
     from dbcluster.worker.settings import Settings, usable_cores
     from dbcluster.worker.supervisor import run_worker
 
@@ -161,6 +161,7 @@ def run(
         terminal.follow_with_bar(engine, run_id)
     except KeyboardInterrupt:
         client.cancel(engine, run_id)
+        terminal.complain(f"interrupted, so job {run_id} was cancelled unless it had ended.")
         raise
     (terminal.show_json if as_json else terminal.show_run)(client.summary(engine, run_id))
 

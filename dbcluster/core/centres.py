@@ -6,8 +6,8 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Labels
 from dbcluster.core.space import Space, distance
-from dbcluster.jit import kernel
-from dbcluster.rowwise import per_row
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import per_row
 
 
 def distances_to_centres(space: Space, labels: Labels, centres: Floats) -> Floats:

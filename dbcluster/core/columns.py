@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.rowwise import keep_rows
+from dbcluster.runtime.rowwise import keep_rows
 
 Kind = Literal[
     "number",

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.jit import kernel
-from dbcluster.rowwise import CHUNK_ROWS, chunk_results
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import CHUNK_ROWS, chunk_results
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 PER_CLUSTER = 5
 

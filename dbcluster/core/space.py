@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.jit import fast_kernel, inline, kernel
-from dbcluster.rowwise import keep_rows
+from dbcluster.runtime.jit import fast_kernel, inline, kernel
+from dbcluster.runtime.rowwise import keep_rows
 
 EUCLIDEAN, MANHATTAN, COSINE, HAVERSINE, GOWER, PRECOMPUTED = range(6)
 METRICS = {

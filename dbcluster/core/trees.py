@@ -6,7 +6,7 @@ from dbcluster.core.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.clustering import Tree
 from dbcluster.core.neighbours.union_find import find
 from dbcluster.errors import InputError
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 # Two rows, and the height at which their clusters merge.
 Edges = tuple[Ints, Ints, Floats]

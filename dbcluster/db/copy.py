@@ -9,7 +9,7 @@ from psycopg import Copy, sql
 from sqlalchemy import Connection
 
 from dbcluster.db.connect import driver
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 # A small table, of any values that psycopg can write.
 Rows = Sequence[Mapping[str, Any]]

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from dbcluster.db.chunks import Piece, Slot, uneven_vectors
 from dbcluster.db.keys import Keys
 from dbcluster.errors import InputError
-from dbcluster.rowwise import CHUNK_ROWS
-from dbcluster.spill import adopt, allocate
+from dbcluster.runtime.rowwise import CHUNK_ROWS
+from dbcluster.runtime.spill import adopt, allocate
 
 Chunk = list[Piece]  # a piece for each slot of the layout
 

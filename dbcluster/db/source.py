@@ -11,9 +11,9 @@ from dbcluster.db import shards
 from dbcluster.db.chunks import RawChunk, Slot, decode_chunk
 from dbcluster.db.keys import Keys
 from dbcluster.db.wire import MalformedInputError
-from dbcluster.rowwise import gathered
-from dbcluster.spill import allocate
-from dbcluster.threads import map_items, thread_count
+from dbcluster.runtime.rowwise import gathered
+from dbcluster.runtime.spill import allocate
+from dbcluster.runtime.threads import map_items, thread_count
 
 
 @dataclass(frozen=True)

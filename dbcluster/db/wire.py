@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.errors import InputError
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 import psutil
 
 from dbcluster.db.queue import Job
-from dbcluster.memory import held_by
+from dbcluster.runtime.memory import held_by
 from dbcluster.worker.messages import Advance, Ended, Ready
 from dbcluster.worker.settings import Settings
 

@@ -7,12 +7,12 @@ from multiprocessing.connection import Connection
 
 import psycopg
 
-from dbcluster import memory
 from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error
 from dbcluster.db.queue import ClaimLostError, Job
 from dbcluster.db.results import PartsLostError
 from dbcluster.errors import InputError
-from dbcluster.threads import set_thread_count
+from dbcluster.runtime import memory
+from dbcluster.runtime.threads import set_thread_count
 from dbcluster.worker.messages import Advance, Ended, Ready
 from dbcluster.worker.monitor import Monitor
 from dbcluster.worker.pipeline import run_job

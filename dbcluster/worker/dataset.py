@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 
-from dbcluster import memory
 from dbcluster.core.columns import Column, Kind
 from dbcluster.core.explain import WholeSource
 from dbcluster.core.findings import Caution
@@ -15,7 +14,8 @@ from dbcluster.core.prepare.pairs import space_from_pairs
 from dbcluster.db.keys import Keys
 from dbcluster.db.source import Field, Source
 from dbcluster.options import Options
-from dbcluster.rowwise import keep_rows
+from dbcluster.runtime import memory
+from dbcluster.runtime.rowwise import keep_rows
 
 
 @dataclass(frozen=True)

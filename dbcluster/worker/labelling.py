@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbcluster import memory
 from dbcluster.core.algorithms.table import ALGORITHMS
 from dbcluster.core.arrays import Ints, Labels
 from dbcluster.core.clustering import NOISE, Algorithm, Clustering, Problem, Tree
@@ -20,7 +19,8 @@ from dbcluster.db.keys import Keys
 from dbcluster.db.stored import StoredTree
 from dbcluster.errors import InputError
 from dbcluster.options import MAX_K, SAMPLING_ALGORITHMS, Options
-from dbcluster.rowwise import per_row
+from dbcluster.runtime import memory
+from dbcluster.runtime.rowwise import per_row
 from dbcluster.worker.frozen import FrozenModel
 
 

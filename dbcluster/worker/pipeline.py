@@ -2,9 +2,9 @@
 
 from contextlib import ExitStack
 
-from dbcluster import spill
 from dbcluster.core.progress import Progress
 from dbcluster.db.queue import Job
+from dbcluster.runtime import spill
 from dbcluster.worker import labelling
 from dbcluster.worker.dataset import Dataset, prepare_dataset
 from dbcluster.worker.frozen import FrozenModel

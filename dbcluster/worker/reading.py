@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster import memory, spill
 from dbcluster.core.progress import Progress
 from dbcluster.db.chunks import RawChunk
 from dbcluster.db.direct import open_direct
@@ -14,6 +13,7 @@ from dbcluster.db.snapshot import KeptChunk, open_snapshot
 from dbcluster.db.source import Input, Source, read_source
 from dbcluster.db.stored import StoredTree, StoredVersion, load_tree, load_version
 from dbcluster.options import Options
+from dbcluster.runtime import memory, spill
 from dbcluster.worker.places import Places
 
 _TREE_ALGORITHMS = ("agglomerative", "divisive")

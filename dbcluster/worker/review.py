@@ -17,7 +17,7 @@ from dbcluster.core.prepare import Prepared
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.projection import Projection, project
 from dbcluster.options import Options
-from dbcluster.rowwise import sum_rows
+from dbcluster.runtime.rowwise import sum_rows
 from dbcluster.worker.dataset import Dataset
 from dbcluster.worker.frozen import FrozenModel
 from dbcluster.worker.labelling import Labelling

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dbcluster.memory import default_limit
+from dbcluster.runtime.memory import default_limit
 
 
 def usable_cores() -> int:

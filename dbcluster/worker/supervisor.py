@@ -11,7 +11,7 @@ from multiprocessing.connection import wait
 
 from dbcluster.db.queue import Job
 from dbcluster.errors import InputError
-from dbcluster.memory import readable
+from dbcluster.runtime.memory import readable
 from dbcluster.worker.child import Child
 from dbcluster.worker.link import Link, UnreachableError
 from dbcluster.worker.messages import Ended

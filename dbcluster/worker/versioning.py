@@ -22,7 +22,7 @@ from dbcluster.db import models
 from dbcluster.db.copy import Columns, Rows
 from dbcluster.db.results import write_tables
 from dbcluster.db.stored import load_version
-from dbcluster.rowwise import map_rows
+from dbcluster.runtime.rowwise import map_rows
 from dbcluster.worker.frozen import FrozenModel
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import run_row

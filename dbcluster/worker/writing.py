@@ -7,7 +7,7 @@ from dbcluster.db.keys import Keys
 from dbcluster.db.models import lock_model
 from dbcluster.db.results import finishing, refresh_statistics, write_label_part, write_tables
 from dbcluster.db.snapshot import KeptChunk, keep_snapshot
-from dbcluster.rowwise import CHUNK_ROWS, Array, Sharded, map_rows
+from dbcluster.runtime.rowwise import CHUNK_ROWS, Array, Sharded, map_rows
 from dbcluster.worker.monitor import Monitor
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import label_columns, result_tables, run_row

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dbcluster import threads
+from dbcluster.runtime import threads
 from tests.support.cases import ALGORITHMS, asking, blobs
 
 VIEWS = [

@@ -4,7 +4,7 @@ import pytest
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist
 
-from dbcluster import memory
+from dbcluster.runtime import memory
 
 
 @pytest.fixture

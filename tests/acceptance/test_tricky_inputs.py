@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from dbcluster import memory
+from dbcluster.runtime import memory
 from tests.support.cases import ALGORITHMS, HALVES, TWO_GROUPS, asking
 
 approx = partial(pytest.approx, abs=1e-6)

@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
-from dbcluster import threads
 from dbcluster.core import space as spaces
 from dbcluster.core.space import Space
+from dbcluster.runtime import threads
 
 # A tree up to 24 columns; beyond, matrix products for squared gaps and brute force for the rest.
 every_route = pytest.mark.parametrize(

@@ -3,13 +3,13 @@ import pytest
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, squareform
 
-from dbcluster import threads
 from dbcluster.core.algorithms.agglomerative import AGGLOMERATIVE
 from dbcluster.core.clustering import Problem
 from dbcluster.core.progress import silent
 from dbcluster.core.space import METRICS, Space, given_distances
 from dbcluster.errors import InputError
 from dbcluster.options import Options
+from dbcluster.runtime import threads
 from tests.core.tree_cases import as_lists, distance_matrix, line, peak_bytes, random_space
 
 ANY_DISTANCE = ["single", "complete", "average"]

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import squareform
 
-from dbcluster import threads
 from dbcluster.core.algorithms.divisive import DIVISIVE
 from dbcluster.core.clustering import Problem
 from dbcluster.core.progress import silent
 from dbcluster.core.space import GOWER, MANHATTAN, METRICS, Space, given_distances
 from dbcluster.errors import InputError
+from dbcluster.runtime import threads
 from tests.core.tree_cases import as_lists, distance_matrix, line, peak_bytes, random_space
 
 

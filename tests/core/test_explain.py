@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from dbcluster import threads
 from dbcluster.core.columns import Column
 from dbcluster.core.explain import Explanation, explain
+from dbcluster.runtime import threads
 
 PLANS = ("basic", "pro", "team")
 

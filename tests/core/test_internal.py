@@ -3,13 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
 
-from dbcluster import threads
 from dbcluster.core.clustering import Clustering
 from dbcluster.core.evaluation import pairs, sample
 from dbcluster.core.evaluation.internal import measure_internal
 from dbcluster.core.progress import silent
 from dbcluster.core.space import EARTH_RADIUS_METRES, GOWER, METRICS, Space, given_distances
 from dbcluster.options import Options
+from dbcluster.runtime import threads
 
 COMPARISONS = {"silhouette", "dunn", "calinski_harabasz", "davies_bouldin"}
 

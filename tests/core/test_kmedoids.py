@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from dbcluster import threads
 from dbcluster.core.algorithms.kmedoids import KMEDOIDS
 from dbcluster.core.clustering import Problem
 from dbcluster.core.progress import silent
 from dbcluster.core.space import GOWER, METRICS, Space, distance, given_distances
 from dbcluster.errors import InputError
 from dbcluster.options import Options
+from dbcluster.runtime import threads
 
 NINE = [0, 1, 2, 10, 11, 12, 30, 31, 32]
 

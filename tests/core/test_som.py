@@ -3,7 +3,6 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from dbcluster import threads
 from dbcluster.core.algorithms.som import SOM, training
 from dbcluster.core.algorithms.som.lattice import build_lattice
 from dbcluster.core.clustering import Problem
@@ -11,6 +10,7 @@ from dbcluster.core.progress import silent
 from dbcluster.core.space import COSINE, Space
 from dbcluster.errors import InputError
 from dbcluster.options import Options
+from dbcluster.runtime import threads
 
 SHAPES = [
     ([5, 4], "rectangular"),

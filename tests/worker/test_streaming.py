@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from dbcluster import memory, spill
+from dbcluster.runtime import memory, spill
 from dbcluster.worker.background import background_worker
 from tests.worker.scale_cases import N_ROWS, REQUESTS, TABLE, differences
 

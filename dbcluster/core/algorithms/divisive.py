@@ -17,8 +17,8 @@ from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space, distances
 from dbcluster.core.trees import cut_by_count, parents, require_finite, tree_from_edges
-from dbcluster.jit import fast_kernel, kernel
-from dbcluster.threads import map_items, map_ranges
+from dbcluster.runtime.jit import fast_kernel, kernel
+from dbcluster.runtime.threads import map_items, map_ranges
 
 _TIE = 1e-11  # of the largest mean distance: what is closer than this differs only by rounding
 _MOST_SHRINKAGE = 256  # of sums kept by subtraction, before they are added up anew

@@ -15,8 +15,8 @@ from dbcluster.core.findings import Measure
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
 from dbcluster.options import Options
-from dbcluster.spill import allocate
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.spill import allocate
+from dbcluster.runtime.threads import map_ranges
 
 _OF_CLUSTERS = (
     "wss", "bss", "tss", "bcv", "bcv_wcv_ratio", "silhouette", "dunn", "calinski_harabasz",

@@ -7,8 +7,8 @@ import numpy as np
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import COSINE, EUCLIDEAN, Space, distances, from_squared
-from dbcluster.jit import fast_kernel, inline, kernel
-from dbcluster.threads import map_items
+from dbcluster.runtime.jit import fast_kernel, inline, kernel
+from dbcluster.runtime.threads import map_items
 
 _TILE = 320  # rows a side, so that a tile stays in the second-level cache
 _MOST_SUMS = 2**23

@@ -13,8 +13,8 @@ from dbcluster.core.counting import cluster_sizes
 from dbcluster.core.evaluation.pairs import uses_products
 from dbcluster.core.space import Space
 from dbcluster.options import Options
-from dbcluster.rowwise import map_rows
-from dbcluster.spill import allocate
+from dbcluster.runtime.rowwise import map_rows
+from dbcluster.runtime.spill import allocate
 
 EXACT_ROWS = 20_000
 # The least of many noisy means is too low, so many clusters call for more rows to measure to.

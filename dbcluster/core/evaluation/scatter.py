@@ -11,9 +11,9 @@ from dbcluster.core.clustering import Clustering
 from dbcluster.core.counting import first_rows_and_sizes
 from dbcluster.core.evaluation.silhouette import Survey
 from dbcluster.core.space import MANHATTAN, Space, from_squared
-from dbcluster.jit import fast_kernel, kernel
-from dbcluster.rowwise import sum_rows
-from dbcluster.spill import allocate
+from dbcluster.runtime.jit import fast_kernel, kernel
+from dbcluster.runtime.rowwise import sum_rows
+from dbcluster.runtime.spill import allocate
 
 _CHUNK_VALUES = 2**19
 

@@ -11,9 +11,9 @@ from dbcluster.core.evaluation.pairs import Cells, Extremes, panels, summed_dist
 from dbcluster.core.evaluation.sample import EXACT_ROWS, Sample
 from dbcluster.core.progress import Progress, part, silent
 from dbcluster.core.space import Space
-from dbcluster.jit import kernel
-from dbcluster.rowwise import Sharded
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import Sharded
+from dbcluster.runtime.threads import map_ranges
 
 _ROWS_PER_TASK = 256
 _SHARED_PANELS = 64

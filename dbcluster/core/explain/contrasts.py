@@ -9,9 +9,9 @@ from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.columns import Column
 from dbcluster.core.counting import count_pairs
 from dbcluster.core.explain.groups import Groups, edges
-from dbcluster.jit import kernel
-from dbcluster.rowwise import sum_rows
-from dbcluster.threads import map_items
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import sum_rows
+from dbcluster.runtime.threads import map_items
 
 MAX_CATEGORIES = 20
 _COLUMNS_PER_TASK = 4

@@ -6,9 +6,9 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.counting import first_rows_and_sizes
-from dbcluster.jit import kernel
-from dbcluster.rowwise import per_row
-from dbcluster.spill import allocate
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import per_row
+from dbcluster.runtime.spill import allocate
 
 _SAMPLE_ROWS = 50_000
 _LEAST_PER_GROUP = 1_000

@@ -19,7 +19,7 @@ from dbcluster.core.explain.terms import UNUSED, Terms, count_matches
 from dbcluster.core.explain.thresholds import TIME_KINDS, round_number, threshold
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import measure_moments
-from dbcluster.spill import allocate
+from dbcluster.runtime.spill import allocate
 
 _CANDIDATES = 16
 

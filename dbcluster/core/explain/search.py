@@ -17,8 +17,8 @@ from dbcluster.core.explain.splits import (
     best_range,
 )
 from dbcluster.core.explain.terms import MAX_SPANS, MAX_TERMS, UNUSED, Terms
-from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.threads import map_ranges
 
 _SAMPLE_ROWS = 12_000
 _LEAST_PER_GROUP, _MOST_PER_GROUP = 24, 1_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats
 from dbcluster.core.explain.terms import MAX_SPANS
-from dbcluster.jit import inline, kernel
+from dbcluster.runtime.jit import inline, kernel
 
 # The fields of a tally, which has a row per bin of values or per category.
 HITS, MATCHED, LOWEST, HIGHEST = range(4)

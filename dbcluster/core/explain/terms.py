@@ -8,8 +8,8 @@ import numpy as np
 from dbcluster.core.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.columns import Column
 from dbcluster.core.explain.groups import Groups
-from dbcluster.jit import kernel
-from dbcluster.rowwise import CHUNK_ROWS, map_rows
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows
 
 MAX_TERMS = 4
 MAX_SPANS = 4

@@ -7,7 +7,7 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats
 from dbcluster.core.prepare.moments import measure_moments
-from dbcluster.rowwise import sum_rows
+from dbcluster.runtime.rowwise import sum_rows
 
 _EDGE_SAMPLE = 20_000
 

@@ -9,8 +9,8 @@ from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE, Clustering
 from dbcluster.core.neighbours.nearest import index_for, kth_nearest
 from dbcluster.core.space import Space
-from dbcluster.jit import kernel
-from dbcluster.rowwise import per_row
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import per_row
 
 _REACH_DEVIATIONS = 4
 

@@ -20,7 +20,7 @@ from dbcluster.core.space import (
     squared_distances,
 )
 from dbcluster.errors import InputError
-from dbcluster.jit import Function, inline, kernel
+from dbcluster.runtime.jit import Function, inline, kernel
 
 # A plain 0 as an argument makes numba compile the callee once more, for that constant.
 ZERO = cast(int, np.int64(0))

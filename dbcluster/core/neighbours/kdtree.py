@@ -10,8 +10,8 @@ from dbcluster.core.arrays import Bools, Floats, Ints
 from dbcluster.core.neighbours.gaps import gap_table
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import PRECOMPUTED, Space
-from dbcluster.jit import kernel
-from dbcluster.threads import map_items
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.threads import map_items
 
 MAX_BOXED_COLUMNS = 24
 LEAF_SIZE = 32

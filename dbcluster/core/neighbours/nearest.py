@@ -33,8 +33,8 @@ from dbcluster.core.neighbours.walk import (
 )
 from dbcluster.core.progress import Progress, silent
 from dbcluster.core.space import Space
-from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.threads import map_ranges
 
 _BLOCK_VALUES = 32_768  # a block of queries stays in the cache while the rows stream past
 _MAX_HEAP_VALUES = 1 << 17

@@ -6,7 +6,7 @@ from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.neighbours.gaps import gap_table, point_gaps
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 _STEPS_PER_REPORT = 512
 _BLOCK = 512

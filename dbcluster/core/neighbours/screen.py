@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.neighbours.gaps import ZERO, gap_table, point_gaps, step
 from dbcluster.core.space import Space
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 Coarse = NDArray[np.float32]
 

@@ -12,8 +12,8 @@ from dbcluster.core.arrays import Bools, Floats, Ints
 from dbcluster.core.neighbours.screen import Coarse, exact_gap, make_screen, screen_centre
 from dbcluster.core.neighbours.union_find import find, unite
 from dbcluster.core.progress import Progress, part
-from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges, thread_count
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.threads import map_ranges, thread_count
 
 _ROWS_PER_TASK = 96
 _BATCHES = 16  # at their full size

@@ -9,7 +9,7 @@ from dbcluster.core.neighbours.screen import screen_helps
 from dbcluster.core.neighbours.sieve import sieve, sieve_bytes
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
-from dbcluster.threads import thread_count
+from dbcluster.runtime.threads import thread_count
 
 
 def spanning_tree(space: Space, progress: Progress) -> tuple[Ints, Ints, Floats]:

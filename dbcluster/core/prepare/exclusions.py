@@ -10,8 +10,8 @@ from dbcluster.core.columns import Column
 from dbcluster.core.findings import Caution
 from dbcluster.core.prepare.recipe import Missing
 from dbcluster.errors import InputError
-from dbcluster.rowwise import map_rows
-from dbcluster.spill import allocate
+from dbcluster.runtime.rowwise import map_rows
+from dbcluster.runtime.spill import allocate
 
 _KEPT = 0
 

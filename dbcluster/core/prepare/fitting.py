@@ -19,8 +19,8 @@ from dbcluster.core.prepare.suspicions import (
 )
 from dbcluster.errors import InputError
 from dbcluster.options import Options, Scale
-from dbcluster.rowwise import per_row, sum_rows
-from dbcluster.threads import map_items
+from dbcluster.runtime.rowwise import per_row, sum_rows
+from dbcluster.runtime.threads import map_items
 
 MAX_DIMENSIONS = 20_000
 

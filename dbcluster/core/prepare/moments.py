@@ -7,8 +7,8 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats
 from dbcluster.core.prepare.recipe import filled_and_logged
-from dbcluster.jit import fast_kernel
-from dbcluster.rowwise import map_rows
+from dbcluster.runtime.jit import fast_kernel
+from dbcluster.runtime.rowwise import map_rows
 
 
 @dataclass(frozen=True)

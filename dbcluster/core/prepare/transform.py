@@ -10,7 +10,7 @@ from dbcluster.core.columns import Column
 from dbcluster.core.prepare.recipe import Feature, Recipe, filled_and_logged
 from dbcluster.core.space import METRICS, NO_TABLE, Space
 from dbcluster.errors import InputError
-from dbcluster.rowwise import map_rows, zeros_beside
+from dbcluster.runtime.rowwise import map_rows, zeros_beside
 
 _UNSEEN = -1.0
 _LARGEST = 1e140  # sums of squares stay finite below this

@@ -10,7 +10,7 @@ import numpy as np
 from distributed import Future
 from numpy.typing import DTypeLike
 
-from dbcluster.rowwise import Array, Item, Result, Sharded, map_rows
+from dbcluster.runtime.rowwise import Array, Item, Result, Sharded, map_rows
 from dbcluster.worker.distributed.cluster import Cluster
 
 

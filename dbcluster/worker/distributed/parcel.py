@@ -13,7 +13,7 @@ from sqlalchemy import Engine
 from dbcluster.db.connect import open_engine
 from dbcluster.db.installation import checksum
 from dbcluster.errors import InputError
-from dbcluster.threads import serially
+from dbcluster.runtime.threads import serially
 
 
 class Parcel:

@@ -11,7 +11,7 @@ import numpy as np
 from dbcluster.core.progress import Progress
 from dbcluster.db import shards
 from dbcluster.db.source import Input, Source, source_of
-from dbcluster.rowwise import Array
+from dbcluster.runtime.rowwise import Array
 from dbcluster.worker.distributed.array import DaskArray, Held
 from dbcluster.worker.distributed.cluster import Cluster
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dbcluster.db.copy import Columns
-from dbcluster.rowwise import per_row
+from dbcluster.runtime.rowwise import per_row
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import clusters, findings, rows, structures
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.db.copy import Columns, text_column
-from dbcluster.rowwise import per_row
+from dbcluster.runtime.rowwise import per_row
 from dbcluster.worker.run import Run
 
 

@@ -20,8 +20,8 @@ from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import NO_TABLE, Space
 from dbcluster.core.trees import require_finite
-from dbcluster.jit import kernel
 from dbcluster.options import Linkage
+from dbcluster.runtime.jit import kernel
 
 _FIRST_SEARCH = 0.25  # of the time
 

@@ -28,9 +28,9 @@ from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space
 from dbcluster.core.trees import require_finite
-from dbcluster.jit import inline, kernel
 from dbcluster.options import Linkage
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import inline, kernel
+from dbcluster.runtime.threads import map_ranges
 
 _MOST_PAIRS = 256
 _DISTANCES_PER_TASK = 200_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 
 @kernel

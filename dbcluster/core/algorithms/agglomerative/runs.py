@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.space import distances
-from dbcluster.jit import inline, kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import inline, kernel
+from dbcluster.runtime.threads import map_ranges
 
 _GATHERED_PER_TASK = 65_536
 _RUNS_AT_ONCE = 8  # fill one cache line of the result

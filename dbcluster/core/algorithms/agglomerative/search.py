@@ -6,8 +6,8 @@ from dbcluster.core.algorithms.agglomerative.slots import Slots, offer
 from dbcluster.core.arrays import Floats
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import distances, squared_distances
-from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.threads import map_ranges
 
 SQUARED = -1  # stands in for a metric
 _CHUNK = 128

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 GONE = -1
 _STRIDE = 128

@@ -18,8 +18,8 @@ from dbcluster.core.neighbours.screen import (
 from dbcluster.core.neighbours.union_find import find, number_sets, unite, unite_in_threads
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
-from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.threads import map_ranges
 
 BLOCK = 512
 

@@ -16,7 +16,7 @@ from dbcluster.core.neighbours.walk import (
     scan_leaf,
 )
 from dbcluster.core.progress import Progress
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 
 def count_in_tree(tree: KdTree, reach: float, enough: int, progress: Progress) -> Ints:

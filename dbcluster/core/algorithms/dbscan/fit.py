@@ -14,7 +14,7 @@ from dbcluster.core.neighbours.nearest import kth_nearest
 from dbcluster.core.neighbours.union_find import MAX_COPIES
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space
-from dbcluster.threads import thread_count
+from dbcluster.runtime.threads import thread_count
 
 
 def _begin(problem: Problem, _: Progress) -> Clusterer:

@@ -27,7 +27,7 @@ from dbcluster.core.neighbours.walk import (
     scan_leaf,
 )
 from dbcluster.core.progress import Progress, part
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 
 class _Sets(NamedTuple):

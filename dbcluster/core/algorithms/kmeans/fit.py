@@ -15,8 +15,8 @@ from dbcluster.core.findings import Caution
 from dbcluster.core.progress import Progress, part
 from dbcluster.errors import InputError
 from dbcluster.options import Options
-from dbcluster.rowwise import CHUNKS_PER_THREAD, gathered
-from dbcluster.threads import thread_count
+from dbcluster.runtime.rowwise import CHUNKS_PER_THREAD, gathered
+from dbcluster.runtime.threads import thread_count
 
 
 def _begin(problem: Problem, progress: Progress) -> Clusterer:

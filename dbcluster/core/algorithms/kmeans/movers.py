@@ -9,7 +9,7 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, screen_block
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.jit import fast_kernel
+from dbcluster.runtime.jit import fast_kernel
 
 # Reading a row takes about as long as screening it against this many centres.
 _READ_COST = 64

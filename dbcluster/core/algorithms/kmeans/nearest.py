@@ -13,8 +13,8 @@ from dbcluster.core.algorithms.kmeans.screen import (
     screen_for,
 )
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.jit import inline, kernel
-from dbcluster.rowwise import CHUNK_ROWS, per_row
+from dbcluster.runtime.jit import inline, kernel
+from dbcluster.runtime.rowwise import CHUNK_ROWS, per_row
 
 
 def nearest_centres(points: Floats, centres: Floats) -> Labels:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.jit import fast_kernel, inline
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import fast_kernel, inline
+from dbcluster.runtime.threads import map_ranges
 
 
 def summed_distances(centres: Floats) -> float:

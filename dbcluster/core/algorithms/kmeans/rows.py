@@ -7,8 +7,8 @@ import numpy as np
 from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, label_chunk
 from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.jit import fast_kernel, kernel
-from dbcluster.rowwise import CHUNK_ROWS, map_rows, sum_rows, zeros_beside
+from dbcluster.runtime.jit import fast_kernel, kernel
+from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows, sum_rows, zeros_beside
 
 # Unit vectors this close differ only by the rounding of their lengths.
 _SAME_DIRECTION = 1e-29

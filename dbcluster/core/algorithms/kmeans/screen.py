@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.jit import fast_kernel, inline, kernel
+from dbcluster.runtime.jit import fast_kernel, inline, kernel
 
 Singles = NDArray[np.float32]
 

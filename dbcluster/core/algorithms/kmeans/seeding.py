@@ -8,8 +8,8 @@ from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.screen import middle
 from dbcluster.core.arrays import Floats
 from dbcluster.core.progress import Progress
-from dbcluster.jit import fast_kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import fast_kernel
+from dbcluster.runtime.threads import map_ranges
 
 _MOST_PER_ROUND = 16
 

@@ -8,8 +8,8 @@ import numpy as np
 from dbcluster.core.algorithms.kmeans.partition import Partition
 from dbcluster.core.algorithms.kmeans.screen import Singles
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.jit import fast_kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import fast_kernel
+from dbcluster.runtime.threads import map_ranges
 
 _POWER_STEPS = 3
 _CUTS = 2

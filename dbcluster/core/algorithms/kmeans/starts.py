@@ -8,7 +8,7 @@ from dbcluster.core.algorithms.kmeans.search import improve
 from dbcluster.core.algorithms.kmeans.seeding import kmeans_plus_plus
 from dbcluster.core.arrays import Floats, Ints, sample_rows
 from dbcluster.core.progress import Progress, part, silent
-from dbcluster.rowwise import gathered
+from dbcluster.runtime.rowwise import gathered
 
 # From this many columns, the search makes its first and largest moves on few rows.
 _WIDE = 200

@@ -14,7 +14,7 @@ from dbcluster.core.neighbours.nearest import nearest_rows
 from dbcluster.core.progress import Progress, part, silent
 from dbcluster.core.space import Space
 from dbcluster.errors import InputError
-from dbcluster.threads import thread_count
+from dbcluster.runtime.threads import thread_count
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 # On a sample, a pass offers this many random rows besides those next to the medoids.

@@ -9,7 +9,7 @@ from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import GOWER, PRECOMPUTED, Space, given_distances
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.threads import map_ranges
 
 _MOST_ROWS = 20_000
 _PASS_WORK = 1e10  # pairs of rows, times the work for one distance

@@ -15,7 +15,7 @@ from dbcluster.core.arrays import Ints
 from dbcluster.core.clustering import Iteration
 from dbcluster.core.progress import Progress, part
 from dbcluster.options import Options
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.threads import map_ranges
 
 _FIRST_BLOCK, _LARGEST_BLOCK = 64, 2_048  # candidates that are priced against the same medoids
 _TASK_PAIRS = 400_000

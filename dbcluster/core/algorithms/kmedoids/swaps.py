@@ -11,7 +11,7 @@ import numpy as np
 from dbcluster.core.algorithms.least_two import least_two
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.space import Space, distances
-from dbcluster.jit import fast_kernel, kernel
+from dbcluster.runtime.jit import fast_kernel, kernel
 
 _TILE_BYTES = 2**18
 _BATCH = 8  # candidates that share a tile of rows while it is in the cache

@@ -10,8 +10,8 @@ from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.findings import Measure
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space, distance, from_squared, squared_distances
-from dbcluster.jit import kernel
-from dbcluster.threads import map_ranges
+from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.threads import map_ranges
 
 _TASK_ROWS = 4_096
 

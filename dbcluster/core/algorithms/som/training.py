@@ -10,7 +10,7 @@ from dbcluster.core.algorithms.som.lattice import Lattice
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import squared_distances
-from dbcluster.jit import kernel
+from dbcluster.runtime.jit import kernel
 
 LAST_RADIUS = 0.3
 LAST_RATE_SHARE = 0.04

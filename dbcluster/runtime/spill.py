@@ -17,8 +17,8 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike, NDArray
 
-from dbcluster import memory
 from dbcluster.errors import InputError
+from dbcluster.runtime import memory
 
 _FILE_BYTES = 1 << 27  # smaller arrays share a file, as a process can open only so many
 _ZEROS = bytes(1 << 16)  # larger writes would make the system map larger pages at a touch

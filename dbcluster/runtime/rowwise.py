@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dbcluster.spill import allocate
-from dbcluster.threads import map_items, thread_count
+from dbcluster.runtime.spill import allocate
+from dbcluster.runtime.threads import map_items, thread_count
 
 Array = NDArray[Any]
 Item = TypeVar("Item")
