@@ -82,20 +82,37 @@ RETURN (
     FROM dbcluster_private.input_columns(job, source)
 );
 
+-- Numbers travel four to a line segment, as PostgreSQL spends more on each element of an array
+-- than on its bytes. NULL becomes NaN, and the last segment is filled up with zeros.
+CREATE OR REPLACE FUNCTION dbcluster_private.in_fours(expressions text[])
+RETURNS text[] LANGUAGE sql STABLE
+RETURN (
+    SELECT array_agg(
+        format(
+            $$pg_catalog.lseg(pg_catalog.point(coalesce(%s, 'NaN'), coalesce(%s, 'NaN')), $$
+            || $$pg_catalog.point(coalesce(%s, 'NaN'), coalesce(%s, 'NaN')))$$,
+            VARIADIC (expressions || array_fill('0::float8'::text, '{3}'))[i : i + 3])
+        ORDER BY i)
+    FROM generate_series(1, cardinality(expressions), 4) AS i
+);
+
+CREATE OR REPLACE FUNCTION dbcluster_private.array_expression(elements text[])
+RETURNS text LANGUAGE sql STABLE
+RETURN coalesce('ARRAY[' || array_to_string(elements, ', ') || ']', 'NULL');
+
 -- One row per source row, of (key, numbers, texts, vectors). A WHERE clause may be appended.
 CREATE OR REPLACE FUNCTION dbcluster_private.input_query(job dbcluster.jobs, source regclass)
 RETURNS text LANGUAGE sql STABLE SET search_path FROM CURRENT
 RETURN (
     SELECT format(
-        'SELECT %s::int8 AS key, %s::float8[] AS numbers, %s::text[] AS texts, '
+        'SELECT %s::int8 AS key, %s::pg_catalog.lseg[] AS numbers, %s::text[] AS texts, '
         '%s::bytea[] AS vectors FROM %s',
         coalesce(min(expression) FILTER (WHERE channel = 'keys'), 'NULL'),
-        coalesce('ARRAY[' || string_agg(format($$coalesce(%s, 'NaN')$$, expression), ', ')
-            FILTER (WHERE channel = 'numbers') || ']', 'NULL'),
-        coalesce('ARRAY[' || string_agg(expression, ', ') FILTER (WHERE channel = 'texts') || ']', 'NULL'),
-        coalesce('ARRAY[' || string_agg(expression, ', ') FILTER (WHERE channel = 'vectors') || ']', 'NULL'),
-        dbcluster_private.qualified_name(source))
-    FROM dbcluster_private.input_columns(job, source)
+        array_expression(in_fours(array_agg(expression) FILTER (WHERE channel = 'numbers'))),
+        array_expression(array_agg(expression) FILTER (WHERE channel = 'texts')),
+        array_expression(array_agg(expression) FILTER (WHERE channel = 'vectors')),
+        qualified_name(source))
+    FROM input_columns(job, source)
 );
 
 -- Rows to a chunk, for about a megabyte. A vector's length is unknown, so it counts as 512.

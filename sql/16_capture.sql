@@ -3,7 +3,7 @@
 -- their views may depend on it.
 
 CREATE OR REPLACE FUNCTION dbcluster_private.fetch_rows(source_rows refcursor, n integer)
-RETURNS TABLE (key bigint, numbers float8[], texts text[], vectors bytea[])
+RETURNS TABLE (key bigint, numbers lseg[], texts text[], vectors bytea[])
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE pg_catalog.format('FETCH %s FROM %I', n, source_rows);

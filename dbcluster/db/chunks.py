@@ -88,9 +88,10 @@ def _decode_channel(slots: list[Slot], data: bytes | None) -> list[Piece]:
             raise _null_key(slots[0])
         return [Piece(fixed_array(data, ">i8", 1).astype(np.int64))] * len(slots)
     if channel == "numbers":
-        numbers = fixed_array(data, ">f8", 2)
-        _require_columns(numbers.shape[1], slots)
-        return [Piece(column) for column in np.ascontiguousarray(numbers.T, np.float64)]
+        fours = fixed_array(data, "(4,)>f8", 2)
+        _require_columns(fours.shape[1], slots[::4])
+        columns = np.ascontiguousarray(fours.transpose(1, 2, 0), np.float64).reshape(-1, len(fours))
+        return [Piece(column) for column in columns[: len(slots)]]
     cells = cell_array(data)
     _require_columns(cells.starts.shape[1], slots)
     decode = _decode_texts if channel == "texts" else _decode_vectors
@@ -111,16 +112,12 @@ def _decode_texts(slot: Slot, cells: Cells) -> Piece:
             f'"{slot.name}" has a value of over {MAX_TEXT_BYTES} bytes, the limit for a key or a '
             "category. Use a view that shortens it, with md5() for instance."
         )
-    texts = cells.texts()
     if slot.role == "key":
-        _require_kind(slot, texts)
-        return Piece(texts)
-    present = texts[~nulls].tolist()
-    positions = {name: position for position, name in enumerate(dict.fromkeys(present))}
-    codes = np.full(len(texts), -1, np.int32)
-    codes[~nulls] = np.fromiter(map(positions.__getitem__, present), np.int32, len(present))
-    _require_kind(slot, np.array(list(positions), texts.dtype))
-    return Piece(codes, list(positions))
+        _require_kind(slot, keys := cells.texts())
+        return Piece(keys)
+    codes, distinct = cells.encoded()
+    _require_kind(slot, names := distinct.texts())
+    return Piece(codes, names.tolist())
 
 
 def _require_kind(slot: Slot, texts: NDArray[np.bytes_]) -> None:

@@ -10,21 +10,14 @@ import psycopg
 from psycopg import sql
 from sqlalchemy import Engine, Row, text
 
-from dbcluster.db.chunks import RawChunk
+from dbcluster.db.chunks import RawChunk, Slot
 from dbcluster.db.connect import driver
 from dbcluster.db.queue import Job, attempt_name, attempt_transaction
-from dbcluster.db.snapshot import parse_layout
+from dbcluster.db.snapshot import expect_chunks, parse_layout
 from dbcluster.db.source import Input
 from dbcluster.errors import InputError
 
 Reader = psycopg.Connection[Any]
-
-_PACKED = """
-    array_send(array_agg(key) FILTER (WHERE {has_int_key})),
-    array_send(array_agg(numbers) FILTER (WHERE numbers IS NOT NULL)),
-    array_send(array_agg(texts) FILTER (WHERE texts IS NOT NULL)),
-    array_send(array_agg(vectors) FILTER (WHERE vectors IS NOT NULL))
-"""
 
 
 @contextmanager
@@ -42,8 +35,7 @@ def open_direct(engine: Engine, source_engine: Engine, job: Job) -> Iterator[Inp
         plan = _plan(engine, job, login, database)
 
         layout, n_rows = parse_layout(plan.layout), int(plan.expected_rows or 0)
-        packed = _PACKED.format(has_int_key=layout[0].channel == "keys")
-        scan = _Scan(source_engine, attempt, snapshot, plan.settings, plan.query, packed)
+        scan = _Scan(source_engine, attempt, snapshot, plan.settings, plan.query, _packed(layout))
         if plan.pages and plan.may_read_ctid:
             step = max(1, int(plan.chunk_rows / plan.rows_per_page))
             parts = range(0, plan.pages + 1, step)
@@ -51,6 +43,16 @@ def open_direct(engine: Engine, source_engine: Engine, job: Job) -> Iterator[Inp
         else:
             parts, read = range(1), scan.of_everything(plan.chunk_rows)
         yield Input(layout, parts, read, n_rows, 8 * n_rows * len(layout), is_counted=False)
+
+
+def _packed(layout: list[Slot]) -> str:
+    """The select list that makes a raw chunk of the query's rows."""
+    used = {slot.channel for slot in layout}
+    columns = {"keys": "key", "numbers": "numbers", "texts": "texts", "vectors": "vectors"}
+    return ", ".join(
+        f"array_send(array_agg({column}))" if channel in used else "NULL::bytea"
+        for channel, column in columns.items()
+    )
 
 
 _Read = Callable[[Iterable[int], Callable[[RawChunk], None]], None]
@@ -72,6 +74,7 @@ class _Scan:
             with self._join() as reader:
                 reader.execute("SET LOCAL enable_seqscan = off")
                 reader.execute("SET LOCAL max_parallel_workers_per_gather = 0")
+                expect_chunks(reader, len(starts))
                 for start in parts:
                     end = f"AND ctid < '({start + starts.step},0)'" if start < starts[-1] else ""
                     query = f"""

@@ -1,7 +1,9 @@
 """Reads and keeps the input that a job captured when it was inserted."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
+import psycopg
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, Engine, text
 
@@ -52,13 +54,25 @@ def open_snapshot(engine: Engine, job: Job, job_id: int) -> Input:
     if not sealed.numbers or len(sealed.numbers) != sealed.n_chunks or not sealed.n_rows:
         raise MalformedInputError("its chunks are not all there")
 
+    n_chunks = sealed.n_chunks
+
     def read(numbers: Iterable[int], receive: Callable[[RawChunk], None]) -> None:
         with attempt_transaction(engine, job) as connection:
+            expect_chunks(driver(connection), n_chunks)
             for number in numbers:
                 receive(_fetch_chunk(connection, job_id, number))
 
     layout = parse_layout(sealed.layout)
     return Input(layout, sealed.numbers, read, sealed.n_rows, sealed.n_bytes, is_counted=True)
+
+
+def expect_chunks(connection: psycopg.Connection[Any], n_chunks: int) -> None:
+    """Spares the server a page fault for each page of each chunk, which is a third of its work.
+
+    Once glibc has freed one large block, it keeps smaller ones for reuse.
+    """
+    if n_chunks > 8:
+        connection.execute("SELECT octet_length(repeat(repeat('.', 4000), 3000))")
 
 
 def _fetch_chunk(connection: Connection, job_id: int, number: int) -> RawChunk:

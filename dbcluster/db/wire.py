@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.errors import InputError
-from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.jit import inline, kernel
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -50,6 +50,11 @@ class Cells:
         padded = self.padded()
         return padded.view(f"S{padded.shape[1]}")[:, 0]
 
+    def encoded(self) -> tuple[NDArray[np.int32], "Cells"]:
+        """Each value's place among the distinct ones, or -1 for NULL; and those."""
+        codes, firsts = _number_values(self.buffer, self.starts, self.lengths)
+        return codes, Cells(self.buffer, self.starts[firsts], self.lengths[firsts])
+
 
 def has_nulls(data: bytes) -> bool:
     return data[4:8] != bytes(4)
@@ -61,7 +66,7 @@ def fixed_array(data: bytes | None, dtype: str, n_dimensions: int) -> NDArray[An
     element = np.dtype([("length", ">i4"), ("value", dtype)])
     if len(body) != math.prod(shape) * element.itemsize:
         raise MalformedInputError("an array has the wrong size")
-    return body.view(element)["value"].reshape(shape)
+    return body.view(element).reshape(shape)["value"]
 
 
 def cell_array(data: bytes | None) -> Cells:
@@ -107,3 +112,32 @@ def _gather(buffer: Bytes, starts: Ints, lengths: Ints, out: Bytes) -> None:
         source, target = buffer[starts[row] :], out[row]
         for byte in range(lengths[row]):
             target[byte] = source[byte]
+
+
+@kernel
+def _number_values(buffer: Bytes, starts: Ints, lengths: Ints) -> tuple[NDArray[np.int32], Ints]:
+    """By an open-addressing table of FNV-1a hashes. Gives each code's first row too."""
+    codes, firsts = np.full(len(starts), -1, np.int32), np.empty(len(starts), np.int64)
+    table, n_codes = np.full(2 * len(starts) + 1, -1, np.int32), 0
+    for row in range(len(starts)):
+        if lengths[row] < 0:
+            continue
+        digest = np.uint32(2166136261)
+        for at in range(starts[row], starts[row] + lengths[row]):
+            digest = np.uint32((digest ^ buffer[at]) * np.uint32(16777619))
+        slot = np.int64(digest) % len(table)
+        while table[slot] >= 0 and _differ(buffer, starts, lengths, row, firsts[table[slot]]):
+            slot = (slot + 1) % len(table)
+        if table[slot] < 0:
+            table[slot], firsts[n_codes] = n_codes, row
+            n_codes += 1
+        codes[row] = table[slot]
+    return codes, firsts[:n_codes]
+
+
+@inline
+def _differ(buffer: Bytes, starts: Ints, lengths: Ints, row: int, other: int) -> bool:
+    differ = lengths[row] != lengths[other]
+    for byte in range(0 if differ else lengths[row]):
+        differ |= buffer[starts[row] + byte] != buffer[starts[other] + byte]
+    return differ

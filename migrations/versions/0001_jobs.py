@@ -67,7 +67,7 @@ def upgrade() -> None:
             job_id  bigint REFERENCES dbcluster.jobs ON DELETE CASCADE,
             chunk   integer,
             keys    bigint[],
-            numbers float8[],
+            numbers lseg[],  -- four to an element
             texts   text[],
             vectors bytea[],
             PRIMARY KEY (job_id, chunk)

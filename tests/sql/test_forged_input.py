@@ -24,7 +24,7 @@ REQUESTS = {
 }
 CELLS = {
     "keys": ["NULL", "1", "-9223372036854775808"],
-    "numbers": ["NULL", "'NaN'", "'-Infinity'", "-1", "0"],
+    "numbers": ["NULL", *(f"'({x},0,0,0)'" for x in ("NaN", "-Infinity", -1, 0))],
     "texts": [
         "NULL", "''", "'x'", "'01'", "'1e999999999999999999999'", "repeat('9', 30)", "'sNaN'",
         "repeat('g', 36)", "repeat('é', 1500)", "texts[2][1]",
@@ -106,7 +106,8 @@ def test_a_forged_layout_is_replaced_by_the_true_one(db):
 def test_one_long_value_among_many_nulls_is_refused_before_it_is_spread_out(db):
     change = """
         keys = ARRAY(SELECT generate_series(1, 200000)),
-        numbers = array_fill(1, '{200000, 1}'), texts = array_fill('a'::text, '{200000, 1}'),
+        numbers = array_fill(lseg '1,0,0,0', '{200000, 1}'),
+        texts = array_fill('a'::text, '{200000, 1}'),
         vectors = array_fill(NULL::bytea, '{199999, 1}')
             || ARRAY[array_send(array_fill(1::float8, '{100000}'))]
     """

@@ -57,7 +57,7 @@ def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) ->
 def _affordable_rows(space: Space, k: int) -> tuple[int, int]:
     """How many rows to measure from and to, for about the same work at any width."""
     cost = space.points.shape[1] * (1 if uses_products(space) else 8)
-    side = max(2000, math.isqrt(int(6e7 / (1 + cost / 160))))
+    side = max(2000, math.isqrt(int(2.5e7 / (1 + cost / 160))))
     n_targets = min(max(side, _TARGETS_PER_CLUSTER * k), 3 * side)
     return n_targets - math.isqrt(n_targets**2 - side**2), n_targets
 
