@@ -51,7 +51,7 @@ def timed(
         result = work()
         times.append(time.perf_counter() - started)
     best = Timing(min(times))
-    best.added_bytes = peak_memory(pid) - before
+    best.added_bytes = max(0, peak_memory(pid) - before)
     return best, result
 
 

@@ -69,6 +69,7 @@ class Service:
     def load_vectors(self, table: str, vectors: np.ndarray) -> None:
         """A table of id and a pgvector embedding."""
         width = vectors.shape[1]
+        self.connection.execute(f"DROP TABLE IF EXISTS {table}")
         self.connection.execute(
             f"CREATE TABLE {table} (id bigint PRIMARY KEY, embedding vector({width}))"
         )

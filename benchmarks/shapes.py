@@ -39,7 +39,8 @@ def rows() -> Iterator[Row]:
                 ALTER TABLE by_{name} ADD PRIMARY KEY (id)
             """)
             yield _beside_script(running, f"300k x 8, k 10, {name} keys", f"by_{name}", 10)
-        yield _wide_vectors(running)
+        yield _wide_vectors(running, 20_000, "exact silhouette")
+        yield _wide_vectors(running, 30_000, "sampled silhouette")
 
 
 def _beside_script(running: Service, name: str, table: str, k: int | None) -> Row:
@@ -66,8 +67,8 @@ def _fit(points: np.ndarray, k: int | None) -> KMeans:
     )
 
 
-def _wide_vectors(running: Service) -> Row:
-    running.load_vectors("wide", blobs(20_000, 1536, 20, 0.2))
+def _wide_vectors(running: Service, n_rows: int, silhouette: str) -> Row:
+    running.load_vectors("wide", blobs(n_rows, 1536, 20, 0.2))
     seconds, run_id = running.timed(lambda: running.run("wide", _DIRECT, k=20))
 
     def script() -> float:
@@ -78,7 +79,10 @@ def _wide_vectors(running: Service) -> Row:
 
     with scripts.every_core():
         peer_seconds, wss = timed(script)
-    work, peer = "20k x 1,536 pgvector, k 20", "binary COPY, scikit-learn, ADBC"
+    work, peer = (
+        f"{n_rows // 1000}k x 1,536 pgvector, k 20, {silhouette}",
+        "binary COPY, scikit-learn, ADBC",
+    )
     return Row(work, seconds, "2x", peer, peer_seconds, _quality(running, run_id, wss))
 
 

@@ -83,9 +83,10 @@ class Options(BaseModel):
         f"[lowest, highest], each from 2 to {MAX_K}",
         "The values of k to try when k is NULL.", min_length=2, max_length=2,
     )  # fmt: skip
-    silhouette: Literal["auto", "exact"] = _option(
-        "auto", [*_READERS, "cut"], '"auto" or "exact"',
-        "auto is exact up to 20,000 rows and uses a seeded sample above.",
+    silhouette: Literal["auto", "exact", "sampled"] = _option(
+        "auto", [*_READERS, "cut"], '"auto", "exact" or "sampled"',
+        "auto is exact up to 20,000 rows and uses a seeded sample above. sampled is far "
+        "quicker for thousands of wide vectors.",
     )  # fmt: skip
     sample: int | None = _option(
         None, SAMPLING_ALGORITHMS, "a whole number from 2 to 100000000",

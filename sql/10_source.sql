@@ -86,7 +86,8 @@ BEGIN
             ELSE 'text'
         END
     FROM pg_attribute
-    JOIN pg_type t ON t.oid = base_type(atttypid)
+    JOIN pg_type declared ON declared.oid = atttypid
+    JOIN pg_type t ON t.oid = CASE declared.typtype WHEN 'd' THEN base_type(atttypid) ELSE atttypid END
     WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
     ORDER BY attnum;
 END

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -61,8 +60,7 @@ class RawChunk(NamedTuple):
     vectors: bytes | None
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """A column's rows in one chunk. For categories, `values` are positions in `names`."""
 
     values: NDArray[Any]

@@ -49,7 +49,8 @@ def cut(chunk: Chunk, rows: Any) -> Chunk:
 
 
 def spillable(chunk: Chunk) -> Chunk:
-    return [Piece(adopt(piece.values), piece.names) for piece in chunk]
+    adopted = adopt(*(piece.values for piece in chunk))
+    return [Piece(values, piece.names) for values, piece in zip(adopted, chunk, strict=True)]
 
 
 def outline(chunk: Chunk) -> Chunk:

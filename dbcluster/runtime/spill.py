@@ -56,9 +56,9 @@ class _Store:
         self.is_spilling |= self._held + n_bytes > self._room
         return not self.is_spilling or n_bytes < mmap.PAGESIZE
 
-    def count(self, array: NDArray[Any]) -> NDArray[Any]:
-        self._add(array.nbytes)
-        weakref.finalize(array, self._add, -array.nbytes)
+    def count(self, array: NDArray[Any], n_bytes: int) -> NDArray[Any]:
+        self._add(n_bytes)
+        weakref.finalize(array, self._add, -n_bytes)
         return array
 
     def _add(self, n_bytes: int) -> None:
@@ -127,15 +127,18 @@ def reset(expected_bytes: float = 0) -> None:
 def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Zeros. Use it for whatever has an entry per row and lives for more than a moment."""
     shape, dtype = (shape,) if isinstance(shape, int) else shape, np.dtype(dtype)
-    if _store.keeps_in_memory(math.prod(shape) * dtype.itemsize):
-        return _store.count(np.zeros(shape, dtype))
+    if _store.keeps_in_memory(n_bytes := math.prod(shape) * dtype.itemsize):
+        return _store.count(np.zeros(shape, dtype), n_bytes)
     return _store.on_disk(shape, dtype)
 
 
-def adopt(array: NDArray[Any]) -> NDArray[Any]:
-    """The array itself while there is room, and else a copy on disk."""
-    if _store.keeps_in_memory(array.nbytes):
-        return _store.count(array)
-    copy = _store.on_disk(array.shape, array.dtype)
-    copy[...] = array
-    return copy
+def adopt(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
+    """Arrays that live and die together: themselves while there is room, else copies on disk."""
+    n_bytes = sum(array.nbytes for array in arrays)
+    if _store.keeps_in_memory(n_bytes):
+        _store.count(arrays[0], n_bytes)
+        return list(arrays)
+    copies = [_store.on_disk(array.shape, array.dtype) for array in arrays]
+    for copy, array in zip(copies, arrays, strict=True):
+        copy[...] = array
+    return copies

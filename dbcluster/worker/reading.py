@@ -80,4 +80,4 @@ def _open(places: Places, job: Job, stack: ExitStack) -> Input:
 
 
 def _spillable(raw: RawChunk) -> KeptChunk:
-    return [spill.adopt(np.frombuffer(data, np.uint8)).data if data else None for data in raw]
+    return [spill.adopt(np.frombuffer(data, np.uint8))[0].data if data else None for data in raw]

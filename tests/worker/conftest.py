@@ -3,10 +3,7 @@ import pytest
 from dbcluster.embedded import embedded_server
 from tests.support.database import Cluster
 from tests.support.servers import MAJOR
-
-pytest.register_assert_rewrite("tests.worker.processes", "tests.worker.service")
-
-from tests.worker.service import open_service  # noqa: E402
+from tests.worker.service import open_service
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,7 @@ def test_a_spilled_tree_keeps_its_directly_read_input(owner, tmp_path):
 def test_spilled_arrays_leave_with_their_last_reference(tmp_path):
     with spilling(tmp_path):
         spill.reset(1)
-        array = spill.adopt(np.arange(100_000))
+        [array] = spill.adopt(np.arange(100_000))
         assert files_in(tmp_path)
         assert array.sum() == 100_000 * 99_999 // 2
     del array

@@ -17,6 +17,7 @@ from dbcluster.runtime.rowwise import map_rows
 from dbcluster.runtime.spill import allocate
 
 EXACT_ROWS = 20_000
+_LEAST_SCORED = 2000
 # The least of many noisy means is too low, so many clusters call for more rows to measure to.
 _TARGETS_PER_CLUSTER = 64
 _SMALL_CLUSTER_ROWS = 40
@@ -40,7 +41,8 @@ def whole(labels: Labels) -> Sample:
 def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) -> Sample:
     """A sample that holds every cluster of every labelling. They share their noise rows."""
     n_members = int(np.count_nonzero(labellings[0] != NOISE))
-    if n_members <= EXACT_ROWS or options.silhouette == "exact":
+    most = {"auto": EXACT_ROWS, "exact": math.inf, "sampled": _LEAST_SCORED}[options.silhouette]
+    if n_members <= most:
         return whole(labellings[0])
 
     sizes = [cluster_sizes(labels) for labels in labellings]
@@ -57,7 +59,7 @@ def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) ->
 def _affordable_rows(space: Space, k: int) -> tuple[int, int]:
     """How many rows to measure from and to, for about the same work at any width."""
     cost = space.points.shape[1] * (1 if uses_products(space) else 8)
-    side = max(2000, math.isqrt(int(2.5e7 / (1 + cost / 160))))
+    side = max(_LEAST_SCORED, math.isqrt(int(2.5e7 / (1 + cost / 160))))
     n_targets = min(max(side, _TARGETS_PER_CLUSTER * k), 3 * side)
     return n_targets - math.isqrt(n_targets**2 - side**2), n_targets
 

@@ -21,7 +21,8 @@ from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import measure_moments
 from dbcluster.runtime.spill import allocate
 
-_CANDIDATES = 16
+_CANDIDATES = (16, 10, 6)  # for each cluster: the first that leaves few columns in all
+_FEW_COLUMNS = 64
 
 
 class Rule(NamedTuple):
@@ -77,8 +78,11 @@ def _shortlist(contrasts: Sequence[Contrast]) -> tuple[list[Contrast], Ints]:
         [np.abs(each.effects).max(axis=1) + np.fmax(1 - each.spreads, 0) for each in contrasts],
         axis=1,
     )
-    best = np.argsort(-promise, axis=1, kind="stable")[:, :_CANDIDATES]
-    used = np.unique(best)
+    ranked = np.argsort(-promise, axis=1, kind="stable")
+    for count in _CANDIDATES:
+        best, used = ranked[:, :count], np.unique(ranked[:, :count])
+        if len(used) <= _FEW_COLUMNS:
+            break
     return [contrasts[place] for place in used], np.searchsorted(used, best)
 
 

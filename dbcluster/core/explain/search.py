@@ -18,7 +18,7 @@ from dbcluster.core.explain.splits import (
 )
 from dbcluster.core.explain.terms import MAX_SPANS, MAX_TERMS, UNUSED, Terms
 from dbcluster.runtime.jit import kernel
-from dbcluster.runtime.threads import map_ranges
+from dbcluster.runtime.threads import map_items, map_ranges
 
 _SAMPLE_ROWS = 12_000
 _LEAST_PER_GROUP, _MOST_PER_GROUP = 24, 1_000
@@ -52,17 +52,20 @@ def draw_sample(columns: Sequence[Column], groups: Groups) -> Sample:
     counts = np.minimum(np.maximum(equal, by_size), groups.sample_sizes)
     rows = groups.sample(counts)
 
-    values = np.stack([column.values[rows] for column in columns])
-    present = np.isfinite(values)
-    keys = np.where(present, values, np.inf)
-    order = np.argsort(keys, axis=1)
-    ascending = np.take_along_axis(keys, order, axis=1)
-    ranks = np.zeros_like(order)
-    steps = np.cumsum(ascending[:, 1:] != ascending[:, :-1], axis=1)
-    np.put_along_axis(ranks, order[:, 1:], steps, axis=1)
+    values, ascending = np.empty((2, len(columns), len(rows)))
+    order, ranks = np.zeros((2, len(columns), len(rows)), np.int64)
+
+    def sort(f: int) -> None:
+        found = columns[f].values[rows]
+        values[f] = np.where(np.isfinite(found), found, np.nan)
+        keys = np.where(np.isfinite(found), found, np.inf)
+        order[f] = np.argsort(keys)
+        ascending[f] = keys[order[f]]
+        ranks[f, order[f, 1:]] = np.cumsum(ascending[f, 1:] != ascending[f, :-1])
+
+    map_items(sort, range(len(columns)))
     n_categories = np.array([len(column.categories) for column in columns])
     weights = np.repeat(groups.sizes / np.maximum(counts, 1), counts)
-    values[~present] = np.nan
     return Sample(values, ranks, order, ascending, n_categories, weights, edges(counts))
 
 

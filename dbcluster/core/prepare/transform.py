@@ -25,7 +25,8 @@ def apply_recipe(columns: Sequence[Column], recipe: Recipe) -> Space:
     def fill(*chunks: Floats) -> None:
         *values, out = chunks
         # Scalars are gathered column by column, which is faster than writing across rows.
-        block = out if len(places) == 1 else np.empty((width, len(out))).T
+        # The padding keeps a row's values out of one cache set.
+        block = out if len(places) == 1 else np.empty((width, len(out) + 8)).T[:-8]
         for feature, read, chunk, place in zip(
             recipe.features, readers, values, places, strict=True
         ):
@@ -37,7 +38,8 @@ def apply_recipe(columns: Sequence[Column], recipe: Recipe) -> Space:
         if recipe.distance == "cosine":
             _to_unit_length(out)
 
-    size = max(512, 2**18 // width)
+    # Enough rows to outweigh a numpy call for each feature, and few enough for the cache.
+    size = max(512, min(max(2**18, 2**13 * len(places)), 2**21) // width)
     map_rows(fill, *(column.values for column in columns), writes=[points], size=size)
     table = _gower_table(recipe) if recipe.distance == "gower" else NO_TABLE
     return Space(points, METRICS[recipe.distance], table)
