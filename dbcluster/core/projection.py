@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels, sample_rows
+from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.axes import leading_subspace, principal_axes
 from dbcluster.core.columns import Column
+from dbcluster.core.sampling import sample_rows
 from dbcluster.core.space import HAVERSINE, Space, distances
 
 SAMPLE_ROWS = 3000
 _LANDMARKS = 50
-_POWER_STEPS = 4
+_SUBSPACE_SIZE = 10
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,7 @@ def _by_landmarks(space: Space, rng: np.random.Generator) -> Floats:
 
 
 def _principal_components(centred: Floats, rng: np.random.Generator) -> Floats:
-    """The first two, by power iteration, which stays cheap on wide rows."""
-    axes = rng.normal(size=(centred.shape[1], min(10, centred.shape[1])))
-    for _ in range(_POWER_STEPS):
-        axes = np.linalg.qr(centred.T @ (centred @ axes)).Q
-    reduced = centred @ axes
-    components = (reduced @ np.linalg.eigh(reduced.T @ reduced).eigenvectors[:, ::-1]).T
+    """The first two. A single column gets zeros for its second."""
+    reduced = centred @ leading_subspace(centred, _SUBSPACE_SIZE, rng)
+    components = (reduced @ principal_axes(reduced)[1]).T
     return np.vstack([components, np.zeros(len(centred))])[:2]

@@ -9,12 +9,16 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A plain 0 as an argument makes numba compile the callee once more, for that constant.
+ZERO = cast(int, np.int64(0))
 
 # Lets sums vectorise, and leaves NaN and infinity their meaning.
 _REORDER_SUMS = {"reassoc", "contract", "nsz"}
@@ -35,6 +39,16 @@ def inline(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
+def step(function: Function) -> Function:
+    """As `inline`, but pasted by LLVM, so it is compiled once and keeps its order of arithmetic.
+
+    Around a real call numba counts references to each array, which can outlast the work itself.
+    """
+    compiled: Any = kernel(function)
+    compiled.targetoptions["forceinline"] = True
+    return compiled
+
+
 def _compile(function: Function, **flags: Any) -> Function:
     # numba notices a change to a kernel's own file only, so the folder stands for the others.
     numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
@@ -51,9 +65,9 @@ def _cache_root() -> Path:
 
 @functools.cache
 def _fingerprint(module_name: str) -> str:
-    """A hash of the module's source and of every module whose kernels it imports."""
+    """A hash of the module's source, of every module whose kernels it imports, and of this one."""
     module = sys.modules[module_name]
-    digest = hashlib.sha256(inspect.getsource(module).encode())
+    digest = hashlib.sha256(inspect.getsource(module).encode() + Path(__file__).read_bytes())
     imported = {
         value.__module__
         for value in vars(module).values()

@@ -2,16 +2,11 @@
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, sample_rows
+from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.space import GOWER, PRECOMPUTED, Space
 
 _LANDMARKS = 150
 _CURVED_COLUMNS = 8  # a sphere of more dimensions passes for a Gaussian blob as it is
-
-
-def shuffled_rows(n_rows: int, size: int, rng: np.random.Generator) -> Ints:
-    """A sample of which every slice is a sample too."""
-    return rng.permutation(sample_rows(n_rows, size, rng))
 
 
 def flat_points(space: Space, rows: Ints) -> Floats:
@@ -26,12 +21,6 @@ def flat_points(space: Space, rows: Ints) -> Floats:
     points -= points[0].copy()  # so that a constant column comes out as exactly 0
     points -= points.mean(axis=0)
     return points
-
-
-def principal_axes(points: Floats) -> tuple[Floats, Floats]:
-    """The sums of squares along the axes of centred points, largest first, and the axes."""
-    squares, axes = np.linalg.eigh(points.T @ points)
-    return np.maximum(squares[::-1], 0), axes[:, ::-1]
 
 
 def _classical_scaling(table: Floats, rows: Ints) -> Floats:

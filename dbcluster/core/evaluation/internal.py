@@ -7,10 +7,10 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.clustering import Clustering
-from dbcluster.core.evaluation.pairs import Tiles
 from dbcluster.core.evaluation.sample import draw_sample
 from dbcluster.core.evaluation.scatter import Scatter, measure_scatter
 from dbcluster.core.evaluation.silhouette import Survey, survey_pairs
+from dbcluster.core.evaluation.tiles import Tiles
 from dbcluster.core.findings import Measure
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space

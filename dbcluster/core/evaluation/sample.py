@@ -10,7 +10,7 @@ import numpy as np
 from dbcluster.core.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE
 from dbcluster.core.counting import cluster_sizes
-from dbcluster.core.evaluation.pairs import uses_products
+from dbcluster.core.evaluation.tiles import uses_products
 from dbcluster.core.space import Space
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import map_rows

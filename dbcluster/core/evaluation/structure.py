@@ -6,16 +6,17 @@ import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE, Clustering
-from dbcluster.core.evaluation.flat import flat_points, shuffled_rows
-from dbcluster.core.evaluation.neighbours import (
+from dbcluster.core.evaluation.crowding import (
     categories_go_together,
     falls_apart,
     hopkins,
     is_crowded,
     to_others,
 )
+from dbcluster.core.evaluation.flat import flat_points
 from dbcluster.core.evaluation.valleys import has_valley
 from dbcluster.core.findings import Caution, Measure
+from dbcluster.core.sampling import shuffled_rows
 from dbcluster.core.space import GOWER, PRECOMPUTED, Space
 from dbcluster.options import Options
 

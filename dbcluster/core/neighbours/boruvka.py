@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import ZERO, step
 from dbcluster.core.neighbours.kdtree import AFTER, LEAF_SIZE, START, STOP, KdTree, map_branches
 from dbcluster.core.neighbours.union_find import number_sets, unite
 from dbcluster.core.neighbours.walk import (
@@ -19,7 +18,7 @@ from dbcluster.core.neighbours.walk import (
     scan_leaf,
 )
 from dbcluster.core.progress import Progress, part
-from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.jit import ZERO, kernel, step
 
 _NONE = -1
 

@@ -4,8 +4,6 @@ A gap ranks pairs as their distance does and is cheaper: it is the squared strai
 distance for euclidean, cosine and haversine, and the distance itself for the rest.
 """
 
-from typing import Any, cast
-
 import numpy as np
 
 from dbcluster.core.arrays import Floats
@@ -20,24 +18,11 @@ from dbcluster.core.space import (
     squared_distances,
 )
 from dbcluster.errors import InputError
-from dbcluster.runtime.jit import Function, inline, kernel
-
-# A plain 0 as an argument makes numba compile the callee once more, for that constant.
-ZERO = cast(int, np.int64(0))
+from dbcluster.runtime.jit import inline, kernel, step
 
 _LARGEST = 1e150
 _SQUARED = (EUCLIDEAN, COSINE, HAVERSINE)
 _pasted_squared_distances = inline(squared_distances.py_func)  # type: ignore[attr-defined]
-
-
-def step(function: Function) -> Function:
-    """A kernel that LLVM must paste into its callers.
-
-    Around a real call numba counts references to each array, which takes longer than a leaf.
-    """
-    compiled: Any = kernel(function)
-    compiled.targetoptions["forceinline"] = True
-    return compiled
 
 
 def require_measurable(space: Space) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import ZERO, gap_table, point_gaps, step, to_distances
+from dbcluster.core.arrays import Floats, Ints, Singles
+from dbcluster.core.neighbours.gaps import gap_table, point_gaps, to_distances
 from dbcluster.core.neighbours.kdtree import (
     LAST_ROW,
     LEAF_SIZE,
@@ -16,7 +16,6 @@ from dbcluster.core.neighbours.kdtree import (
     build_index,
 )
 from dbcluster.core.neighbours.screen import (
-    Coarse,
     Screen,
     exact_gap,
     make_screen,
@@ -33,7 +32,7 @@ from dbcluster.core.neighbours.walk import (
 )
 from dbcluster.core.progress import Progress, silent
 from dbcluster.core.space import Space
-from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.jit import ZERO, kernel, step
 from dbcluster.runtime.threads import map_ranges
 
 _BLOCK_VALUES = 32_768  # a block of queries stays in the cache while the rows stream past
@@ -134,7 +133,7 @@ def _search_all(
 
 @kernel
 def _search_screened(
-    own: Screen, others: Screen, start: int, dots: Coarse, gaps: Floats, rows: Ints
+    own: Screen, others: Screen, start: int, dots: Singles, gaps: Floats, rows: Ints
 ) -> None:
     out = np.empty(1)
     for query in range(len(dots)):

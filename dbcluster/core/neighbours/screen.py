@@ -6,20 +6,17 @@ A bound only spares work: any pair that it leaves in doubt is measured exactly.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import ZERO, gap_table, point_gaps, step
+from dbcluster.core.arrays import Floats, Ints, Singles
+from dbcluster.core.neighbours.gaps import gap_table, point_gaps
 from dbcluster.core.space import Space
-from dbcluster.runtime.jit import kernel
-
-Coarse = NDArray[np.float32]
+from dbcluster.runtime.jit import ZERO, inline, kernel, step
 
 _MIN_ROWS = 256
 _MIN_COLUMNS = 12
 _SAMPLE_SIZE = 1024
 _LARGEST = 1e15  # sums of products of larger values could overflow float32
-_UNDERFLOW = 1e-30
+UNDERFLOW = 1e-30  # covers products too small for float32
 
 
 class Screen(NamedTuple):
@@ -30,7 +27,7 @@ class Screen(NamedTuple):
     """
 
     points: Floats
-    coarse: Coarse
+    coarse: Singles
     lows: Floats
     highs: Floats
 
@@ -48,25 +45,31 @@ def screen_centre(points: Floats) -> Floats:
     return np.median(points[:: 1 + len(points) // _SAMPLE_SIZE], axis=0)
 
 
+@inline
+def float32_error(n_columns: int) -> float:
+    """Bounds the float32 error of a squared distance, as a share of |x|^2 + |y|^2."""
+    return (n_columns + 8) * 2.0**-23  # twice the worst that the roundings can add up to
+
+
 @kernel
 def make_screen(points: Floats, centre: Floats) -> Screen:
     n_rows, n_columns = points.shape
     coarse = np.empty((n_rows, n_columns), np.float32)
     lows, highs = np.empty(n_rows), np.empty(n_rows)
-    error = (n_columns + 8) * 2.0**-23  # twice the worst that the roundings can add up to
+    error = float32_error(n_columns)
     for i in range(n_rows):
         norm = 0.0
         for f in range(n_columns):
             value = points[i, f] - centre[f]
             coarse[i, f] = value if abs(value) < _LARGEST else 0.0
             norm += value * value
-        slack = error * norm + _UNDERFLOW
+        slack = error * norm + UNDERFLOW
         is_safe = norm < _LARGEST**2
         lows[i], highs[i] = (norm - slack, norm + slack) if is_safe else (-np.inf, np.inf)
     return Screen(points, coarse, lows, highs)
 
 
-def products(a: Screen, b: Screen) -> Coarse:
+def products(a: Screen, b: Screen) -> Singles:
     return a.coarse @ b.coarse.T
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.neighbours.screen import Coarse, exact_gap, make_screen, screen_centre
+from dbcluster.core.arrays import Bools, Floats, Ints, Singles
+from dbcluster.core.neighbours.screen import exact_gap, make_screen, screen_centre
 from dbcluster.core.neighbours.union_find import find, unite
 from dbcluster.core.progress import Progress, part
 from dbcluster.runtime.jit import kernel
@@ -24,7 +24,7 @@ class _Lineup(NamedTuple):
 
     rows: Ints
     walls: Floats  # after each row
-    coarse: Coarse
+    coarse: Singles
     lows: Floats
 
 
@@ -68,7 +68,7 @@ def _sieve_batch(points: Floats, lineup: _Lineup, batch: Ints, progress: Progres
 
 
 @kernel
-def _passing(points: Floats, lineup: _Lineup, places: Ints, dots: Coarse) -> Floats:
+def _passing(points: Floats, lineup: _Lineup, places: Ints, dots: Singles) -> Floats:
     """The edges from `places` that are shorter than a wall that they cross."""
     rows, walls, lows = lineup.rows, lineup.walls, lineup.lows
     found, out = [0.0][:0], np.empty(1)

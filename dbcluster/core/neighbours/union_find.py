@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from dbcluster.core.arrays import Ints
-from dbcluster.core.neighbours.gaps import step
 from dbcluster.core.progress import Progress
-from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.jit import kernel, step
 from dbcluster.runtime.threads import map_items, thread_count
 
 MAX_COPIES = 8

@@ -3,9 +3,10 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats
-from dbcluster.core.neighbours.gaps import box_gap, point_gaps, step
+from dbcluster.core.neighbours.gaps import box_gap, point_gaps
 from dbcluster.core.neighbours.kdtree import AFTER, START, STOP, KdTree
 from dbcluster.core.space import GOWER
+from dbcluster.runtime.jit import step
 
 
 @step

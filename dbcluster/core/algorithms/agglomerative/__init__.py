@@ -1,5 +1,5 @@
 """Agglomerative clustering: merge the two closest clusters until one is left."""
 
-from dbcluster.core.algorithms.agglomerative.linkages import AGGLOMERATIVE
+from dbcluster.core.algorithms.agglomerative.fit import AGGLOMERATIVE
 
 __all__ = ["AGGLOMERATIVE"]

@@ -24,12 +24,11 @@ from dbcluster.core.algorithms.agglomerative.slots import (
     packed,
 )
 from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space
 from dbcluster.core.trees import require_finite
 from dbcluster.options import Linkage
-from dbcluster.runtime.jit import inline, kernel
+from dbcluster.runtime.jit import ZERO, inline, kernel
 from dbcluster.runtime.threads import map_ranges
 
 _MOST_PAIRS = 256

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import ZERO
 from dbcluster.core.space import distances
-from dbcluster.runtime.jit import inline, kernel
+from dbcluster.runtime.jit import ZERO, inline, kernel
 from dbcluster.runtime.threads import map_ranges
 
 _GATHERED_PER_TASK = 65_536

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.neighbours.gaps import ZERO, gap_table, point_gaps
+from dbcluster.core.arrays import Bools, Floats, Ints, Singles
+from dbcluster.core.neighbours.gaps import gap_table, point_gaps
 from dbcluster.core.neighbours.screen import (
-    Coarse,
     Screen,
     exact_gap,
     make_screen,
@@ -18,7 +17,7 @@ from dbcluster.core.neighbours.screen import (
 from dbcluster.core.neighbours.union_find import find, number_sets, unite, unite_in_threads
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import Space
-from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.jit import ZERO, kernel
 from dbcluster.runtime.threads import map_ranges
 
 BLOCK = 512
@@ -95,7 +94,7 @@ def _mark_measured(
 
 
 @kernel
-def _mark_screened(a: Screen, b: Screen, dots: Coarse, reach: float) -> Bools:
+def _mark_screened(a: Screen, b: Screen, dots: Singles, reach: float) -> Bools:
     is_near, out = np.empty(dots.shape, np.bool_), np.empty(1)
     for i in range(len(dots)):
         low_reach, high_reach, n_doubts = reach - a.lows[i], reach - a.highs[i], 0

@@ -3,7 +3,6 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.gaps import step
 from dbcluster.core.neighbours.kdtree import AFTER, LEAF_SIZE, START, KdTree, map_branches
 from dbcluster.core.neighbours.walk import (
     children,
@@ -16,7 +15,7 @@ from dbcluster.core.neighbours.walk import (
     scan_leaf,
 )
 from dbcluster.core.progress import Progress
-from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.jit import kernel, step
 
 
 def count_in_tree(tree: KdTree, reach: float, enough: int, progress: Progress) -> Ints:

@@ -3,11 +3,13 @@
 import numpy as np
 
 from dbcluster.core.algorithms.dbscan.cores import find_cores
-from dbcluster.core.arrays import Floats, Ints, Labels, sample_rows
+from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE
+from dbcluster.core.copies import distinct_rows
 from dbcluster.core.neighbours.kdtree import Index, build_index
 from dbcluster.core.neighbours.nearest import kth_nearest
 from dbcluster.core.progress import Progress, part, silent
+from dbcluster.core.sampling import sample_rows
 from dbcluster.core.space import HAVERSINE, PRECOMPUTED, Space
 
 _SAMPLE_SIZE = 2000
@@ -31,7 +33,7 @@ def estimate_eps(
     radii = _radii(space, index, rows, min_points, part(progress, 0, 0.2))
     if not radii.all():
         # Copies of a row say nothing of how far apart rows lie.
-        distinct = _distinct_rows(space, rng)
+        distinct = distinct_rows(space, rng.random)
         sample = sample_rows(len(distinct), _SAMPLE_SIZE, rng)
         others = space.take(distinct)
         others_index = build_index(others)
@@ -56,16 +58,6 @@ def _radii(
     """The eps at which each of `rows` becomes core."""
     k = min(max(min_points, 2), space.n_rows)
     return kth_nearest(index, space.points[rows], k, progress)[1]
-
-
-def _distinct_rows(space: Space, rng: np.random.Generator) -> Ints:
-    """One row from each set of copies, told apart by a random projection."""
-    is_given = space.metric == PRECOMPUTED
-    values = space.table if is_given else np.nan_to_num(space.points, nan=-1.0)
-    keys = np.einsum("ij,j->i", values, rng.random(values.shape[1]))
-    if is_given:
-        keys = keys[space.points[:, 0].astype(int)]
-    return np.sort(np.unique(keys, return_index=True)[1])
 
 
 def _knee(radii: Floats) -> float:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.neighbours.gaps import step
 from dbcluster.core.neighbours.kdtree import (
     AFTER,
     LEAF_SIZE,
@@ -27,7 +26,7 @@ from dbcluster.core.neighbours.walk import (
     scan_leaf,
 )
 from dbcluster.core.progress import Progress, part
-from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.jit import kernel, step
 
 
 class _Sets(NamedTuple):

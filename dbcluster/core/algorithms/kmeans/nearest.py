@@ -4,15 +4,8 @@ import math
 
 import numpy as np
 
-from dbcluster.core.algorithms.kmeans.screen import (
-    BLOCK,
-    Screen,
-    Singles,
-    middle,
-    screen_block,
-    screen_for,
-)
-from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, middle, screen_block, screen_for
+from dbcluster.core.arrays import Floats, Ints, Labels, Singles
 from dbcluster.runtime.jit import inline, kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, per_row
 

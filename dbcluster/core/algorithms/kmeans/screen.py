@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.runtime.jit import fast_kernel, inline, kernel
-
-Singles = NDArray[np.float32]
+from dbcluster.core.arrays import Floats, Ints, Labels, Singles
+from dbcluster.core.neighbours.screen import UNDERFLOW, float32_error
+from dbcluster.runtime.jit import fast_kernel, kernel
 
 # Rows screened at once. A power of two would put a row's values in the same cache set.
 BLOCK = 240
@@ -16,7 +14,6 @@ BLOCK = 240
 _WIDE = 48
 # Up to this many, BLAS takes longer to repack wide rows than to multiply them.
 _FEW_CENTRES = 64
-_UNDERFLOW = 1e-30
 _OVERFLOW = 1e30
 
 
@@ -50,12 +47,6 @@ def screen_for(centres: Floats, origin: Floats) -> Screen:
     return Screen(table, origin, _fill_table(centres, origin, table))
 
 
-@inline
-def _rounding(n_columns: int) -> float:
-    """Bounds the float32 error of a squared distance, as a share of |x|^2 + |c|^2."""
-    return (n_columns + 8) * 2.0**-23
-
-
 @kernel
 def _fill_table(centres: Floats, origin: Floats, table: Singles) -> float:
     k, n_columns = centres.shape
@@ -69,7 +60,7 @@ def _fill_table(centres: Floats, origin: Floats, table: Singles) -> float:
             value = (centres[j, f] - origin[f]) / unit
             table[j, f] = -2 * value
             norm += value * value
-        table[j, n_columns] = norm * (1 - _rounding(n_columns))
+        table[j, n_columns] = norm * (1 - float32_error(n_columns))
     for j in range(k, len(table)):
         table[j, n_columns] = np.inf
     return unit
@@ -86,13 +77,13 @@ def screen_block(points: Floats, rows: Ints, screen: Screen) -> Bounds:
         few = len(screen.table) <= min(_FEW_CENTRES, points.shape[1] // 3)
         scores = _products(screen.table, singles) if few else np.dot(screen.table, singles.T)
     places, lowest, second = _two_lowest(scores)
-    rounding = _rounding(points.shape[1])
+    rounding = float32_error(points.shape[1])
     floors, ceilings = np.empty(len(rows)), np.empty(len(rows))
     # |c|^2 <= 2 |x|^2 + 2 |x - c|^2 bounds the error without a look at the centre.
     allowance = 1 + 6 * rounding
     for i in range(len(rows)):
-        floors[i] = norms[i] * (1 - rounding) - _UNDERFLOW if norms[i] < _OVERFLOW else -np.inf
-        ceilings[i] = (lowest[i] + norms[i] * allowance + _UNDERFLOW) * allowance
+        floors[i] = norms[i] * (1 - rounding) - UNDERFLOW if norms[i] < _OVERFLOW else -np.inf
+        ceilings[i] = (lowest[i] + norms[i] * allowance + UNDERFLOW) * allowance
     return Bounds(scores, floors, places, lowest, second, ceilings)
 
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from dbcluster.core.algorithms.som.lattice import Lattice
-from dbcluster.core.arrays import Floats, sample_rows
+from dbcluster.core.arrays import Floats
+from dbcluster.core.axes import leading_subspace
+from dbcluster.core.sampling import sample_rows
 
 _PCA_ROWS = 2_000
-_PCA_VECTORS = 12
-_PCA_STEPS = 4
+_SUBSPACE_SIZE = 12
 _REACH = 1.5  # standard deviations from the map's middle to its edge
 
 
@@ -34,13 +35,8 @@ def pca_weights(
 
 
 def _components(centred: Floats, rng: np.random.Generator) -> Floats:
-    """The leading principal directions, each as long as its standard deviation.
-
-    Subspace iteration takes time linear in the columns, and is exact for up to 12.
-    """
-    basis = rng.normal(size=(centred.shape[1], min(_PCA_VECTORS, centred.shape[1])))
-    for _ in range(_PCA_STEPS):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    """The leading principal directions, each as long as its standard deviation."""
+    basis = leading_subspace(centred, _SUBSPACE_SIZE, rng)
     _, lengths, turns = np.linalg.svd(centred @ basis, full_matrices=False)
     directions = turns @ basis.T
     signs = np.sign(directions[np.arange(len(directions)), np.abs(directions).argmax(axis=1)])

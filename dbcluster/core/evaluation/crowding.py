@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.evaluation.flat import principal_axes
-from dbcluster.core.evaluation.pairs import Tiles
+from dbcluster.core.arrays import Floats
+from dbcluster.core.axes import principal_axes
+from dbcluster.core.copies import distinct_rows
+from dbcluster.core.evaluation.tiles import Tiles
 from dbcluster.core.space import Space
 
 _MOST_ROWS = 2000
@@ -41,7 +42,7 @@ def is_crowded(points: Floats, rng: np.random.Generator) -> bool:
     points = points[:_MOST_ROWS]
     if points.shape[1] > _MOST_COLUMNS:
         points = points @ rng.normal(size=(points.shape[1], _MOST_COLUMNS))
-    points = points[_distinct_rows(points, rng)]
+    points = points[distinct_rows(Space(points), rng.normal)]
     if len(points) <= 2 * max(_RANKS):
         return False
     found = _log_neighbour_distances(points)
@@ -82,11 +83,6 @@ def categories_go_together(space: Space, rng: np.random.Generator) -> bool:
         points[:, categories] = rng.permuted(points[:, categories], axis=0)
         shuffled.append(reach(points))
     return bool(found < 0.97 * np.mean(shuffled) - _STANDARD_ERRORS * np.std(shuffled))
-
-
-def _distinct_rows(points: Floats, rng: np.random.Generator) -> Ints:
-    fingerprints = (points * rng.normal(size=points.shape[1])).sum(axis=1)
-    return np.sort(np.unique(fingerprints, return_index=True)[1])
 
 
 def _gaussian_like(points: Floats, rng: np.random.Generator) -> Floats:

@@ -1,32 +1,19 @@
-"""Divisive clustering by splinter average distance (DIANA).
+"""The kernels that split a cluster by growing a splinter group."""
 
-Every cluster is split in the end, so the order of the splits can wait until their heights are
-known. A split costs its splinter group times its cluster, since sums of distances are handed down
-and diameters are gathered from below. That keeps a lopsided tree quadratic, in linear memory.
-"""
-
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem, Tree
-from dbcluster.core.findings import Measure
-from dbcluster.core.neighbours.gaps import ZERO
-from dbcluster.core.progress import Progress, part
 from dbcluster.core.space import Space, distances
-from dbcluster.core.trees import cut_by_count, parents, require_finite, tree_from_edges
-from dbcluster.runtime.jit import fast_kernel, kernel
-from dbcluster.runtime.threads import map_items, map_ranges
+from dbcluster.runtime.jit import ZERO, fast_kernel, kernel
 
 _TIE = 1e-11  # of the largest mean distance: what is closer than this differs only by rounding
 _MOST_SHRINKAGE = 256  # of sums kept by subtraction, before they are added up anew
-_SMALL = 256  # rows in a cluster that is split to the end in one call, and moves in one call
-_FIRST_SUMS = 0.25  # of the time
+BATCH_ROWS = 256  # rows in a cluster that is split to the end in one call, and moves in one call
 
 
-class _Division(NamedTuple):
+class Division(NamedTuple):
     """A cluster is a range of positions, and a split is named by the position that it cuts at."""
 
     rows: Ints  # ascending within a cluster
@@ -49,77 +36,6 @@ class _Split(NamedTuple):
     farthest: Floats  # the largest distance to the splinter group
 
 
-def _begin(problem: Problem, progress: Progress) -> Clusterer:
-    tree = _tree(_divide(problem.space, progress))
-    measures = (_coefficient(tree),)
-    progress(1.0)
-    return lambda k, _: Clustering(cut_by_count(tree, k), tree=tree, measures=measures)
-
-
-def _memory(problem: Problem, k: int) -> int:
-    return problem.space.points.nbytes + 192 * problem.space.n_rows
-
-
-def _divide(space: Space, progress: Progress) -> _Division:
-    n_rows = space.n_rows
-    sums = _first_sums(space, part(progress, 0, _FIRST_SUMS))
-    require_finite(sums)
-    starts, stops = np.zeros((2, n_rows), np.int64)
-    division = _Division(
-        np.arange(n_rows), sums, np.full(n_rows, sums.max()), starts, stops, np.zeros(n_rows)
-    )
-    clusters = [(0, n_rows)]
-    while clusters:
-        parted = 1 - sum((stop - start) ** 2 for start, stop in clusters) / n_rows**2
-        report = part(part(progress, _FIRST_SUMS, 1), parted, parted + 1)
-        report(0)
-        halves = map_items(partial(_advance, space, division, report), clusters)
-        clusters = [half for pair in halves for half in pair]
-    return division
-
-
-def _first_sums(space: Space, progress: Progress) -> Floats:
-    rows, columns, sums = np.arange(space.n_rows), space.points.T.copy(), np.empty(space.n_rows)
-
-    def work(start: int, stop: int) -> None:
-        _add_up(space, rows, columns, sums, start, stop)
-        progress(stop / space.n_rows)
-
-    map_ranges(work, space.n_rows, 128)
-    return sums
-
-
-def _advance(
-    space: Space, division: _Division, progress: Progress, cluster: tuple[int, int]
-) -> list[tuple[int, int]]:
-    """Split a cluster, and return what is left to split. Reports the share of pairs parted."""
-    start, stop = cluster
-    if stop - start <= _SMALL:
-        _split_to_the_end(space, division, start, stop)
-        return []
-    split, n_moved = _start_split(space, division, start, stop), 0
-    while _grow_splinter(space, split, n_moved):
-        n_moved += _SMALL
-        progress(2 * n_moved * (stop - start - n_moved) / space.n_rows**2)
-    cut = _finish_split(division, split, start)
-    return [(start, cut), (cut, stop)]
-
-
-def _tree(division: _Division) -> Tree:
-    heights = _diameters(division)
-    order = np.lexsort(((division.stops - division.starts)[1:], heights))
-    return tree_from_edges(division.rows[order], division.rows[order + 1], heights[order])
-
-
-def _coefficient(tree: Tree) -> Measure:
-    """The mean over rows of 1 - (diameter of the row's last cluster) / (diameter of all)."""
-    if not tree.heights.any():
-        return Measure("divisive_coefficient", None, note="No two rows are apart.")
-    n_rows = len(tree.heights) + 1
-    last_diameters = tree.heights[parents(tree)[:n_rows] - n_rows]
-    return Measure("divisive_coefficient", float(1 - last_diameters.mean() / tree.heights[-1]))
-
-
 @fast_kernel
 def _total(values: Floats) -> float:
     total = 0.0
@@ -129,7 +45,9 @@ def _total(values: Floats) -> float:
 
 
 @kernel
-def _add_up(space: Space, rows: Ints, columns: Floats, sums: Floats, start: int, stop: int) -> None:
+def sum_distances(
+    space: Space, rows: Ints, columns: Floats, sums: Floats, start: int, stop: int
+) -> None:
     """Fill `sums[start:stop]` with distances to the other `rows`, a cached block at a time."""
     width = min(2048, 32 + 100_000 // len(columns))
     block = np.empty(width)
@@ -144,25 +62,25 @@ def _add_up(space: Space, rows: Ints, columns: Floats, sums: Floats, start: int,
 
 
 @kernel
-def _split_to_the_end(space: Space, division: _Division, start: int, stop: int) -> None:
+def split_to_the_end(space: Space, division: Division, start: int, stop: int) -> None:
     ends = np.full(stop - start, stop)  # of the cluster that starts at each position
     for first in range(start, stop):
         while ends[first - start] - first > 1:
-            split = _start_split(space, division, first, ends[first - start])
-            _grow_splinter(space, split, ZERO)
-            cut = _finish_split(division, split, first)
+            split = start_split(space, division, first, ends[first - start])
+            grow_splinter(space, split, ZERO)
+            cut = finish_split(division, split, first)
             ends[cut - start], ends[first - start] = ends[first - start], cut
 
 
 @kernel
-def _start_split(space: Space, division: _Division, start: int, stop: int) -> _Split:
+def start_split(space: Space, division: Division, start: int, stop: int) -> _Split:
     rows, sums = division.rows[start:stop], division.sums[start:stop]
     columns = np.empty((space.points.shape[1], len(rows)))
     for j in range(len(rows)):
         for f in range(len(columns)):
             columns[f, j] = space.points[rows[j], f]
     if _largest(sums) * _MOST_SHRINKAGE < division.exact_sums[start]:
-        _add_up(space, rows, columns, sums, ZERO, len(rows))
+        sum_distances(space, rows, columns, sums, ZERO, len(rows))
         division.exact_sums[start] = _largest(sums)
     size = len(rows)
     return _Split(
@@ -171,12 +89,12 @@ def _start_split(space: Space, division: _Division, start: int, stop: int) -> _S
 
 
 @kernel
-def _grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
+def grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
     """Move the next rows to a splinter group of `n_moved`, and tell if more may follow."""
     rows, sums, columns, to_splinter, barred, gains, farthest = split
     n_rows = len(rows)
     out, tie = np.empty(n_rows), _TIE * _largest(sums) / n_rows
-    for size in range(n_moved + 1, n_moved + 1 + _SMALL):
+    for size in range(n_moved + 1, n_moved + 1 + BATCH_ROWS):
         mover = (
             _first_best(gains, tie, tie) if size > 1 else _first_best(sums, -np.inf, tie * n_rows)
         )
@@ -195,7 +113,7 @@ def _grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
 
 
 @kernel
-def _finish_split(division: _Division, split: _Split, start: int) -> int:
+def finish_split(division: Division, split: _Split, start: int) -> int:
     """Move the splinter group to the front of its cluster, and return where it ends."""
     cut = start + _partition(split.rows, split.sums, split.to_splinter, split.barred)
     division.starts[cut], division.stops[cut] = start, start + len(split.rows)
@@ -243,12 +161,9 @@ def _partition(rows: Ints, sums: Floats, to_splinter: Floats, barred: Floats) ->
 
 
 @kernel
-def _diameters(division: _Division) -> Floats:
+def diameters(division: Division) -> Floats:
     """Each pair of a cluster is parted by its split or by a later one inside it."""
     heights = np.empty(len(division.rows) - 1)
     for cut in range(1, len(division.rows)):
         heights[cut - 1] = _largest(division.spans[division.starts[cut] + 1 : division.stops[cut]])
     return heights
-
-
-DIVISIVE = Algorithm(_begin, _memory, shared_work=0.95)

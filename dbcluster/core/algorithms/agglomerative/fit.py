@@ -3,8 +3,8 @@
 import numpy as np
 
 from dbcluster.core.algorithms.agglomerative import centres, pairwise
-from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem
+from dbcluster.core.copies import first_copies
 from dbcluster.core.neighbours.spanning_tree import spanning_tree, spanning_tree_bytes
 from dbcluster.core.progress import Progress
 from dbcluster.core.space import EUCLIDEAN, Space
@@ -36,7 +36,7 @@ def _memory(problem: Problem, k: int) -> int:
     linear = 4 * space.points.nbytes + 240 * space.n_rows
     if linkage in _BY_CENTRES:
         return linear
-    return linear + pairwise.memory(len(np.unique(_first_copies(space.points))))
+    return linear + pairwise.memory(len(np.unique(first_copies(space.points))))
 
 
 def _linkage(problem: Problem) -> Linkage:
@@ -58,7 +58,7 @@ def _single_edges(space: Space, progress: Progress) -> Edges:
 
 def _merged_edges(space: Space, linkage: Linkage, progress: Progress) -> Edges:
     """Joins equal rows at height 0, so that the quadratic work is in the distinct ones."""
-    firsts = _first_copies(space.points)
+    firsts = first_copies(space.points)
     distinct, counts = np.unique(firsts, return_counts=True)
     copies = np.flatnonzero(firsts != np.arange(space.n_rows))
     merge = centres.merge_all if linkage in _BY_CENTRES else pairwise.merge_all
@@ -69,13 +69,6 @@ def _merged_edges(space: Space, linkage: Linkage, progress: Progress) -> Edges:
         np.concatenate([copies, second]),
         np.concatenate([np.zeros(len(copies)), edges[:, 2]]),
     )
-
-
-def _first_copies(points: Floats) -> Ints:
-    """For each row, the first row that equals it. One with a missing value equals no other."""
-    as_bytes = points.view(np.dtype((np.void, points.shape[1] * points.itemsize))).ravel()
-    _, firsts, groups = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return np.where(np.isnan(points).any(axis=1), np.arange(len(points)), firsts[groups])
 
 
 AGGLOMERATIVE = Algorithm(_begin, _memory, shared_work=0.95)

@@ -1,0 +1,104 @@
+"""A whole fit: splits every cluster, and orders the splits into a tree.
+
+Every cluster is split in the end, so the order of the splits can wait until their heights are
+known. A split costs its splinter group times its cluster, since sums of distances are handed down
+and diameters are gathered from below. That keeps a lopsided tree quadratic, in linear memory.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from dbcluster.core.algorithms.divisive.splits import (
+    BATCH_ROWS,
+    Division,
+    diameters,
+    finish_split,
+    grow_splinter,
+    split_to_the_end,
+    start_split,
+    sum_distances,
+)
+from dbcluster.core.arrays import Floats
+from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem, Tree
+from dbcluster.core.findings import Measure
+from dbcluster.core.progress import Progress, part
+from dbcluster.core.space import Space
+from dbcluster.core.trees import cut_by_count, parents, require_finite, tree_from_edges
+from dbcluster.runtime.threads import map_items, map_ranges
+
+_FIRST_SUMS = 0.25  # their share of the time
+
+
+def _begin(problem: Problem, progress: Progress) -> Clusterer:
+    tree = _tree(_divide(problem.space, progress))
+    measures = (_coefficient(tree),)
+    progress(1.0)
+    return lambda k, _: Clustering(cut_by_count(tree, k), tree=tree, measures=measures)
+
+
+def _memory(problem: Problem, k: int) -> int:
+    return problem.space.points.nbytes + 192 * problem.space.n_rows
+
+
+def _divide(space: Space, progress: Progress) -> Division:
+    n_rows = space.n_rows
+    sums = _first_sums(space, part(progress, 0, _FIRST_SUMS))
+    require_finite(sums)
+    starts, stops = np.zeros((2, n_rows), np.int64)
+    division = Division(
+        np.arange(n_rows), sums, np.full(n_rows, sums.max()), starts, stops, np.zeros(n_rows)
+    )
+    clusters = [(0, n_rows)]
+    while clusters:
+        parted = 1 - sum((stop - start) ** 2 for start, stop in clusters) / n_rows**2
+        report = part(part(progress, _FIRST_SUMS, 1), parted, parted + 1)
+        report(0)
+        halves = map_items(partial(_advance, space, division, report), clusters)
+        clusters = [half for pair in halves for half in pair]
+    return division
+
+
+def _first_sums(space: Space, progress: Progress) -> Floats:
+    rows, columns, sums = np.arange(space.n_rows), space.points.T.copy(), np.empty(space.n_rows)
+
+    def work(start: int, stop: int) -> None:
+        sum_distances(space, rows, columns, sums, start, stop)
+        progress(stop / space.n_rows)
+
+    map_ranges(work, space.n_rows, 128)
+    return sums
+
+
+def _advance(
+    space: Space, division: Division, progress: Progress, cluster: tuple[int, int]
+) -> list[tuple[int, int]]:
+    """Split a cluster, and return what is left to split. Reports the share of pairs parted."""
+    start, stop = cluster
+    if stop - start <= BATCH_ROWS:
+        split_to_the_end(space, division, start, stop)
+        return []
+    split, n_moved = start_split(space, division, start, stop), 0
+    while grow_splinter(space, split, n_moved):
+        n_moved += BATCH_ROWS
+        progress(2 * n_moved * (stop - start - n_moved) / space.n_rows**2)
+    cut = finish_split(division, split, start)
+    return [(start, cut), (cut, stop)]
+
+
+def _tree(division: Division) -> Tree:
+    heights = diameters(division)
+    order = np.lexsort(((division.stops - division.starts)[1:], heights))
+    return tree_from_edges(division.rows[order], division.rows[order + 1], heights[order])
+
+
+def _coefficient(tree: Tree) -> Measure:
+    """The mean over rows of 1 - (diameter of the row's last cluster) / (diameter of all)."""
+    if not tree.heights.any():
+        return Measure("divisive_coefficient", None, note="No two rows are apart.")
+    n_rows = len(tree.heights) + 1
+    last_diameters = tree.heights[parents(tree)[:n_rows] - n_rows]
+    return Measure("divisive_coefficient", float(1 - last_diameters.mean() / tree.heights[-1]))
+
+
+DIVISIVE = Algorithm(_begin, _memory, shared_work=0.95)

@@ -1,0 +1,130 @@
+"""A whole k-medoids fit: starts, descents and the choice among restarts."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from dbcluster.core.algorithms.kmedoids.arena import Arena, arena_bytes, arena_size, build_arena
+from dbcluster.core.algorithms.kmedoids.descent import Fit, descend
+from dbcluster.core.algorithms.kmedoids.starts import choose_starts
+from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
+from dbcluster.core.arrays import Ints
+from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem
+from dbcluster.core.findings import Caution, Measure
+from dbcluster.core.neighbours.nearest import nearest_rows
+from dbcluster.core.progress import Progress, part, silent
+from dbcluster.core.sampling import sample_rows
+from dbcluster.core.space import Space
+from dbcluster.errors import InputError
+from dbcluster.runtime.threads import thread_count
+
+_NO_ROWS = np.empty(0, dtype=np.int64)
+# On a sample, a pass offers this many random rows besides those next to the medoids.
+_POOL_ROWS, _POOL_ROWS_PER_MEDOID = 500, 20
+
+
+def _begin(problem: Problem, progress: Progress) -> Clusterer:
+    if problem.options.init == "pca":
+        raise InputError('init "pca" is for som. Use "auto", "kmeans++", "random" or keys.')
+    shared = _draw_arena(problem, 1, _given(problem), progress)
+
+    def cluster(k: int, progress: Progress) -> Clustering:
+        if problem.start_rows is not None and len(problem.start_rows) != k:
+            raise InputError(f"k is {k}, so init needs {k} keys, not {len(problem.start_rows)}.")
+        restarts = problem.options.restarts
+        runs = (
+            _run(problem, shared, k, run, part(progress, run / restarts, (run + 1) / restarts))
+            for run in range(restarts)
+        )
+        return min(runs, key=lambda clustering: clustering.measures[0].value or 0.0)
+
+    return cluster
+
+
+def _given(problem: Problem) -> Ints:
+    return _NO_ROWS if problem.start_rows is None else problem.start_rows
+
+
+def _draw_arena(problem: Problem, k: int, needed: Ints, progress: Progress) -> Arena:
+    space, rng = problem.space, np.random.default_rng(problem.options.seed)
+    rows = sample_rows(space.n_rows, arena_size(space, k), rng)
+    return build_arena(space, np.union1d(rows, needed) if len(needed) else rows, progress)
+
+
+def _run(problem: Problem, shared: Arena, k: int, run: int, progress: Progress) -> Clustering:
+    rng = np.random.default_rng([problem.options.seed, run])
+    arena, starts = _start(problem, shared, k, _given(problem) if run == 0 else _NO_ROWS, rng)
+    pool = rng.permutation(len(arena.rows))
+    if len(arena.rows) < problem.space.n_rows:
+        pool = pool[: _POOL_ROWS + _POOL_ROWS_PER_MEDOID * k]
+    fit = descend(arena, starts, pool, problem.options, progress)
+    clustering = _label(problem, arena, fit)
+    progress(1.0)
+    return clustering
+
+
+def _start(
+    problem: Problem, shared: Arena, k: int, given: Ints, rng: np.random.Generator
+) -> tuple[Arena, Ints]:
+    """The shared arena where it will do, else a sample that is large and varied enough for k."""
+    space, uniform = problem.space, problem.options.init == "random"
+    starts = _NO_ROWS
+    if arena_size(space, k) <= len(shared.rows):
+        places = np.searchsorted(shared.rows, given)
+        starts = choose_starts(shared.space, shared.columns, k, places, uniform, rng)
+        if len(starts) == k:
+            return shared, starts
+    if len(shared.rows) < space.n_rows:
+        starts = choose_starts(space, space.points.T.copy(), k, given, uniform, rng)
+    if len(starts) < k:
+        raise InputError(
+            f"k is {k}, but the features have only {len(starts)} distinct "
+            f"row{'s' * (len(starts) != 1)}. Lower k, or add features that tell the rows apart."
+        )
+    arena = _draw_arena(problem, k, starts, silent)
+    return arena, np.searchsorted(arena.rows, starts)
+
+
+def _label(problem: Problem, arena: Arena, fit: Fit) -> Clustering:
+    space, medoids = problem.space, arena.rows[fit.medoids]
+    if problem.start_rows is not None:
+        medoids = _in_order_of(problem.start_rows, medoids, space)
+    centres = space.take(medoids)
+    labels, gaps = nearest_rows(centres, space.points)
+    return Clustering(
+        labels.astype(np.int32),
+        centres=centres.points,
+        medoids=medoids,
+        converged=fit.converged,
+        iterations=fit.iterations,
+        measures=(Measure("medoid_cost", float(gaps.sum())),),
+        cautions=_cautions(len(arena.rows), space.n_rows),
+    )
+
+
+def _in_order_of(starts: Ints, medoids: Ints, space: Space) -> Ints:
+    """Pairs medoids with starts at the least total distance, as swaps can cross clusters."""
+    gaps = np.empty((len(starts), len(medoids)))
+    distance_rows(space, space.points[medoids].T.copy(), starts, gaps)
+    return medoids[linear_sum_assignment(gaps)[1]]
+
+
+def _cautions(n_fitted: int, n_rows: int) -> tuple[Caution, ...]:
+    if n_fitted == n_rows:
+        return ()
+    message = (
+        f"The medoids were fitted on a sample of {n_fitted:,} of the {n_rows:,} rows, and every "
+        "row was labelled with its nearest. A very small group may be missed: try another seed, "
+        "or cluster fewer rows."
+    )
+    return (Caution("sampled_fit", message),)
+
+
+def _memory(problem: Problem, k: int) -> int:
+    space, n_given = problem.space, len(_given(problem))
+    sizes = {arena_size(space, 1) + n_given, arena_size(space, k) + n_given}
+    arenas = sum(arena_bytes(space, size) for size in sizes)
+    search = 8 * max(sizes) * (24 + 9 * thread_count())
+    return arenas + search + space.points.nbytes + 48 * space.n_rows + 8 * n_given**2
+
+
+KMEDOIDS = Algorithm(_begin, _memory, shared_work=0.1)
