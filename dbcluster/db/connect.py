@@ -13,6 +13,9 @@ from dbcluster.errors import InputError
 
 DATABASE_ERRORS = (DBAPIError, psycopg.Error)
 
+# For one job's reading or writing. More gain little, and would use up the server's connections.
+MOST_CONNECTIONS = 4
+
 _DEFAULTS = {
     "connect_timeout": "10",
     "fallback_application_name": "dbcluster",

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dbcluster.db import shards
 from dbcluster.db.chunks import RawChunk, Slot, decode_chunk
+from dbcluster.db.connect import MOST_CONNECTIONS
 from dbcluster.db.keys import Keys
 from dbcluster.db.wire import MalformedInputError
 from dbcluster.runtime.rowwise import gathered
@@ -57,7 +58,7 @@ class Source:
 def read_source(
     found: Input, progress: Callable[[float], None], keep: Callable[[RawChunk], None] | None = None
 ) -> Source:
-    """Read onto this machine, over a connection for each thread."""
+    """Read onto this machine, over several connections."""
     chunks: list[shards.Chunk] = []
     n_rows = 0
 
@@ -71,7 +72,10 @@ def read_source(
         progress(0.9 * n_rows / max(n_rows, found.n_rows))
 
     parts = iter(found.parts)
-    map_items(lambda _: found.read(parts, receive), range(min(thread_count(), len(found.parts))))
+    map_items(
+        lambda _: found.read(parts, receive),
+        range(min(thread_count(), MOST_CONNECTIONS, len(found.parts))),
+    )
 
     forms, planned = found.plan(chunks)
     columns = [allocate((planned[-1].rows.stop, *form.widths), form.dtype) for form in forms]

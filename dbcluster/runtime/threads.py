@@ -1,5 +1,6 @@
 """Spreads work over the cores, with results that don't depend on how many there are."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -29,17 +30,18 @@ def set_thread_count(count: int) -> None:
 
 def thread_count() -> int:
     """The threads that a `map_items` call from here would use."""
-    return 1 if getattr(_local, "busy", False) else _count
+    return min(getattr(_local, "most", _count), _count)
 
 
 @contextmanager
-def serially() -> Iterator[None]:
-    """For a thread that is already one of many."""
-    _local.busy = True
+def at_most(n_threads: int) -> Iterator[None]:
+    """Limits the `map_items` calls of this thread."""
+    before = getattr(_local, "most", math.inf)
+    _local.most = min(before, n_threads)
     try:
         yield
     finally:
-        _local.busy = False
+        _local.most = before
 
 
 def map_items(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -52,7 +54,7 @@ def map_items(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
     pending = iter(range(len(items)))
 
     def drain() -> None:
-        with serially():
+        with at_most(1):
             try:
                 for index in pending:
                     results[index] = work(items[index])

@@ -49,6 +49,7 @@ class Supervisor:
         self._settings = settings
         self._link = Link(settings)
         self._failed_starts = 0
+        self._resting_until = 0.0
         self._stopping = False
 
     def stop(self) -> None:
@@ -72,10 +73,11 @@ class Supervisor:
     def _next_job(self) -> Job | None:
         """Claim a job, or wait a moment for one."""
         self._tend_child()
+        may_claim = self._child.is_ready and time.monotonic() > self._resting_until
         with suppress(UnreachableError):
-            if job := self._link.poll(may_claim=self._child.is_ready):
+            if job := self._link.poll(may_claim):
                 return job
-            if self._child.is_ready and self._settings.once:
+            if may_claim and self._settings.once:
                 self.stop()
                 return None
         wait([self._child.pipe, *self._link.doorbell.sockets()], _POLL_SECONDS)
@@ -109,6 +111,9 @@ class Supervisor:
         if ended.traceback:
             log.error("%s", ended.traceback)
         self._record(job, ended)
+        if ended.outcome == "lost" and not self._child.has_died:
+            # A passing trouble with the database must not use up the attempts at once.
+            self._resting_until = time.monotonic() + 2 * job.attempts - 1
 
     def _record(self, job: Job, ended: Ended) -> None:
         """Tries for as long as the lease lasts. After that any worker takes the job back."""

@@ -3,11 +3,13 @@
 from sqlalchemy import Engine
 
 from dbcluster.core.progress import Progress, part, silent
+from dbcluster.db.connect import MOST_CONNECTIONS
 from dbcluster.db.keys import Keys
 from dbcluster.db.models import lock_model
 from dbcluster.db.results import finishing, refresh_statistics, write_label_part, write_tables
 from dbcluster.db.snapshot import KeptChunk, keep_snapshot
 from dbcluster.runtime.rowwise import CHUNK_ROWS, Array, Sharded, map_rows
+from dbcluster.runtime.threads import at_most
 from dbcluster.worker.monitor import Monitor
 from dbcluster.worker.run import Run
 from dbcluster.worker.tables import label_columns, result_tables, run_row
@@ -53,4 +55,5 @@ def _write_labels(engine: Engine, run: Run, progress: Progress) -> int:
         write_label_part(engine, job, rows.start // CHUNK_ROWS, Keys(kind, part_keys), labels)
         report(rows.stop / n_rows)
 
-    return len(map_rows(write_part, points, range(n_rows), keys.values, *columns.values()))
+    with at_most(MOST_CONNECTIONS):
+        return len(map_rows(write_part, points, range(n_rows), keys.values, *columns.values()))

@@ -1,5 +1,6 @@
 import threading
 
+from dbcluster.runtime.threads import set_thread_count, thread_count
 from tests.worker.scale_cases import N_ROWS, TABLE, differences
 
 
@@ -59,3 +60,14 @@ def test_an_error_in_the_middle_of_a_view_ends_the_read(db):
         CREATE VIEW seen AS SELECT * FROM holed;
     """)
     assert 'key "id" is NULL' in db.owner.failure("seen", k=2, read="direct")
+
+
+def test_many_threads_take_few_connections(db):
+    db.owner.execute("CREATE TABLE t AS SELECT id, random() AS x FROM generate_series(1, 4e5) id")
+    db.admin.execute(f"ALTER DATABASE {db.name} CONNECTION LIMIT 7")  # ours and the admin's too
+    before = thread_count()
+    set_thread_count(32)
+    try:
+        assert db.owner.fit("t", k=2, read="direct").run.n_rows == 400_000
+    finally:
+        set_thread_count(before)

@@ -73,6 +73,7 @@ def _fit_category(column: Column, options: Options) -> _Fitted:
     return _Fitted(Feature(column.name, "category", categories, False, weight, *arrays), suspicions)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # values that large are refused when applied
 def _fit_numbers(column: Column, options: Options) -> _Fitted:
     width = column.width
     log, imputing = column.name in options.log, options.missing == "impute"

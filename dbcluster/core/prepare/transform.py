@@ -51,6 +51,7 @@ def zero_vectors(space: Space) -> Bools:
     )
 
 
+@np.errstate(over="ignore")
 def original_units(recipe: Recipe, points: Floats) -> Floats:
     """A column for each of the recipe's dimensions; NaN where the points don't tell."""
     if recipe.distance == "haversine":

@@ -13,7 +13,7 @@ from sqlalchemy import Engine
 from dbcluster.db.connect import open_engine
 from dbcluster.db.installation import checksum
 from dbcluster.errors import InputError
-from dbcluster.runtime.threads import serially
+from dbcluster.runtime.threads import at_most
 
 
 class Parcel:
@@ -30,7 +30,7 @@ class Parcel:
                 "a Dask worker has another release of dbcluster. Install the same one on each."
             )
         try:
-            with serially():  # Dask has its own threads
+            with at_most(1):  # Dask has its own threads
                 return pickle.loads(self._content)(*arguments)
         except InputError as error:
             raise InputError(str(error)) from None  # a subclass might not survive the trip
