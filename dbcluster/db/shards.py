@@ -3,6 +3,7 @@
 Each chunk is sorted on arrival, so a shard's rows are one slice of it.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -15,13 +16,13 @@ from dbcluster.db.chunks import Piece, Slot, uneven_vectors
 from dbcluster.db.keys import Keys
 from dbcluster.errors import InputError
 from dbcluster.runtime.rowwise import CHUNK_ROWS
-from dbcluster.runtime.spill import adopt, allocate
+from dbcluster.runtime.spill import adopt, allocate, trim
 
 Chunk = list[Piece]  # a piece for each slot of the layout
 
 _SHARDS = 16
 _MOST_SHARD_ROWS = 2**20
-_MOST_SHARD_VALUES = 2**24
+_MOST_SHARD_BYTES = 2**27
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Form:
     dtype: np.dtype[Any]
     widths: tuple[int, ...] = ()
     names: tuple[bytes, ...] = ()
+
+    @property
+    def is_category(self) -> bool:
+        return self.slot.channel == "texts" and self.slot.role != "key"
 
 
 class Shard(NamedTuple):
@@ -61,13 +66,14 @@ def outline(chunk: Chunk) -> Chunk:
 def plan(layout: Sequence[Slot], chunks: Sequence[Chunk]) -> tuple[list[Form], list[Shard]]:
     if not chunks:
         raise InputError("the source has no rows. Check that it is filled.")
-    forms = [_form(slot, [chunk[i] for chunk in chunks]) for i, slot in enumerate(layout)]
+    forms = _forms(layout, chunks)
     n_rows = sum(len(chunk[0].values) for chunk in chunks)
     if layout[0].role != "key":
         return forms, [Shard(range(n_rows), [(i, slice(None)) for i in range(len(chunks))])]
 
-    width = sum(form.widths[0] if form.widths else 1 for form in forms)
-    size = min(n_rows // _SHARDS, _MOST_SHARD_ROWS, _MOST_SHARD_VALUES // width)
+    row_bytes = sum(form.dtype.itemsize * math.prod(form.widths) for form in forms)
+    row_bytes = max(row_bytes, sorting_bytes(forms, 1))
+    size = min(n_rows // _SHARDS, _MOST_SHARD_ROWS, _MOST_SHARD_BYTES // row_bytes)
     edges = [*range(0, n_rows, max(1, size // CHUNK_ROWS) * CHUNK_ROWS), n_rows]
     shards = [Shard(range(*ends), []) for ends in pairwise(edges)]
     keys = [Keys(layout[0].kind, chunk[0].values) for chunk in chunks]
@@ -79,6 +85,11 @@ def plan(layout: Sequence[Slot], chunks: Sequence[Chunk]) -> tuple[list[Form], l
         for place in np.flatnonzero(np.diff(ends)):
             shards[place].slices.append((i, slice(ends[place], ends[place + 1])))
     return forms, shards
+
+
+def sorting_bytes(forms: Sequence[Form], n_rows: int) -> int:
+    """The memory that `merge` needs for a moment: some copies of the keys, and of their order."""
+    return n_rows * (4 * forms[0].dtype.itemsize + 48)
 
 
 def merge(forms: Sequence[Form], slices: Sequence[Chunk], outs: Sequence[NDArray[Any]]) -> None:
@@ -96,10 +107,35 @@ def merge(forms: Sequence[Form], slices: Sequence[Chunk], outs: Sequence[NDArray
     for i, (form, out) in enumerate(zip(forms, outs, strict=True)):
         codes = {name: code for code, name in enumerate(form.names)}
         for place, pieces in zip(places, slices, strict=True):
+            trim()
             values = pieces[i].values
-            if form.slot.channel == "texts" and form.slot.role != "key":
+            if form.is_category:
                 values = np.array([*map(codes.__getitem__, pieces[i].names), np.nan])[values]
             out[place] = values if values.size else np.nan
+
+
+def merged(forms: Sequence[Form], slices: Sequence[Chunk]) -> list[NDArray[Any]]:
+    """A shard's part of each column, in memory."""
+    n_rows = sum(len(each[0].values) for each in slices)
+    columns = [np.empty((n_rows, *form.widths), form.dtype) for form in forms]
+    merge(forms, slices, columns)
+    return columns
+
+
+def joined(layout: Sequence[Slot], chunks: Sequence[Chunk]) -> Chunk:
+    """One chunk of all their rows, which is the same however they were split."""
+    forms, pieces = _forms(layout, chunks), []
+    for i, (form, values) in enumerate(zip(forms, merged(forms, chunks), strict=True)):
+        if form.is_category:
+            values = np.nan_to_num(values, nan=-1).astype(np.int32)
+        elif not any(chunk[i].values.size for chunk in chunks):  # vectors of no known length yet
+            values = values[:, :0]
+        pieces.append(Piece(values, form.names))
+    return pieces
+
+
+def _forms(layout: Sequence[Slot], chunks: Sequence[Chunk]) -> list[Form]:
+    return [_form(slot, [chunk[i] for chunk in chunks]) for i, slot in enumerate(layout)]
 
 
 def _form(slot: Slot, pieces: list[Piece]) -> Form:
@@ -120,6 +156,7 @@ def _keys_at(ranks: list[int], keys: list[Keys], dtype: np.dtype[Any]) -> NDArra
     ends = list(accumulate(map(len, keys), initial=0))
     pool, is_sorted = allocate(ends[-1], dtype), True
     for each, (start, stop) in zip(keys, pairwise(ends), strict=True):
+        trim()
         pool[start:stop] = each.sortable()
         is_sorted &= start == 0 or pool[start - 1] < pool[start]
     if ranks and not is_sorted:

@@ -12,9 +12,12 @@ from dbcluster.db.chunks import RawChunk, Slot, decode_chunk
 from dbcluster.db.connect import MOST_CONNECTIONS
 from dbcluster.db.keys import Keys
 from dbcluster.db.wire import MalformedInputError
+from dbcluster.runtime import memory
 from dbcluster.runtime.rowwise import gathered
 from dbcluster.runtime.spill import allocate
-from dbcluster.runtime.threads import map_items, thread_count
+from dbcluster.runtime.threads import at_most, map_items, thread_count
+
+_SORTING_SHARE = 0.15  # of the memory limit
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ def read_source(
         slices = [shards.cut(chunks[i], rows) for i, rows in shard.slices]
         shards.merge(forms, slices, [each[shard.rows.start : shard.rows.stop] for each in columns])
 
-    map_items(fill, planned)
+    room = _SORTING_SHARE * memory.limit() / shards.sorting_bytes(forms, len(planned[0].rows))
+    with at_most(max(1, int(min(room, len(planned))))):
+        map_items(fill, planned)
     return source_of(forms, columns)
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dbcluster.runtime.spill import allocate
+from dbcluster.runtime.spill import allocate, trim
 from dbcluster.runtime.threads import map_items, thread_count
 
 Array = NDArray[Any]
@@ -62,12 +62,14 @@ def chunk_results(
     if sharded := next((array for array in arrays if isinstance(array, Sharded)), None):
         yield from sharded.run_pass(work, size, reads, writes)
         return
+
+    def run(start: int) -> Result:
+        trim()
+        return work(*[array[start : start + size] for array in arrays])
+
     starts, wave = range(0, len(arrays[0]), size), CHUNKS_PER_THREAD * thread_count()
     for first in range(0, len(starts), wave):
-        yield from map_items(
-            lambda start: work(*[array[start : start + size] for array in arrays]),
-            starts[first : first + wave],
-        )
+        yield from map_items(run, starts[first : first + wave])
 
 
 def map_rows(

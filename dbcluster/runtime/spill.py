@@ -3,6 +3,7 @@
 A spilled array is a mapped file, so every kernel reads it as it would any other.
 """
 
+import ctypes
 import math
 import mmap
 import os
@@ -25,6 +26,9 @@ _ZEROS = bytes(1 << 16)  # larger writes would make the system map larger pages 
 _MAPPED_SHARE = 0.08  # of the limit
 _TRIM_SECONDS = 0.001
 
+# glibc keeps freed memory for reuse, tens of MB for each thread, and that counts against the limit.
+_release_freed_memory = getattr(ctypes.CDLL(None), "malloc_trim", int)
+
 
 class _File:
     """It has no name, so it goes with its last array or with the process, however that ends."""
@@ -45,7 +49,9 @@ class _File:
 
 class _Store:
     def __init__(self, expected_bytes: float) -> None:
-        self._room = (memory.limit() - psutil.Process().memory_info().rss) / 2
+        self._process = psutil.Process()
+        self._least, self._next_look = self._process.memory_info().rss, 0.0
+        self._room = (memory.limit() - self._least) / 2
         self.is_spilling = expected_bytes > self._room
         self._held = 0
         self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
@@ -91,24 +97,27 @@ class _Store:
         return file, offset
 
     def _trim_while_mapped(self) -> None:
-        """Hand touched pages back to the system, which keeps their content."""
-        process, most = psutil.Process(), _MAPPED_SHARE * memory.limit()
-        least = process.memory_info().rss
         while True:
             time.sleep(_TRIM_SECONDS)
-            resident = process.memory_info().rss
-            least = min(least, resident)
+            self.trim()
             with self._lock:
                 if not self._maps:
                     return
-                if resident > least + most:
-                    self._trim()
-                    least = process.memory_info().rss
 
-    def _trim(self) -> None:
-        for pages in self._maps:
-            with suppress(OSError):  # the pages then just stay a while longer
-                pages.madvise(mmap.MADV_DONTNEED)
+    def trim(self) -> None:
+        """Hand touched pages back to the system, which keeps their content."""
+        if not self._maps or time.monotonic() < self._next_look:
+            return
+        with self._lock:
+            resident = self._process.memory_info().rss
+            self._least = min(self._least, resident)
+            if resident > self._least + _MAPPED_SHARE * memory.limit():
+                for pages in self._maps:
+                    with suppress(OSError):  # the pages then just stay a while longer
+                        pages.madvise(mmap.MADV_DONTNEED)
+                _release_freed_memory(0)
+                self._least = self._process.memory_info().rss
+            self._next_look = time.monotonic() + _TRIM_SECONDS
 
     def close(self) -> None:
         self._shared = None
@@ -121,7 +130,14 @@ def reset(expected_bytes: float = 0) -> None:
     """Spill from the start if the job's arrays will not fit, and else once they no longer do."""
     global _store
     _store.close()
+    if _store.is_spilling:
+        _release_freed_memory(0)
     _store = _Store(expected_bytes)
+
+
+def trim() -> None:
+    """Call it between the steps of a fast pass, which can outrun the thread that does it too."""
+    _store.trim()
 
 
 def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from dbcluster.runtime import memory, spill
+from dbcluster.runtime.rowwise import map_rows
 from dbcluster.worker.background import background_worker
 from tests.worker.scale_cases import N_ROWS, REQUESTS, TABLE, differences
 
@@ -70,6 +71,18 @@ def test_spilled_arrays_leave_with_their_last_reference(tmp_path):
     del array
     assert not files_in(tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_pass_that_outruns_the_trimming_thread_trims_for_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(spill._Store, "_trim_while_mapped", lambda _: None)
+    monkeypatch.setattr(spill, "_TRIM_SECONDS", 0)
+    with spilling(tmp_path):
+        spill.reset(1)
+        memory.set_limit(1e8)
+        array, process = spill.allocate((2**22, 8)), psutil.Process()
+        before = process.memory_info().rss
+        resident = map_rows(lambda rows: rows.sum() + process.memory_info().rss, array)
+    assert max(resident) - before < array.nbytes / 2
 
 
 def test_a_full_spill_disk_fails_the_job_and_loses_nothing(owner, tmp_path):
