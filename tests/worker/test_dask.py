@@ -5,6 +5,7 @@ import socket
 
 import pytest
 from distributed import Client, LocalCluster
+from psycopg.conninfo import make_conninfo
 
 from dbcluster.db.results import write_label_part
 from dbcluster.worker import labelling, pipeline
@@ -92,6 +93,48 @@ def test_killing_a_dask_worker_changes_nothing(both, dask, monkeypatch, module, 
     assert killed
 
 
+@pytest.fixture
+def losing_every_shard(dask, monkeypatch):
+    """The first fit's Dask workers are replaced just before it starts."""
+    solve = labelling._solve
+
+    def after_a_restart(*arguments):
+        monkeypatch.setattr(labelling, "_solve", solve)
+        dask.wait_for_workers(2)
+        dask.restart_workers(list(dask.nthreads()))
+        return solve(*arguments)
+
+    monkeypatch.setattr(labelling, "_solve", after_a_restart)
+
+
+def test_a_view_may_come_in_another_order_when_it_is_read_again(both, database, losing_every_shard):
+    database.owner.execute("""
+        CREATE VIEW restless AS
+        SELECT id, a, kind, embedding FROM big ORDER BY md5(id::text || extract(epoch FROM now()))
+    """)
+    assert differences(*both(lambda owner: owner.fit("restless", k=3, read="direct"))) == {}
+
+
+def test_a_view_may_not_have_other_rows_when_it_is_read_again(
+    database, dask, monkeypatch, losing_every_shard
+):
+    database.owner.execute("""
+        CREATE VIEW recent AS
+        SELECT id, a FROM big WHERE md5(id::text || extract(epoch FROM now())) < '8'
+    """)
+    monkeypatch.setattr(database.places, "dask_address", dask.scheduler.address)
+    assert "had other rows" in database.owner.failure("recent", k=3, read="direct")
+
+
+def test_batches_with_no_rows_or_no_vectors(both, database):
+    database.owner.execute("""
+        CREATE TABLE patchy AS
+        SELECT id, CASE WHEN id > 30000 THEN embedding END AS embedding FROM big ORDER BY id;
+        DELETE FROM patchy WHERE id < 20000;
+    """)
+    assert differences(*both(lambda owner: owner.fit("patchy", k=3, read="direct"))) == {}
+
+
 def test_a_part_that_dask_writes_twice_is_stored_once(database, monkeypatch):
     def twice(*arguments):
         write_label_part(*arguments)
@@ -137,6 +180,22 @@ def test_an_unreachable_scheduler_fails_the_job(database, monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         monkeypatch.setattr(database.places, "dask_address", address)
         assert f"{address} cannot be reached" in database.owner.failure("big", k=2)
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "ftp://127.0.0.1:1", "127.0.0.1"])
+def test_a_malformed_address_fails_the_job(database, monkeypatch, address):
+    monkeypatch.setattr(database.places, "dask_address", address)
+    assert "--dask address cannot be used" in database.owner.failure("big", k=2)
+
+
+def test_a_dask_worker_that_cannot_reach_the_database_says_so(db, dask, tmp_path):
+    db.places.dask_address = dask.scheduler.address
+    db.places.urls[db.engine] = make_conninfo(db.url("owner"), host=str(tmp_path))
+    db.owner.submit(db.owner.load("points", [1, 2, 3]), k=2)
+    ended = db.run(db.claim())
+    assert ended.outcome == "lost"  # it may be an outage, so the job is tried again
+    assert "a Dask worker has no connection" in ended.cause
+    assert db.cluster.password not in ended.cause
 
 
 def test_a_scheduler_without_workers_fails_the_job(database, monkeypatch):

@@ -56,7 +56,7 @@ class Cluster:
 def connect(places: Places) -> Iterator[Cluster]:
     """When it ends, the scheduler forgets the job's tasks and frees their memory."""
     try:
-        with Client(places.dask_address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+        with _client(places.dask_address) as client:
             yield Cluster(client, places)
     except KilledWorker:
         raise InputError(
@@ -67,4 +67,14 @@ def connect(places: Places) -> Iterator[Cluster]:
         raise InputError(
             f"the Dask scheduler at {places.dask_address} cannot be reached. Start it, or run the "
             "worker without --dask, then submit the job again."
+        ) from None
+
+
+def _client(address: str | None) -> Client:
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError) as error:  # the latter for tls:// with no certificates
+        raise InputError(
+            f"the worker's --dask address cannot be used ({error}). Write it as tcp://host:port, "
+            "or as tls://host:port with certificates in Dask's configuration."
         ) from None

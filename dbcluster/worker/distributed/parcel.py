@@ -7,13 +7,16 @@ from functools import cache
 from typing import Any
 
 import cloudpickle
+import psycopg
 from numba.core.dispatcher import Dispatcher
 from sqlalchemy import Engine
 
-from dbcluster.db.connect import open_engine
+from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error, open_engine
 from dbcluster.db.installation import checksum
 from dbcluster.errors import InputError
 from dbcluster.runtime.threads import at_most
+
+_CONNECTION_ERRORS = psycopg.OperationalError, psycopg.errors.ConnectionTimeout
 
 
 class Parcel:
@@ -34,6 +37,13 @@ class Parcel:
                 return pickle.loads(self._content)(*arguments)
         except InputError as error:
             raise InputError(str(error)) from None  # a subclass might not survive the trip
+        except DATABASE_ERRORS as error:
+            if type(driver_error(error)) not in _CONNECTION_ERRORS:
+                raise
+            raise psycopg.OperationalError(
+                f"a Dask worker has no connection ({explain_error(error)}). Check that each one "
+                "can reach the host in the worker's URL, and has the password."
+            ) from None
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -1,22 +1,27 @@
 """Each Dask worker reads some parts of the input. Only their keys come to this machine."""
 
-from collections import defaultdict
+import zlib
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
-from typing import cast
+from typing import NamedTuple, cast
 
-import numpy as np
+from distributed import Future
 
 from dbcluster.core.progress import Progress
 from dbcluster.db import shards
 from dbcluster.db.source import Input, Source, source_of
+from dbcluster.errors import InputError
 from dbcluster.runtime.rowwise import Array
 from dbcluster.worker.distributed.array import DaskArray, Held
 from dbcluster.worker.distributed.cluster import Cluster
 
 _BATCHES = 16
 _MOST_PARTS_PER_BATCH = 128
+
+
+class _Batch(NamedTuple):
+    chunk: shards.Chunk  # empty if its parts have no rows
+    checksum: int  # of its keys
 
 
 def read_shards(cluster: Cluster, found: Input, progress: Progress) -> Source:
@@ -26,21 +31,22 @@ def read_shards(cluster: Cluster, found: Input, progress: Progress) -> Source:
         for start in range(0, len(found.parts), size)
     ]
     outlines: list[shards.Chunk] = []
-    homes: list[tuple[int, int]] = []  # each chunk's batch, and its place there
-    for batch, future in enumerate([cluster.submit(_outlines, each) for each in batches]):
-        [chunks] = cluster.fetch([future])
-        outlines += [shards.spillable(chunk) for chunk in chunks]
-        homes += [(batch, place) for place in range(len(chunks))]
-        progress(0.9 * (batch + 1) / len(batches))
+    homes: list[tuple[Future, int]] = []  # each outline's batch and checksum
+    for i, future in enumerate([cluster.submit(_outline, batch) for batch in batches]):
+        [(outline, checksum)] = cluster.fetch([future])
+        if outline:
+            outlines.append(shards.spillable(outline))
+            homes.append((batches[i], checksum))
+        progress(0.9 * (i + 1) / len(batches))
 
     forms, planned = found.plan(outlines)
     merged = []
     for shard in planned:
-        wanted = defaultdict(list)
-        for chunk, rows in shard.slices:
-            wanted[homes[chunk][0]].append((homes[chunk][1], rows))
-        slices = [cluster.submit(partial(_cut, cuts), batches[i]) for i, cuts in wanted.items()]
-        merged.append(cluster.submit(partial(_merge, forms, len(shard.rows)), *slices))
+        slices = [
+            cluster.submit(partial(_cut, rows, homes[i][1]), homes[i][0])
+            for i, rows in shard.slices
+        ]
+        merged.append(cluster.submit(partial(_merge, forms), *slices))
 
     columns = [
         DaskArray(
@@ -55,21 +61,28 @@ def read_shards(cluster: Cluster, found: Input, progress: Progress) -> Source:
     return source_of(forms, cast(list[Array], columns))
 
 
-def _read_batch(found: Input, parts: Sequence[int]) -> list[shards.Chunk]:
+def _read_batch(found: Input, parts: Sequence[int]) -> _Batch:
+    """It is sorted as a whole, since a view that is read again may come in another order."""
     chunks: list[shards.Chunk] = []
     found.read(parts, lambda raw: chunks.append(found.decode(raw)))
-    return chunks
+    if not chunks:
+        return _Batch([], 0)
+    chunk = shards.joined(found.layout, chunks)
+    return _Batch(chunk, zlib.crc32(chunk[0].values.data))
 
 
-def _outlines(chunks: list[shards.Chunk]) -> list[shards.Chunk]:
-    return [shards.outline(chunk) for chunk in chunks]
+def _outline(batch: _Batch) -> _Batch:
+    return batch._replace(chunk=shards.outline(batch.chunk))
 
 
-def _cut(cuts: list[tuple[int, slice]], chunks: list[shards.Chunk]) -> list[shards.Chunk]:
-    return [shards.cut(chunks[place], rows) for place, rows in cuts]
+def _cut(rows: slice, checksum: int, batch: _Batch) -> shards.Chunk:
+    if batch.checksum != checksum:
+        raise InputError(
+            "a Dask worker was lost, and the source had other rows when it was read again, as a "
+            'view that uses now() may. Submit the job again, or leave out the option "read".'
+        )
+    return shards.cut(batch.chunk, rows)
 
 
-def _merge(forms: list[shards.Form], n_rows: int, *slices: list[shards.Chunk]) -> list[Array]:
-    columns = [np.empty((n_rows, *form.widths), form.dtype) for form in forms]
-    shards.merge(forms, list(chain(*slices)), columns)
-    return columns
+def _merge(forms: list[shards.Form], *slices: shards.Chunk) -> list[Array]:
+    return shards.merged(forms, slices)
