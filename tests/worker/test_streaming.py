@@ -102,7 +102,7 @@ def test_a_full_spill_disk_fails_the_job_and_loses_nothing(owner, tmp_path):
 
 @pytest.mark.long
 def test_a_table_larger_than_the_limit_stays_under_it(db, tmp_path):
-    columns = ", ".join(f"id % 7 * {i % 3} + random() AS x{i}" for i in range(16))
+    columns = ", ".join(f"id % 7 * {1 + i % 3} + random() AS x{i}" for i in range(16))
     db.owner.execute(
         f"CREATE TABLE huge AS SELECT id, {columns} FROM generate_series(1, 5000000) id"
     )
