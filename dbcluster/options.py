@@ -136,8 +136,8 @@ class Options(BaseModel):
     )  # fmt: skip
     min_points: int | None = _option(
         None, ["dbscan"], "a whole number from 1 to 1000000",
-        "Rows within eps, itself included, that make a row core. By default twice the "
-        "dimensions, from 5 to 20.", ge=1, le=1_000_000,
+        "Rows within eps, itself included, that make a row core. By default at least 5, "
+        "and it grows with the rows.", ge=1, le=1_000_000,
     )  # fmt: skip
     grid: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=2, max_length=3)] | None = _option(  # noqa: E501
         None, ["som"], "two or three sizes, with at most 10000 units in all",

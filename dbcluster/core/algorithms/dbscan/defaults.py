@@ -1,5 +1,7 @@
 """`min_points` and `eps` for a job that leaves them out."""
 
+import math
+
 import numpy as np
 
 from dbcluster.core.algorithms.dbscan.cores import find_cores
@@ -16,12 +18,20 @@ _SAMPLE_SIZE = 2000
 _MAX_PILES = 50
 _MANY_ROWS = 50_000
 _MAX_DIMENSIONS_TO_WIDEN = 4
+# On a line no chain can pass around a thin spot, so chance must leave none at all.
+_LINE_FACTOR = 2.25
 _STEADY = 0.95  # the share of the main clusters that must last
 _STRETCH = 3  # the steps that they must last for
 
 
 def default_min_points(space: Space) -> int:
-    return min(max(2 * _dimensions(space), 5), 20)
+    """Grows with the rows, so that chance makes no clusters."""
+    dimensions = _dimensions(space)
+    usual = min(max(2 * dimensions, 5), 20)
+    above_chance_clumps = 2 * math.log(space.n_rows) - 3
+    # Where the density fades slowly, a count must be steady or the rim breaks into crumbs.
+    for_smooth_rims = math.sqrt(space.n_rows) / (3 * dimensions)
+    return round(max(usual, above_chance_clumps, for_smooth_rims))
 
 
 def estimate_eps(
@@ -42,6 +52,8 @@ def estimate_eps(
         rows, radii = distinct[sample], _radii(others, others_index, sample, min_points)
     # Rows on a grid are equally far apart but for rounding, which must not part them.
     eps = _knee(radii) * (1 + 1e-6) or 1.0
+    if _dimensions(space) == 1:
+        eps *= _LINE_FACTOR
     if _dimensions(space) > _MAX_DIMENSIONS_TO_WIDEN or min_points > space.n_rows:
         return eps
     crowded = rows[radii <= min(eps, np.quantile(radii, 0.8))]
