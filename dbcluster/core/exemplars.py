@@ -5,7 +5,7 @@ import numpy as np
 from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.runtime.jit import kernel
 
-PER_CLUSTER = 5
+_PER_CLUSTER = 5
 
 
 def find_exemplars(labels: Labels, distances: Floats, k: int) -> dict[str, Ints]:
@@ -18,10 +18,10 @@ def find_exemplars(labels: Labels, distances: Floats, k: int) -> dict[str, Ints]
 
 @kernel
 def _least(labels: Labels, distances: Floats, sign: float, k: int) -> Ints:
-    rows = np.full((k, PER_CLUSTER), -1, np.int64)
-    least = np.full((k, PER_CLUSTER), np.inf)
+    rows = np.full((k, _PER_CLUSTER), -1, np.int64)
+    least = np.full((k, _PER_CLUSTER), np.inf)
     for row in range(len(labels)):
-        label, value, rank = labels[row], sign * distances[row], PER_CLUSTER - 1
+        label, value, rank = labels[row], sign * distances[row], _PER_CLUSTER - 1
         if label < 0 or not value < least[label, rank]:
             continue
         while rank > 0 and value < least[label, rank - 1]:

@@ -11,7 +11,7 @@ from dbcluster.core.columns import Column
 from dbcluster.core.sampling import sample_rows
 from dbcluster.core.space import HAVERSINE, Space, distances
 
-SAMPLE_ROWS = 3000
+_SAMPLE_ROWS = 3000
 _LANDMARKS = 50
 _SUBSPACE_SIZE = 10
 
@@ -45,12 +45,12 @@ def project(
 
 
 def _sample(labels: Labels, preferred: Ints, required: Ints, rng: np.random.Generator) -> Ints:
-    rows = sample_rows(len(labels), SAMPLE_ROWS, rng)
+    rows = sample_rows(len(labels), _SAMPLE_ROWS, rng)
     if len(preferred):
         noise = rows[labels[rows] < 0]
-        chosen = preferred[sample_rows(len(preferred), SAMPLE_ROWS - len(noise), rng)]
+        chosen = preferred[sample_rows(len(preferred), _SAMPLE_ROWS - len(noise), rng)]
         rows = np.concatenate([noise, chosen])
-    return np.union1d(rows, required[:SAMPLE_ROWS])
+    return np.union1d(rows, required[:_SAMPLE_ROWS])
 
 
 def _by_landmarks(space: Space, rng: np.random.Generator) -> Floats:

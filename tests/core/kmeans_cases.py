@@ -4,28 +4,17 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
 from dbcluster.core.algorithms.kmeans import KMEANS
-from dbcluster.core.clustering import Problem
 from dbcluster.core.progress import silent
 from dbcluster.core.space import EUCLIDEAN, Space
-from dbcluster.options import Options
+from tests.core.support import fit_with
 
 
 def fit(points, k, start=None, metric=EUCLIDEAN, progress=silent, **options):
-    space = Space(points, metric)
-    problem = Problem(space, Options(**options), None if start is None else np.array(start))
-    return KMEANS.begin(problem, silent)(k, progress)
+    return fit_with(KMEANS, Space(points, metric), k, start, progress, **options)
 
 
 def line(values):
     return np.array(values, dtype=float)[:, None].copy()
-
-
-def planted(n_rows, n_columns, k, spread, seed=0):
-    """Points, and the cluster that each was drawn from."""
-    rng = np.random.default_rng(seed)
-    truth = np.arange(n_rows) % k
-    centres = rng.normal(0, spread, (k, n_columns))
-    return centres[truth] + rng.normal(size=(n_rows, n_columns)), truth
 
 
 def directions(points):

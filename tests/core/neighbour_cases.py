@@ -7,7 +7,6 @@ from sklearn.metrics.pairwise import haversine_distances
 
 from dbcluster.core import space as spaces
 from dbcluster.core.space import Space
-from dbcluster.runtime import threads
 
 # A tree up to 24 columns; beyond, matrix products for squared gaps and brute force for the rest.
 every_route = pytest.mark.parametrize(
@@ -66,12 +65,3 @@ def plain_distances(space, queries):
 
 def _angles(points):
     return np.column_stack([np.arcsin(points[:, 2]), np.arctan2(points[:, 1], points[:, 0])])
-
-
-def with_threads(count, work):
-    before = threads.thread_count()
-    threads.set_thread_count(count)
-    try:
-        return work()
-    finally:
-        threads.set_thread_count(before)

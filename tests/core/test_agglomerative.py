@@ -9,8 +9,13 @@ from dbcluster.core.progress import silent
 from dbcluster.core.space import METRICS, Space, given_distances
 from dbcluster.errors import InputError
 from dbcluster.options import Options
-from dbcluster.runtime import threads
-from tests.core.tree_cases import as_lists, distance_matrix, line, peak_bytes, random_space
+from tests.core.support import (
+    distance_matrix,
+    peak_bytes,
+    random_space,
+    with_threads,
+)
+from tests.core.tree_cases import as_lists, line
 
 ANY_DISTANCE = ["single", "complete", "average"]
 LINKAGES = [*ANY_DISTANCE, "ward", "centroid"]
@@ -101,12 +106,9 @@ def test_an_offset_changes_nothing(linkage):
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)
-def test_the_thread_count_changes_nothing(linkage, monkeypatch):
+def test_the_thread_count_changes_nothing(linkage):
     space = Space(np.random.default_rng(0).integers(12, size=(900, 3)).astype(float))
-    trees = []
-    for count in (1, 3):
-        monkeypatch.setattr(threads, "_count", count)
-        trees.append(as_lists(fit(space, linkage).tree))
+    trees = [as_lists(with_threads(n, lambda: fit(space, linkage)).tree) for n in (1, 3)]
     assert trees[0] == trees[1]
 
 
@@ -125,11 +127,10 @@ def test_duplicates_cost_little(linkage):
 
 @pytest.mark.parametrize("linkage", ["single", "ward", "average"])
 @pytest.mark.parametrize("n_columns", [2, 40])
-def test_the_memory_estimate_is_close_above_the_peak(linkage, n_columns, monkeypatch):
-    monkeypatch.setattr(threads, "_count", 2)
+def test_the_memory_estimate_is_close_above_the_peak(linkage, n_columns):
     space = Space(np.random.default_rng(0).normal(size=(3000, n_columns)))
-    peak = peak_bytes(lambda: fit(space, linkage))
-    assert peak <= memory(space, linkage) <= 3 * peak
+    peak = with_threads(2, lambda: peak_bytes(lambda: fit(space, linkage)))
+    assert peak <= with_threads(2, lambda: memory(space, linkage)) <= 3 * peak
 
 
 def test_the_stored_distances_fit_when_every_row_pairs_off_first():

@@ -9,14 +9,12 @@ from dbcluster.core.neighbours.nearest import nearest_rows
 from dbcluster.core.progress import silent
 from dbcluster.core.space import GOWER, HAVERSINE, MANHATTAN, Space
 from dbcluster.errors import InputError
-from dbcluster.options import Options
-from tests.core.neighbour_cases import every_route, make_space, plain_distances, with_threads
-from tests.core.tree_cases import peak_bytes
+from tests.core.neighbour_cases import every_route, make_space, plain_distances
+from tests.core.support import fit_with, peak_bytes, with_threads
 
 
 def fit(rows, progress=silent, **options):
-    space = rows if isinstance(rows, Space) else Space(np.array(rows, float).reshape(len(rows), -1))
-    return DBSCAN.begin(Problem(space, Options(**options)), silent)(0, progress)
+    return fit_with(DBSCAN, rows, 0, progress=progress, **options)
 
 
 def on_earth(degrees):
@@ -61,14 +59,8 @@ def test_a_tied_border_row_joins_the_later_core_row(sign):
 
 
 def test_noise():
-    assert fit([0, 1, 10, 11, -50, 60], eps=1.5, min_points=2).labels.tolist() == [
-        0,
-        0,
-        1,
-        1,
-        -1,
-        -1,
-    ]
+    labels = fit([0, 1, 10, 11, -50, 60], eps=1.5, min_points=2).labels
+    assert labels.tolist() == [0, 0, 1, 1, NOISE, NOISE]
 
 
 def test_haversine_eps_is_in_metres_across_the_date_line():
@@ -164,11 +156,19 @@ def test_distances_that_overflow_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("metric", "n_columns", "expected"),
-    [("euclidean", 1, 5), ("gower", 4, 8), ("cosine", 40, 20), ("haversine", 3, 5)],
+    ("metric", "n_rows", "n_columns", "expected"),
+    [
+        ("euclidean", 50, 1, 5),
+        ("gower", 50, 4, 8),
+        ("cosine", 50, 40, 20),
+        ("haversine", 50, 3, 5),
+        ("euclidean", 1000, 2, 11),
+        ("euclidean", 1000, 8, 16),
+        ("haversine", 90_000, 3, 50),
+    ],
 )
-def test_default_min_points(metric, n_columns, expected):
-    assert fit(make_space(metric, 50, n_columns)).chosen["min_points"] == expected
+def test_default_min_points(metric, n_rows, n_columns, expected):
+    assert fit(make_space(metric, n_rows, n_columns)).chosen["min_points"] == expected
 
 
 @every_route
@@ -191,6 +191,35 @@ def test_estimated_eps_finds_the_clusters(points, truth):
     result = fit(points)
     assert result.k == truth.max() + 1
     assert adjusted_rand_score(truth, result.labels) > 0.9
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.parametrize("n_rows", [2000, 40_000, 1_000_000])
+def test_the_defaults_make_no_clusters_of_chance_at_any_size(n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    apart, truth = three_blobs(n_rows, n_columns)
+    overlapping = apart.copy()
+    overlapping[:, 0] -= 12 * truth
+    for points, k in [(rng.random(apart.shape), 1), (overlapping, 1), (apart, 3)]:
+        result = fit(points)
+        assert result.k == k
+        assert result.sizes.min() > 0.95 * n_rows / k
+
+
+def test_the_defaults_make_no_crumbs_between_touching_blobs():
+    points, truth = three_blobs(500_000, 2)
+    points[:, 0] -= 8 * truth
+    result = fit(points)
+    assert result.k == 3
+    assert result.sizes.min() > 0.85 * len(points) / 3
+
+
+def test_the_defaults_make_no_clusters_of_background_noise():
+    rings, truth = datasets.make_circles(8000, noise=0.04, factor=0.5, random_state=0)
+    background = np.random.default_rng(0).uniform(-1.5, 1.5, (800, 2))
+    result = fit(np.vstack([rings, background]))
+    assert result.k == 2
+    assert adjusted_rand_score(truth, result.labels[:8000]) > 0.99
 
 
 def test_estimated_eps_on_many_gps_points_leaves_strays_as_noise():

@@ -4,15 +4,20 @@ from scipy.spatial.distance import squareform
 
 from dbcluster.core.algorithms.divisive import DIVISIVE
 from dbcluster.core.clustering import Problem
-from dbcluster.core.progress import silent
 from dbcluster.core.space import GOWER, MANHATTAN, METRICS, Space, given_distances
 from dbcluster.errors import InputError
-from dbcluster.runtime import threads
-from tests.core.tree_cases import as_lists, distance_matrix, line, peak_bytes, random_space
+from tests.core.support import (
+    distance_matrix,
+    fit_with,
+    peak_bytes,
+    random_space,
+    with_threads,
+)
+from tests.core.tree_cases import as_lists, line
 
 
 def fit(space, k=1):
-    return DIVISIVE.begin(Problem(space), silent)(k, silent)
+    return fit_with(DIVISIVE, space, k)
 
 
 def plain_splinter(matrix):
@@ -113,11 +118,9 @@ def test_an_offset_changes_nothing():
     assert as_lists(fit(line(*values + 1_700_000_000)).tree) == as_lists(fit(line(*values)).tree)
 
 
-def test_the_thread_count_changes_nothing(monkeypatch):
-    trees = []
-    for count in (1, 3):
-        monkeypatch.setattr(threads, "_count", count)
-        trees.append(as_lists(fit(random_space("euclidean", 2500)).tree))
+def test_the_thread_count_changes_nothing():
+    space = random_space("euclidean", 2500)
+    trees = [as_lists(with_threads(n, lambda: fit(space)).tree) for n in (1, 3)]
     assert trees[0] == trees[1]
 
 

@@ -9,16 +9,14 @@ from dbcluster.core.evaluation.internal import measure_internal
 from dbcluster.core.progress import silent
 from dbcluster.core.space import EARTH_RADIUS_METRES, GOWER, METRICS, Space, given_distances
 from dbcluster.options import Options
-from dbcluster.runtime import threads
+from tests.core.support import as_space, with_threads
 
 COMPARISONS = {"silhouette", "dunn", "calinski_harabasz", "davies_bouldin"}
 
 
 def measure(rows, labels, options=None, **fitted):
-    if not isinstance(rows, Space):
-        rows = Space(np.array(rows, dtype=float).reshape(len(labels), -1))
     clustering = Clustering(np.array(labels, dtype=np.int32), **fitted)
-    result = measure_internal(rows, clustering, options or Options(), silent)
+    result = measure_internal(as_space(rows), clustering, options or Options(), silent)
     return result, {found.name: found for found in result.measures}
 
 
@@ -191,11 +189,10 @@ def test_sampled_pairwise_sums_of_squares_estimate_the_exact_ones(k, monkeypatch
     assert np.isfinite(found["silhouette"].per_cluster).all()
 
 
-def test_any_thread_count_gives_the_same_bits(monkeypatch):
+def test_any_thread_count_gives_the_same_bits():
     points, labels = blobs(2500, 300, 6)
     results = []
     for count in (1, 3):
-        monkeypatch.setattr(threads, "_count", count)
-        result, found = measure(points, labels)
+        result, found = with_threads(count, lambda: measure(points, labels))
         results.append((result.silhouettes.tolist(), [m.value for m in found.values()]))
     assert results[0] == results[1]

@@ -14,9 +14,9 @@ from tests.core.kmeans_cases import (
     line,
     nearest,
     plain_lloyd,
-    planted,
     wss,
 )
+from tests.core.support import planted
 
 CUSTOMERS = np.array([[1, 3], [3, 3], [4, 3], [5, 3], [1, 2], [4, 2], [1, 1], [2, 1]], float)
 INITS = ["auto", "kmeans++", "random"]
@@ -116,7 +116,7 @@ def test_too_few_distinct_rows():
 
 
 def test_bad_starts_are_refused():
-    with pytest.raises(InputError, match="2 keys, but k is 3"):
+    with pytest.raises(InputError, match="needs 3 keys, not 2"):
         fit(CUSTOMERS, 3, [0, 1])
     with pytest.raises(InputError, match="som only"):
         fit(CUSTOMERS, 3, init="pca")

@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 from dbcluster.core.algorithms.kmeans import KMEANS
 from dbcluster.core.clustering import Problem
 from dbcluster.core.space import COSINE, HAVERSINE, Space
-from tests.core.kmeans_cases import assert_consistent, directions, fit, line, planted, wss
-from tests.core.neighbour_cases import with_threads
+from tests.core.kmeans_cases import assert_consistent, directions, fit, line, wss
+from tests.core.support import planted, with_threads
 
 INITS = ["auto", "kmeans++", "random"]
 

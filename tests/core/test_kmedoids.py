@@ -1,52 +1,23 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
 from dbcluster.core.algorithms.kmedoids import KMEDOIDS
-from dbcluster.core.clustering import Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import GOWER, METRICS, Space, distance, given_distances
+from dbcluster.core.space import GOWER, METRICS, Space, distance
 from dbcluster.errors import InputError
-from dbcluster.options import Options
-from dbcluster.runtime import threads
+from tests.core.support import fit_with, planted, random_space, with_threads
 
 NINE = [0, 1, 2, 10, 11, 12, 30, 31, 32]
 
-
-def line(values):
-    return Space(np.array(values, dtype=float)[:, None].copy())
-
-
-def fit(space, k, start=None, progress=silent, **options):
-    problem = Problem(space, Options(**options), None if start is None else np.array(start))
-    return KMEDOIDS.begin(problem, silent)(k, progress)
+fit = partial(fit_with, KMEDOIDS)
 
 
 def cost(clustering):
     (measure,) = clustering.measures
     assert measure.name == "medoid_cost"
     return measure.value
-
-
-def blobs(n_rows, n_columns, k, spread=8.0, seed=0):
-    rng = np.random.default_rng(seed)
-    truth = np.arange(n_rows) % k
-    return rng.normal(0, spread, (k, n_columns))[truth] + rng.normal(size=(n_rows, n_columns))
-
-
-def random_space(name, rng, n_rows=60, n_columns=3):
-    points = rng.normal(size=(n_rows, n_columns))
-    if name == "precomputed":
-        upper = np.triu(rng.uniform(0.1, 5, (n_rows, n_rows)), 1)
-        return given_distances(upper + upper.T)
-    if name == "gower":
-        points[:, 1] = rng.integers(3, size=n_rows)
-        points[rng.random(n_rows) < 0.2, 2] = np.nan
-        table = np.array([np.ones(n_columns), np.arange(n_columns) == 1])
-        return Space(points, GOWER, table)
-    if name in ("cosine", "haversine"):
-        points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return Space(points, METRICS[name])
 
 
 def assert_no_swap_helps(matrix, clustering):
@@ -59,7 +30,7 @@ def assert_no_swap_helps(matrix, clustering):
 
 @pytest.mark.parametrize("offset", [0, 1_700_000_000])
 def test_swaps_cross_clusters(offset):
-    result = fit(line(np.add(NINE, offset)), 3, start=[0, 2, 5])
+    result = fit(np.add(NINE, offset), 3, start=[0, 2, 5])
     assert (result.centres[:, 0] - offset).tolist() == [1, 11, 31]
     assert result.labels.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
     assert cost(result) == 6
@@ -69,13 +40,13 @@ def test_swaps_cross_clusters(offset):
 
 
 def test_clusters_follow_the_order_of_the_start():
-    assert fit(line(NINE), 3, start=[8, 0, 3]).medoids.tolist() == [7, 1, 4]
+    assert fit(NINE, 3, start=[8, 0, 3]).medoids.tolist() == [7, 1, 4]
 
 
 @pytest.mark.parametrize("name", METRICS)
 @pytest.mark.parametrize(("k", "init"), [(1, "auto"), (2, "random"), (7, "kmeans++")])
 def test_no_single_swap_improves_the_result(name, k, init):
-    space = random_space(name, np.random.default_rng(k))
+    space = random_space(name, 60, seed=k)
     points = space.points
     matrix = np.array([[distance(space.metric, space.table, a, b) for b in points] for a in points])
     result = fit(space, k, tol=0, init=init)
@@ -86,7 +57,7 @@ def test_no_single_swap_improves_the_result(name, k, init):
 
 @pytest.mark.parametrize("n_columns", [2, 200])
 def test_several_blocks_and_tiles_reach_an_optimum(n_columns):
-    points = blobs(700, n_columns, 5, spread=1)
+    points = planted(700, n_columns, 5, spread=1)[0]
     result = fit(Space(points), 6, tol=0)
     assert_no_swap_helps(cdist(points, points), result)
     assert result.iterations[-1].bcv == pytest.approx(pdist(result.centres).sum())
@@ -94,28 +65,28 @@ def test_several_blocks_and_tiles_reach_an_optimum(n_columns):
 
 def test_a_tie_goes_to_the_later_medoid():
     values = [0, 0, 0, 5, 10, 10, 10]
-    assert fit(line(values), 2, start=[0, 4]).labels[3] == 1
-    assert fit(line(values), 2, start=[4, 0]).labels[3] == 1
+    assert fit(values, 2, start=[0, 4]).labels[3] == 1
+    assert fit(values, 2, start=[4, 0]).labels[3] == 1
 
 
 @pytest.mark.parametrize("repeats", [3, 15_000])
 def test_too_few_distinct_rows(repeats):
     with pytest.raises(InputError, match="only 2 distinct rows"):
-        fit(line([2, 7] * repeats), 3)
+        fit([2, 7] * repeats, 3)
 
 
 def test_a_start_of_duplicates_still_gives_k_clusters():
-    assert sorted(fit(line([2, 2, 2, 7, 9]), 3, start=[0, 1, 2]).centres[:, 0]) == [2, 7, 9]
+    assert sorted(fit([2, 2, 2, 7, 9], 3, start=[0, 1, 2]).centres[:, 0]) == [2, 7, 9]
 
 
 def test_a_start_of_the_wrong_length_is_refused():
     with pytest.raises(InputError, match="needs 3 keys"):
-        fit(line(NINE), 3, start=[0, 1])
+        fit(NINE, 3, start=[0, 1])
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 9])
 def test_a_cluster_for_every_row(n_rows):
-    result = fit(line(NINE[:n_rows]), n_rows)
+    result = fit(NINE[:n_rows], n_rows)
     assert sorted(result.labels) == list(range(n_rows))
     assert cost(result) == 0
 
@@ -149,7 +120,7 @@ def test_restarts_keep_the_best():
 
 
 def test_a_large_input_is_sampled_and_every_row_labelled():
-    points, shares = blobs(30_000, 3, 4), []
+    points, shares = planted(30_000, 3, 4, spread=8)[0], []
     result = fit(Space(points), 4, progress=shares.append)
     gaps = cdist(points, result.centres)
     assert [caution.code for caution in result.cautions] == ["sampled_fit"]
@@ -164,14 +135,12 @@ def test_a_large_input_is_sampled_and_every_row_labelled():
 def test_distinct_rows_outside_the_sample_are_found():
     values = np.zeros(100_000)
     values[[5, 500, 50_000, 99_000]] = [1, 2, 3, 4]
-    assert sorted(fit(line(values), 5).centres[:, 0]) == [0, 1, 2, 3, 4]
+    assert sorted(fit(values, 5).centres[:, 0]) == [0, 1, 2, 3, 4]
 
 
-def test_any_thread_count_gives_the_same(monkeypatch):
-    space, results = Space(blobs(4_000, 4, 6, spread=1)), []
-    for count in (1, 3):
-        monkeypatch.setattr(threads, "_count", count)
-        results.append(fit(space, 8))
+def test_any_thread_count_gives_the_same():
+    points, _ = planted(4_000, 4, 6, spread=1)
+    results = [with_threads(count, lambda: fit(points, 8)) for count in (1, 3)]
     assert np.array_equal(results[0].medoids, results[1].medoids)
     assert results[0].iterations == results[1].iterations
     assert not results[0].cautions

@@ -5,12 +5,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from dbcluster.core.algorithms.som import SOM, training
 from dbcluster.core.algorithms.som.lattice import build_lattice
-from dbcluster.core.clustering import Problem
 from dbcluster.core.progress import silent
-from dbcluster.core.space import COSINE, Space
+from dbcluster.core.space import COSINE, EUCLIDEAN
 from dbcluster.errors import InputError
-from dbcluster.options import Options
-from dbcluster.runtime import threads
+from tests.core.support import as_space, fit_with, planted, with_threads
 
 SHAPES = [
     ([5, 4], "rectangular"),
@@ -21,15 +19,8 @@ SHAPES = [
 ]
 
 
-def fit(points, k, metric=0, **options):
-    space = Space(np.array(points, dtype=float).reshape(len(points), -1), metric)
-    return SOM.begin(Problem(space, Options(**options)), silent)(k, silent)
-
-
-def blobs(n_rows, n_columns, k):
-    rng = np.random.default_rng(1)
-    truth = np.arange(n_rows) % k
-    return rng.normal(0, 8, (k, n_columns))[truth] + rng.normal(size=(n_rows, n_columns)), truth
+def fit(points, k, metric=EUCLIDEAN, **options):
+    return fit_with(SOM, as_space(points, metric), k, **options)
 
 
 def measures(clustering):
@@ -115,7 +106,7 @@ def test_a_flat_sheet_is_mapped_in_order(init, neighborhood):
 
 @pytest.mark.parametrize("n_columns", [3, 300])
 def test_defaults_find_blobs(n_columns):
-    points, truth = blobs(200, n_columns, 4)
+    points, truth = planted(200, n_columns, 4, spread=8, seed=1)
     result = fit(points, 4)
     assert adjusted_rand_score(truth, result.labels) == 1
     assert result.chosen == {"grid": [9, 9], "epochs": 81}
@@ -131,7 +122,7 @@ def test_an_offset_changes_nothing():
 
 
 def test_a_spherical_map_has_unit_weights():
-    points, truth = blobs(300, 6, 3)
+    points, truth = planted(300, 6, 3, spread=8, seed=1)
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     result = fit(points, 3, metric=COSINE)
     gaps = cdist(points, result.som.weights, "cosine")
@@ -163,10 +154,8 @@ def test_refusals(options, message):
         fit([2, 2, 2, 7, 7, 7], 3, **options)
 
 
-def test_any_thread_count_gives_the_same(monkeypatch):
-    points, results = blobs(10_000, 3, 5)[0], []
-    for count in (1, 3):
-        monkeypatch.setattr(threads, "_count", count)
-        results.append(fit(points, 5, grid=[6, 6]))
+def test_any_thread_count_gives_the_same():
+    points, _ = planted(10_000, 3, 5, spread=8, seed=1)
+    results = [with_threads(count, lambda: fit(points, 5, grid=[6, 6])) for count in (1, 3)]
     assert np.array_equal(results[0].labels, results[1].labels)
     assert results[0].measures == results[1].measures

@@ -9,7 +9,8 @@ from dbcluster.core.neighbours.spanning_tree import spanning_tree
 from dbcluster.core.progress import silent
 from dbcluster.core.space import Space
 from dbcluster.errors import InputError
-from tests.core.neighbour_cases import every_route, make_space, plain_distances, with_threads
+from tests.core.neighbour_cases import every_route, make_space, plain_distances
+from tests.core.support import with_threads
 
 
 def assert_spans(first_rows, second_rows, n_rows):

@@ -4,17 +4,17 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
 from dbcluster.core.algorithms.kmeans import KMEANS
-from dbcluster.core.clustering import Clustering, Problem
+from dbcluster.core.clustering import Clustering
 from dbcluster.core.evaluation.structure import assess_structure
-from dbcluster.core.progress import silent
 from dbcluster.core.space import COSINE, GOWER, Space, given_distances
 from dbcluster.options import Options
+from tests.core.support import as_space, fit_with, planted
 
 
 def assess(rows, labels, seed=0):
-    if not isinstance(rows, Space):
-        rows = Space(np.array(rows, dtype=float).reshape(len(labels), -1))
-    return assess_structure(rows, Clustering(np.array(labels, dtype=np.int32)), Options(seed=seed))
+    return assess_structure(
+        as_space(rows), Clustering(np.array(labels, dtype=np.int32)), Options(seed=seed)
+    )
 
 
 def warns(rows, labels, seed=0):
@@ -22,13 +22,7 @@ def warns(rows, labels, seed=0):
 
 
 def kmeans(points, k):
-    problem = Problem(Space(points), Options(init="kmeans++", max_iter=20))
-    return KMEANS.begin(problem, silent)(k, silent).labels
-
-
-def blobs(n, d, k, spread, seed=0):
-    rng, labels = np.random.default_rng(seed), np.arange(n) % k
-    return rng.normal(0, spread, (k, d))[labels] + rng.normal(size=(n, d)), labels
+    return fit_with(KMEANS, points, k, init="kmeans++", max_iter=20).labels
 
 
 @pytest.mark.parametrize("d", [1, 2, 8, 384])
@@ -55,16 +49,16 @@ def test_trees_of_noise_are_weak(method):
     [(50, 8, 4, 4), (600, 1, 3, 40), (600, 30, 2, 1), (3000, 2, 200, 200), (600, 384, 5, 1)],
 )
 def test_separate_blobs_are_not_weak_at_any_k(n, d, k, spread):
-    points, _ = blobs(n, d, k, spread)
+    points, _ = planted(n, d, k, spread)
     assert not any(warns(points, kmeans(points, asked)) for asked in (2, k, 2 * k))
 
 
 def test_many_wide_blobs_of_low_silhouette_are_not_weak():
-    assert not warns(*blobs(20_000, 384, 60, 0.3))
+    assert not warns(*planted(20_000, 384, 60, 0.3))
 
 
 def test_labels_that_ignore_the_blobs_are_weak():
-    points, labels = blobs(600, 3, 3, 10)
+    points, labels = planted(600, 3, 3, 10)
     assert warns(points, np.random.default_rng(0).permutation(labels))
 
 
@@ -84,7 +78,11 @@ def test_a_small_far_cluster_is_not_weak():
     ("rows", "labels", "weak"),
     [
         (np.array([0, 1, 2, 10, 11, 12]) + 1_700_000_000, [0, 0, 0, 1, 1, 1], False),
-        ([2, 5, 3, 4, 4, 6, 8, 3, 9, 2, 10, 5, 6, 10, 7, 8, 8, 9], np.arange(9) // 3, False),
+        (
+            np.reshape([2, 5, 3, 4, 4, 6, 8, 3, 9, 2, 10, 5, 6, 10, 7, 8, 8, 9], (9, 2)),
+            np.arange(9) // 3,
+            False,
+        ),
         ([0, 1, 10, 11, -50, 60], [0, 0, 1, 1, -1, -1], False),
         ([2, 2, 2, 7, 7, 7], [0, 0, 0, 1, 1, 1], False),
         ([0, 1, 2, 3], [0, 0, 1, 1], True),
@@ -126,7 +124,7 @@ def test_categories_count_when_they_go_together(loyalty):
 
 
 def test_hopkins_is_a_half_for_noise_and_near_one_for_blobs():
-    points, labels = blobs(5000, 2, 4, 30)
+    points, labels = planted(5000, 2, 4, 30)
     [clustered] = assess(points, labels).measures
     [uniform] = assess(np.random.default_rng(1).random((5000, 2)), labels).measures
     assert clustered.value > 0.95

@@ -20,7 +20,7 @@ _SHUFFLES = 6
 _FEW_ROWS = 200
 
 
-def to_others(space: Space, n_probes: int) -> Floats:
+def distances_to_others(space: Space, n_probes: int) -> Floats:
     """Distances from the first rows to every row, with infinity for a row to itself."""
     gaps = Tiles(space).between(range(min(n_probes, space.n_rows)), range(space.n_rows))
     np.fill_diagonal(gaps, np.inf)
@@ -33,7 +33,7 @@ def hopkins(points: Floats, n_probes: int, rng: np.random.Generator) -> float:
     low, high = points.min(axis=0), points.max(axis=0)
     probes = rng.uniform(low, high, (n_probes, len(low)))
     both = Space(np.concatenate([probes, points]))
-    nearest = to_others(both, 2 * n_probes)[:, n_probes:].min(axis=1)
+    nearest = distances_to_others(both, 2 * n_probes)[:, n_probes:].min(axis=1)
     return float(nearest[:n_probes].sum() / nearest.sum())
 
 
@@ -61,7 +61,7 @@ def falls_apart(points: Floats) -> bool:
     # Along a line, one chance gap is enough to part the rows, so it takes more links.
     squares = np.linalg.svd(points, compute_uv=False) ** 2
     n_links = (9 if squares[0] > 0.9 * squares.sum() else 6) + len(points) // 60
-    gaps = to_others(Space(points), len(points))
+    gaps = distances_to_others(Space(points), len(points))
     reach = np.partition(gaps, n_links - 1, axis=1)[:, n_links - 1, None]
     return bool(connected_components(gaps <= reach, directed=False)[0] > 1)
 
@@ -73,7 +73,7 @@ def categories_go_together(space: Space, rng: np.random.Generator) -> bool:
         return False
 
     def reach(points: Floats) -> float:
-        gaps = to_others(space._replace(points=points), len(points))
+        gaps = distances_to_others(space._replace(points=points), len(points))
         n_near = max(2, len(points) // 8)
         return float(np.partition(gaps, n_near, axis=1)[:, :n_near].mean())
 
@@ -96,7 +96,7 @@ def _gaussian_like(points: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _log_neighbour_distances(points: Floats) -> Floats:
-    nearest = np.partition(to_others(Space(points), _PROBES), max(_RANKS), axis=1)
+    nearest = np.partition(distances_to_others(Space(points), _PROBES), max(_RANKS), axis=1)
     ranked = np.sort(nearest[:, : max(_RANKS)], axis=1)[:, np.array(_RANKS) - 1]
     logs: Floats = np.log(np.maximum(ranked, np.finfo(np.float64).tiny))
     return logs

@@ -8,10 +8,10 @@ from dbcluster.core.arrays import Floats, Ints, Labels
 from dbcluster.core.clustering import NOISE, Clustering
 from dbcluster.core.evaluation.crowding import (
     categories_go_together,
+    distances_to_others,
     falls_apart,
     hopkins,
     is_crowded,
-    to_others,
 )
 from dbcluster.core.evaluation.flat import flat_points
 from dbcluster.core.evaluation.valleys import has_valley
@@ -24,10 +24,10 @@ _SAMPLE_ROWS = 4000
 _SAMPLE_VALUES = 1_500_000
 _NEIGHBOUR_VALUES = 250_000
 _PROBES = 100
-_WIDE = 24
+_WIDE_COLUMNS = 24
 _ROWS_PER_CENTRE = 400
 _APART_ROWS = 300
-_TINY = 12  # rows, up to which a cluster of one or two counts
+_TINY_TABLE = 12  # rows, up to which a cluster of one or two counts
 
 _NO_GROUPS = (
     "The clusters are no better than those of structureless data, such as uniform noise or one "
@@ -75,7 +75,7 @@ def _has_groups(
         return False
     if is_crowded(points, rng) or falls_apart(points):
         return True
-    if space.has_coordinates and points.shape[1] > _WIDE:
+    if space.has_coordinates and points.shape[1] > _WIDE_COLUMNS:
         # The error of a centre grows with the columns, so these take rows beyond the sample.
         size = len(rows) + _ROWS_PER_CENTRE * int(labels.max())
         return has_valley(space.points, labels, shuffled_rows(space.n_rows, size, rng))
@@ -99,15 +99,15 @@ def _stand_apart(space: Space, labels: Labels, sizes: Ints, rows: Ints) -> bool:
     """Whether every gap between clusters exceeds every diameter, which few rows can show."""
     if 2 * sizes.sum() < len(labels) or sizes.max() == 1:
         return False
-    if len(labels) > _TINY and np.sort(sizes)[-2] < 3:
+    if len(labels) > _TINY_TABLE and np.sort(sizes)[-2] < 3:
         return False
     rows = rows[labels[rows] != NOISE][:_APART_ROWS]
     second = np.flatnonzero(labels == np.argsort(sizes)[-2])[:3]  # may be too small to be drawn
     rows = np.union1d(rows, np.append(second, np.argmax(labels == np.argsort(sizes)[-1])))
     clusters = labels[rows]
-    if len(labels) > _TINY and len(rows) < 3 * len(np.unique(clusters)):
+    if len(labels) > _TINY_TABLE and len(rows) < 3 * len(np.unique(clusters)):
         return False
-    gaps, same = to_others(space.take(rows), len(rows)), clusters[:, None] == clusters
+    gaps, same = distances_to_others(space.take(rows), len(rows)), clusters[:, None] == clusters
     np.fill_diagonal(gaps, 0.0)
     return bool(gaps[~same].min() > gaps[same].max())
 
@@ -118,7 +118,7 @@ def _follow_neighbours(space: Space, labels: Labels, sizes: Ints, rows: Ints) ->
     rows = rows[labels[rows] != NOISE][: _neighbour_rows(space.points.shape[1])]
     if len(rows) < 2 or chance > 0.995:
         return False
-    nearest = to_others(space.take(rows), _PROBES).argmin(axis=1)
+    nearest = distances_to_others(space.take(rows), _PROBES).argmin(axis=1)
     agreement = np.mean(labels[rows[nearest]] == labels[rows[: len(nearest)]])
     error = np.sqrt(chance * (1 - chance) / len(nearest))
     return bool(agreement - chance > min(3 * error, 0.4 * (1 - chance)))

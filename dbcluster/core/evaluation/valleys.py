@@ -38,7 +38,7 @@ def has_valley(points: Floats, labels: Labels, rows: Ints) -> bool:
     along = centres[:_LARGEST_CLUSTERS] @ tried.T
     lines = [first - second for first, second in itertools.combinations(along, 2)]
     lines.append(_margins(tried[: max(300, int(_MOST_PRODUCTS / centres.size))], centres))
-    return any(map(_dips, lines))
+    return any(map(_has_dip, lines))
 
 
 def _margins(points: Floats, centres: Floats) -> Floats:
@@ -52,7 +52,7 @@ def _margins(points: Floats, centres: Floats) -> Floats:
     return within
 
 
-def _dips(values: Floats) -> bool:
+def _has_dip(values: Floats) -> bool:
     """Whether some window holds clearly fewer values than one as wide on each side of it."""
     if len(values) < 2:
         return False

@@ -13,7 +13,7 @@ from dbcluster.core.space import PRECOMPUTED, Space
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.threads import map_items
 
-MAX_BOXED_COLUMNS = 24
+_MAX_BOXED_COLUMNS = 24
 LEAF_SIZE = 32
 START, STOP, AFTER, LAST_ROW = range(4)
 
@@ -48,7 +48,7 @@ def build_index(space: Space) -> Index:
 
 
 def boxes_help(space: Space) -> bool:
-    return space.metric != PRECOMPUTED and space.points.shape[1] <= MAX_BOXED_COLUMNS
+    return space.metric != PRECOMPUTED and space.points.shape[1] <= _MAX_BOXED_COLUMNS
 
 
 def build_tree(space: Space) -> KdTree:

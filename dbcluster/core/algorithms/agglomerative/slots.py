@@ -13,7 +13,7 @@ import numpy as np
 from dbcluster.core.arrays import Floats, Ints
 from dbcluster.runtime.jit import kernel
 
-GONE = -1
+_GONE = -1
 _STRIDE = 128
 
 
@@ -29,16 +29,16 @@ class Slots(NamedTuple):
 
 def first_slots(sizes: Ints, shares: Floats) -> Slots:
     count = len(sizes)
-    return Slots(np.arange(count), sizes, shares, np.full(count, GONE), np.full(count, np.inf))
+    return Slots(np.arange(count), sizes, shares, np.full(count, _GONE), np.full(count, np.inf))
 
 
 def packed(slots: Slots, room: int) -> tuple[Slots, Ints]:
     """The filled slots followed by `room` empty ones, and where the filled ones were."""
     kept = np.flatnonzero(~np.isnan(slots.shares))
-    moved_to = np.full(len(slots.rows) + 1, GONE)  # the extra entry maps GONE to itself
+    moved_to = np.full(len(slots.rows) + 1, _GONE)  # the extra entry maps _GONE to itself
     moved_to[kept] = np.arange(len(kept))
     fields = slots._replace(nearest=moved_to[slots.nearest])
-    blanks = (0, 0, np.nan, GONE, np.inf)
+    blanks = (0, 0, np.nan, _GONE, np.inf)
     padded = (np.append(f[kept], np.full(room, b)) for f, b in zip(fields, blanks, strict=True))
     return Slots(*padded), kept
 
@@ -67,7 +67,7 @@ def offer(slots: Slots, slot: int, start: int, distances: Floats) -> None:
 @kernel
 def has_neighbour(slots: Slots, slot: int) -> bool:
     nearest = slots.nearest[slot]
-    return nearest != GONE and not math.isnan(slots.shares[nearest])
+    return nearest != _GONE and not math.isnan(slots.shares[nearest])
 
 
 @kernel

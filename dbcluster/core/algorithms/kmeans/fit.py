@@ -9,11 +9,14 @@ from dbcluster.core.algorithms.kmeans.pairs import summed_distances
 from dbcluster.core.algorithms.kmeans.partition import Partition
 from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.starts import sample_size, starting_partition
-from dbcluster.core.arrays import Ints
+from dbcluster.core.algorithms.refusals import (
+    require_distinct_rows,
+    require_key_per_cluster,
+    require_usable_init,
+)
 from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Iteration, Problem
 from dbcluster.core.findings import Caution
 from dbcluster.core.progress import Progress, part
-from dbcluster.errors import InputError
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import CHUNKS_PER_THREAD, gathered
 from dbcluster.runtime.threads import thread_count
@@ -25,9 +28,11 @@ def _begin(problem: Problem, progress: Progress) -> Clusterer:
 
 def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     options, given = problem.options, problem.start_rows
-    _check_start(problem, k)
+    require_usable_init(problem)
+    require_key_per_cluster(problem, k)
     rows = Rows(problem.space.points, problem.space.is_spherical)
-    distinct = _distinct_rows(rows, k)
+    distinct = rows.distinct(range(len(rows.points)), k)
+    require_distinct_rows(len(distinct), k)
     init = options.init if isinstance(options.init, str) and given is None else "auto"
     rng = np.random.default_rng(options.seed)
 
@@ -44,27 +49,6 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
             least, best = wss, clustering
     progress(1)
     return best
-
-
-def _check_start(problem: Problem, k: int) -> None:
-    if problem.options.init == "pca":
-        raise InputError(
-            'init "pca" is for som only. Use "auto", "kmeans++", "random" or an array of keys.'
-        )
-    if problem.start_rows is not None and len(problem.start_rows) != k:
-        raise InputError(
-            f"init has {len(problem.start_rows)} keys, but k is {k}. Give one key per cluster."
-        )
-
-
-def _distinct_rows(rows: Rows, k: int) -> Ints:
-    distinct = rows.distinct(range(len(rows.points)), k)
-    if (count := len(distinct)) < k:
-        raise InputError(
-            f"k is {k}, but the features have only {count} distinct row{'s' * (count != 1)}. "
-            f"Lower k to {count}, or add features that tell the rows apart."
-        )
-    return distinct
 
 
 def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[float, Clustering]:

@@ -1,6 +1,9 @@
 """Keeps the few centres that moved far from sending every row back to a full search.
 
 Measuring all rows against those centres alone is cheaper where there are many centres.
+
+`steps` is how far each centre just moved, and `travel` a running bound for each cluster on how much
+of its rows' margins the moves have used up. A row is searched again once that reaches its expiry.
 """
 
 import math

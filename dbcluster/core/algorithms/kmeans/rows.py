@@ -28,13 +28,13 @@ class Rows(NamedTuple):
 
     def distinct(self, order: Ints | range, wanted: int) -> Ints:
         """The first `wanted` distinct rows in `order`, or as many as there are."""
-        same = _SAME_DIRECTION if self.spherical else 0.0
+        tolerance = _SAME_DIRECTION if self.spherical else 0.0
         found, places = np.empty(0, np.int64), np.empty(wanted, np.int64)
         # Rows are fetched in growing batches, as the first few are nearly always enough.
         start, size = 0, 2 * wanted
         while len(found) < wanted and start < len(order):
             rows = np.concatenate([found, order[start : start + size]])
-            found = rows[places[: _find_distinct(self.points[rows], same, places)]]
+            found = rows[places[: _find_distinct(self.points[rows], tolerance, places)]]
             start, size = start + size, min(4 * size, CHUNK_ROWS)
         return found
 
@@ -43,7 +43,7 @@ class Rows(NamedTuple):
         spherical = self.spherical
 
         def search(rows: range, points: Floats, own: Labels) -> tuple[Ints, Floats]:
-            errors = _errors(points, centres, own)
+            errors = _squared_errors(points, centres, own)
             far = Rows(points, spherical).distinct(np.argsort(-errors, kind="stable"), wanted)
             return rows.start + far, errors[far]
 
@@ -81,7 +81,7 @@ def _least_errors(points: Floats, centres: Floats) -> tuple[Floats, float]:
     screen = screen_for(centres, middle(centres))
 
     def measure(chunk: Floats, out: Floats) -> Floats:
-        out[:] = _errors(chunk, centres, label_chunk(chunk, centres, screen))
+        out[:] = _squared_errors(chunk, centres, label_chunk(chunk, centres, screen))
         return out.sum(keepdims=True)
 
     [total] = sum_rows(measure, points, writes=[errors], size=chunk_rows(*centres.shape))
@@ -89,7 +89,7 @@ def _least_errors(points: Floats, centres: Floats) -> tuple[Floats, float]:
 
 
 @kernel
-def _find_distinct(points: Floats, same: float, found: Ints) -> int:
+def _find_distinct(points: Floats, tolerance: float, found: Ints) -> int:
     n_found = 0
     for row in range(len(points)):
         if n_found == len(found):
@@ -98,9 +98,9 @@ def _find_distinct(points: Floats, same: float, found: Ints) -> int:
             other, squared = found[earlier], 0.0
             for f in range(points.shape[1]):
                 squared += (points[row, f] - points[other, f]) ** 2
-                if squared > same:
+                if squared > tolerance:
                     break
-            if squared <= same:
+            if squared <= tolerance:
                 break
         else:
             found[n_found] = row
@@ -109,7 +109,7 @@ def _find_distinct(points: Floats, same: float, found: Ints) -> int:
 
 
 @fast_kernel
-def _errors(points: Floats, centres: Floats, labels: Labels) -> Floats:
+def _squared_errors(points: Floats, centres: Floats, labels: Labels) -> Floats:
     out = np.empty(len(points))
     for i in range(len(points)):
         j, squared = np.uint32(labels[i]), 0.0

@@ -19,7 +19,7 @@ _MOST_TRIALS = 30
 _MOST_FAILURES = 3
 _MOST_STEPS = 10  # of Lloyd's, in one trial
 # Lloyd wins back part of a merge's cost, so swaps that seem to lose by this factor are tried.
-_HOPE = 3.0
+_MOST_COST_PER_GAIN = 3.0
 _SHORTLIST = 3
 
 
@@ -78,7 +78,8 @@ def _proposals(partition: Partition) -> Iterator[Floats]:
         Swap(*merge, crowded)
         for merge in merges[:_SHORTLIST]
         for crowded in splits[:_SHORTLIST]
-        if crowded not in merge and gains[crowded] <= costs[merge[0]] < _HOPE * gains[crowded]
+        if crowded not in merge
+        and gains[crowded] <= costs[merge[0]] < _MOST_COST_PER_GAIN * gains[crowded]
     ]
     for swap in sorted(hopeful, key=lambda swap: costs[swap.freed] - gains[swap.crowded]):
         yield _swapped(partition, [swap], halves)

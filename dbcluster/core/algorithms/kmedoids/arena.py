@@ -15,7 +15,7 @@ _MOST_ROWS = 20_000
 _PASS_WORK = 1e10  # pairs of rows, times the work for one distance
 _SAMPLE_ROWS = 10_000
 _MATRIX_ROWS = 4_096
-_MATRIX_WORK = 32  # a cheaper distance is as quick to compute again as to look up
+_MATRIX_COST = 32  # a cheaper distance is as quick to compute again as to look up
 _ROWS_PER_MEDOID = 20
 _MOST_SAMPLE_ROWS = 50_000
 
@@ -45,7 +45,7 @@ def build_arena(space: Space, rows: Ints, progress: Progress) -> Arena:
 
 def arena_size(space: Space, k: int) -> int:
     """All the rows where a pass over every pair is affordable, else the size of the sample."""
-    affordable = min(int(math.sqrt(_PASS_WORK / _work(space))), _MOST_ROWS)
+    affordable = min(int(math.sqrt(_PASS_WORK / _distance_cost(space))), _MOST_ROWS)
     if space.n_rows <= max(affordable, _MATRIX_ROWS) or space.metric == PRECOMPUTED:
         return space.n_rows
     usual = _SAMPLE_ROWS if affordable >= _SAMPLE_ROWS else _MATRIX_ROWS * 3 // 4
@@ -57,9 +57,9 @@ def arena_bytes(space: Space, n_rows: int) -> int:
     return 8 * (matrix + 2 * n_rows * space.points.shape[1])
 
 
-def _work(space: Space) -> int:
+def _distance_cost(space: Space) -> int:
     return 8 + space.points.shape[1] * (3 if space.metric == GOWER else 1)
 
 
 def _keeps_matrix(space: Space, n_rows: int) -> bool:
-    return n_rows <= _MATRIX_ROWS and _work(space) >= _MATRIX_WORK
+    return n_rows <= _MATRIX_ROWS and _distance_cost(space) >= _MATRIX_COST

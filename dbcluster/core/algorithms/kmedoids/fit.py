@@ -7,6 +7,11 @@ from dbcluster.core.algorithms.kmedoids.arena import Arena, arena_bytes, arena_s
 from dbcluster.core.algorithms.kmedoids.descent import Fit, descend
 from dbcluster.core.algorithms.kmedoids.starts import choose_starts
 from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
+from dbcluster.core.algorithms.refusals import (
+    require_distinct_rows,
+    require_key_per_cluster,
+    require_usable_init,
+)
 from dbcluster.core.arrays import Ints
 from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem
 from dbcluster.core.findings import Caution, Measure
@@ -14,7 +19,6 @@ from dbcluster.core.neighbours.nearest import nearest_rows
 from dbcluster.core.progress import Progress, part, silent
 from dbcluster.core.sampling import sample_rows
 from dbcluster.core.space import Space
-from dbcluster.errors import InputError
 from dbcluster.runtime.threads import thread_count
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
@@ -23,13 +27,11 @@ _POOL_ROWS, _POOL_ROWS_PER_MEDOID = 500, 20
 
 
 def _begin(problem: Problem, progress: Progress) -> Clusterer:
-    if problem.options.init == "pca":
-        raise InputError('init "pca" is for som. Use "auto", "kmeans++", "random" or keys.')
-    shared = _draw_arena(problem, 1, _given(problem), progress)
+    require_usable_init(problem)
+    shared = _draw_arena(problem, 1, _given_starts(problem), progress)
 
     def cluster(k: int, progress: Progress) -> Clustering:
-        if problem.start_rows is not None and len(problem.start_rows) != k:
-            raise InputError(f"k is {k}, so init needs {k} keys, not {len(problem.start_rows)}.")
+        require_key_per_cluster(problem, k)
         restarts = problem.options.restarts
         runs = (
             _run(problem, shared, k, run, part(progress, run / restarts, (run + 1) / restarts))
@@ -40,7 +42,7 @@ def _begin(problem: Problem, progress: Progress) -> Clusterer:
     return cluster
 
 
-def _given(problem: Problem) -> Ints:
+def _given_starts(problem: Problem) -> Ints:
     return _NO_ROWS if problem.start_rows is None else problem.start_rows
 
 
@@ -52,7 +54,9 @@ def _draw_arena(problem: Problem, k: int, needed: Ints, progress: Progress) -> A
 
 def _run(problem: Problem, shared: Arena, k: int, run: int, progress: Progress) -> Clustering:
     rng = np.random.default_rng([problem.options.seed, run])
-    arena, starts = _start(problem, shared, k, _given(problem) if run == 0 else _NO_ROWS, rng)
+    arena, starts = _start(
+        problem, shared, k, _given_starts(problem) if run == 0 else _NO_ROWS, rng
+    )
     pool = rng.permutation(len(arena.rows))
     if len(arena.rows) < problem.space.n_rows:
         pool = pool[: _POOL_ROWS + _POOL_ROWS_PER_MEDOID * k]
@@ -75,11 +79,7 @@ def _start(
             return shared, starts
     if len(shared.rows) < space.n_rows:
         starts = choose_starts(space, space.points.T.copy(), k, given, uniform, rng)
-    if len(starts) < k:
-        raise InputError(
-            f"k is {k}, but the features have only {len(starts)} distinct "
-            f"row{'s' * (len(starts) != 1)}. Lower k, or add features that tell the rows apart."
-        )
+    require_distinct_rows(len(starts), k)
     arena = _draw_arena(problem, k, starts, silent)
     return arena, np.searchsorted(arena.rows, starts)
 
@@ -120,7 +120,7 @@ def _cautions(n_fitted: int, n_rows: int) -> tuple[Caution, ...]:
 
 
 def _memory(problem: Problem, k: int) -> int:
-    space, n_given = problem.space, len(_given(problem))
+    space, n_given = problem.space, len(_given_starts(problem))
     sizes = {arena_size(space, 1) + n_given, arena_size(space, k) + n_given}
     arenas = sum(arena_bytes(space, size) for size in sizes)
     search = 8 * max(sizes) * (24 + 9 * thread_count())

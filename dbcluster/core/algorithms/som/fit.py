@@ -15,7 +15,7 @@ from dbcluster.core.progress import Progress, part, silent
 from dbcluster.errors import InputError
 from dbcluster.options import Options
 
-MAX_UNITS = 10_000
+_MAX_UNITS = 10_000
 _LARGEST_DEFAULT_SIDE = 20
 _STEPS_PER_UNIT = 200
 _MOST_DEFAULT_EPOCHS = 200
@@ -57,9 +57,9 @@ def _grid(problem: Problem) -> list[int]:
 
 
 def _check(options: Options, grid: list[int]) -> None:
-    if math.prod(grid) > MAX_UNITS:
+    if math.prod(grid) > _MAX_UNITS:
         raise InputError(
-            f"grid {grid} has {math.prod(grid):,} units, and the most is {MAX_UNITS:,}. "
+            f"grid {grid} has {math.prod(grid):,} units, and the most is {_MAX_UNITS:,}. "
             "Use a smaller grid."
         )
     if options.topology == "hexagonal" and len(grid) == 3:
