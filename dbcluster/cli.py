@@ -15,7 +15,9 @@ from typer import Argument, Option
 from dbcluster import terminal
 from dbcluster.db import client
 from dbcluster.db.connect import DATABASE_ERRORS, explain_error, open_engine
+from dbcluster.db.installation import RELEASE
 from dbcluster.errors import InputError
+from dbcluster.options import MAX_K
 
 # A rich traceback could show a URL's password among its local variables.
 app = typer.Typer(
@@ -24,6 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 Url = Annotated[
@@ -44,6 +47,15 @@ def main() -> None:
         sys.exit(1)
 
 
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, Option("--version", help="Print the release.")] = False,
+) -> None:
+    if version:
+        terminal.say(f"dbcluster {RELEASE}")
+        raise typer.Exit
+
+
 @app.command()
 def demo(
     keep: Annotated[bool, Option("--keep", help="Stay up, and print the psql line.")] = False,
@@ -60,16 +72,17 @@ def demo(
 @app.command()
 def migrate(url: Url = "") -> None:
     """Install or upgrade dbcluster in a database. Safe to repeat."""
-    from dbcluster.db import installation, migrate
+    from dbcluster.db.migrate import migrate
 
-    changed = migrate.migrate(open_engine(url))
-    terminal.say(
-        f"dbcluster {installation.RELEASE} {'is now' if changed else 'was already'} installed."
-    )
+    changed = migrate(open_engine(url))
+    terminal.say(f"dbcluster {RELEASE} {'is now' if changed else 'was already'} installed.")
 
 
 def _bytes(size: str) -> int:
-    return TypeAdapter(ByteSize).validate_python(size)
+    n_bytes = TypeAdapter(ByteSize).validate_python(size)
+    if n_bytes < 200_000_000:
+        raise typer.BadParameter("a worker needs 200MB at the least")
+    return n_bytes
 
 
 @app.command()
@@ -131,13 +144,15 @@ def worker(
 def run(
     source: Annotated[str, Argument(help="A table or view, named as in SQL.")],
     features: Annotated[
-        str | None, Option(help="Columns, with commas between.  [default: the numeric ones]")
+        list[str] | None, Option(help="Columns, with commas between.  [default: the numeric ones]")
     ] = None,
     key: Annotated[str | None, Option(help="A unique column.  [default: the primary key]")] = None,
     algorithm: Annotated[
         str, Option(help="kmeans, kmedoids, agglomerative, divisive, som or dbscan.")
     ] = "kmeans",
-    k: Annotated[int | None, Option("--k", "-k", help="Clusters.  [default: chosen]")] = None,
+    k: Annotated[
+        int | None, Option("--k", "-k", min=1, max=MAX_K, help="Clusters.  [default: chosen]")
+    ] = None,
     truth: Annotated[str | None, Option(help="A column of known classes.")] = None,
     model: Annotated[str | None, Option(help="Make the run this model's next version.")] = None,
     options: Annotated[str, Option(metavar="JSON", help="""Such as '{"seed": 7}'.""")] = "{}",
@@ -147,7 +162,7 @@ def run(
     """Submit a job, wait for it, and print the result. Ctrl-C cancels it."""
     request = {
         "source": source,
-        "features": next(csv.reader([features], skipinitialspace=True)) if features else None,
+        "features": _parse_features(features) if features else None,
         "key": key,
         "algorithm": algorithm,
         "k": k,
@@ -166,10 +181,16 @@ def run(
     (terminal.show_json if as_json else terminal.show_run)(client.summary(engine, run_id))
 
 
+def _parse_features(lists: list[str]) -> list[str]:
+    """SQL's braces around a list are fine too."""
+    lines = (each[1:-1] if each[:1] + each[-1:] == "{}" else each for each in lists)
+    return [name for names in csv.reader(lines, skipinitialspace=True) for name in names]
+
+
 def _parse_options(options: str) -> Any:
     try:
-        return json.loads(options)
-    except json.JSONDecodeError as error:
+        return json.loads(json.dumps(json.loads(options), allow_nan=False))
+    except ValueError as error:
         raise InputError(
             f"""--options is not JSON ({error}). Write it as '{{"seed": 7}}'."""
         ) from None

@@ -143,7 +143,7 @@ BEGIN
     IF cardinality(unique_columns) = 1 THEN
         RETURN format('Name a unique, non-null column, such as key => %L.', unique_columns[1]);
     END IF;
-    RETURN 'Name a unique, non-null column with key => ''...''. If there is none, add one: ' || CASE
+    RETURN 'Name a unique, non-null column as the key (key => ''...'', or --key). If there is none, add one: ' || CASE
         WHEN unique_columns IS NULL THEN
             format('CREATE TABLE keyed AS SELECT row_number() OVER () AS id, * FROM %s', qualified_name(source))
         ELSE

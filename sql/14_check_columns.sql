@@ -71,7 +71,8 @@ BEGIN
             'Name some. By default they are the numeric columns, or the only vector column.'
         WHERE job.features = '{}' AND NOT (job.task = 'evaluate' AND job.truth IS NOT NULL)
         UNION ALL
-        SELECT format('column "%s" has type %s, which cannot be clustered or described', name, type_id::regtype),
+        SELECT format('column "%s" has type %s, which cannot be %s', name, type_id::regtype,
+                CASE role WHEN 'describe' THEN 'described' ELSE 'clustered' END),
             'Leave it out, or use a view that turns it into numbers or text.'
         FROM used WHERE kind IS NULL OR (role = 'describe' AND channel = 'vectors')
         UNION ALL

@@ -21,14 +21,16 @@ $$;
 CREATE OR REPLACE FUNCTION dbcluster.cut(run_id bigint, k integer DEFAULT NULL, height float8 DEFAULT NULL)
 RETURNS bigint LANGUAGE sql AS $$
     INSERT INTO dbcluster.jobs (base_run, k, options)
-    VALUES (run_id, k, pg_catalog.jsonb_build_object('height', height))
+    VALUES (coalesce(run_id, 0), k, pg_catalog.jsonb_build_object('height', height))
     RETURNING id
 $$;
 
-CREATE OR REPLACE FUNCTION dbcluster.wait(run_id bigint, timeout interval DEFAULT NULL)
+-- A timeout is an interval, or a number of seconds.
+CREATE OR REPLACE FUNCTION dbcluster.wait(run_id bigint, timeout anycompatible DEFAULT NULL::interval)
 RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     began constant timestamptz := clock_timestamp();
+    patience constant interval := timeout::text::interval;
     job record;
 BEGIN
     LOOP
@@ -50,8 +52,8 @@ BEGIN
         ELSIF NOT job.has_worker THEN
             RAISE 'no worker is alive to run job %', run_id USING ERRCODE = 'DC004',
                 HINT = 'Start one with "dbcluster worker". The job stays in the queue.';
-        ELSIF clock_timestamp() - began >= timeout THEN
-            RAISE 'job % is still % after %', run_id, job.status, timeout USING ERRCODE = 'DC005',
+        ELSIF clock_timestamp() - began >= patience THEN
+            RAISE 'job % is still % after %', run_id, job.status, patience USING ERRCODE = 'DC005',
                 HINT = format('It goes on. Wait again, or stop it with dbcluster.cancel(%s).', run_id);
         END IF;
         -- Looks often at first, so that a short job isn't kept waiting.
@@ -61,7 +63,7 @@ END
 $$;
 
 -- Waits, and raises the job's error. A procedure that commits can have no SET clause.
-CREATE OR REPLACE PROCEDURE dbcluster.finish(INOUT run_id bigint, timeout interval DEFAULT NULL)
+CREATE OR REPLACE PROCEDURE dbcluster.finish(INOUT run_id bigint, timeout anycompatible DEFAULT NULL::interval)
 LANGUAGE plpgsql AS $$
 DECLARE
     status text;
@@ -90,7 +92,7 @@ $$;
 CREATE OR REPLACE PROCEDURE dbcluster.run(
     source text, features text[] DEFAULT NULL, key text DEFAULT NULL, algorithm text DEFAULT NULL,
     k integer DEFAULT NULL, truth text DEFAULT NULL, model text DEFAULT NULL, options jsonb DEFAULT NULL,
-    timeout interval DEFAULT NULL, INOUT run_id bigint DEFAULT NULL
+    timeout anycompatible DEFAULT NULL::interval, INOUT run_id bigint DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN
     run_id := dbcluster.submit(source, features, key, algorithm, k, truth, model, options);

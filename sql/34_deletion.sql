@@ -208,3 +208,9 @@ BEGIN
         FROM runs r WHERE run_id = ANY (all_jobs));
 END
 $$;
+
+CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key bigint)
+RETURNS integer LANGUAGE sql RETURN dbcluster.forget(model, row_key::text);
+
+CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key uuid)
+RETURNS integer LANGUAGE sql RETURN dbcluster.forget(model, row_key::text);

@@ -14,6 +14,8 @@ from dbcluster.errors import InputError
 
 Record = dict[str, Any]
 
+_START_SECONDS = 4  # that a worker which was just started gets to show itself
+
 
 def submit(engine: Engine, request: Record) -> int:
     """`request` has every argument of dbcluster.submit()."""
@@ -24,6 +26,10 @@ def submit(engine: Engine, request: Record) -> int:
     arguments = request | {"options": json.dumps(request["options"])}
     with engine.begin() as connection:
         require_installed(connection)
+        if not connection.scalar(
+            text("SELECT has_any_column_privilege('dbcluster.jobs', 'INSERT')")
+        ):
+            raise InputError("this login may only read. Ask for the role dbcluster_user.")
         try:
             return connection.execute(query, arguments).scalar_one()
         except UnicodeEncodeError:
@@ -47,13 +53,13 @@ def _follow(engine: Engine, run_id: int, show: Callable[[str, float], None]) -> 
         while True:
             job = connection.execute(
                 text("""
-                    SELECT status, phase, progress FROM dbcluster.jobs
-                    WHERE id = :id AND finished_at IS NULL
-                      AND EXISTS (SELECT FROM dbcluster.workers WHERE is_alive)
+                    SELECT status, phase, progress,
+                        EXISTS (SELECT FROM dbcluster.workers WHERE is_alive) AS has_worker
+                    FROM dbcluster.jobs WHERE id = :id AND finished_at IS NULL
                 """),
                 {"id": run_id},
             ).first()
-            if job is None:
+            if job is None or (not job.has_worker and time.monotonic() - began > _START_SECONDS):
                 break
             show(job.phase or job.status, job.progress)
             time.sleep(min(0.2, 0.01 + (time.monotonic() - began) / 50))
@@ -91,7 +97,9 @@ def status(engine: Engine) -> Record:
         "workers": """
             SELECT name, is_alive, is_busy, current_job, threads, memory_limit, last_heartbeat
             FROM dbcluster.workers ORDER BY started_at""",
-        "queue": "SELECT status, jobs, mean_wait_seconds, mean_run_seconds FROM dbcluster.queue",
+        "queue": """
+            SELECT status, jobs, mean_wait_seconds, mean_run_seconds FROM dbcluster.queue
+            ORDER BY array_position('{queued, running, succeeded, failed}', status)""",
     }
     versions = {"release": schema.release, "schema": schema.revision}
     return versions | {"is_current": schema.is_current} | _records(engine, queries, {})

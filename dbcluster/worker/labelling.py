@@ -44,15 +44,16 @@ def fit(
     problem = Problem(
         space if rows is None else space.take(rows), options, _start_rows(keys, options)
     )
-    fewer = (
-        'Set the option "sample" to fit on fewer rows'
-        if name in SAMPLING_ALGORITHMS
-        else "Use fewer rows"
-    )
+    remedy = "Use fewer rows or a smaller k"
+    if name in SAMPLING_ALGORITHMS:
+        remedy = (
+            'Set the option "sample" to fit on fewer rows, use a method that needs less, such as '
+            "kmeans or ward linkage"
+        )
     memory.require(
         ALGORITHMS[name].memory(problem, k or options.k_range[1]),
         f"{name} on {problem.space.n_rows:,} rows",
-        f"{fewer}, or use a method that needs less, such as kmeans or ward linkage",
+        remedy,
     )
     clustering, k_scores = _solve(problem, ALGORITHMS[name], k, progress)
     if rows is not None:

@@ -212,3 +212,23 @@ def test_a_url_whose_password_could_spill_is_refused_before_any_connection(url):
 )
 def test_an_unusual_url_is_accepted(url):
     assert open_engine(url).name == "postgresql"
+
+
+@pytest.mark.parametrize("flags", [["a,b"], ["{a, b}"], ["a", "--features", "b"]])
+def test_each_way_to_list_features(served, flags):
+    served.ann.load("abc", a=[1, 2, 8, 9], b=[1, 2, 8, 9], c=[1, 9, 1, 9])
+    printed = cli("run", "abc", "-k", "2", "--json", "--features", *flags, url=served.url("ann"))
+    assert served.ann.job(json.loads(printed.stdout)["run_id"]).features == ["a", "b"]
+
+
+def test_a_reader_is_told_which_role_submits(served):
+    assert "dbcluster_user" in error_of("run", "points", url=served.url("reader"))
+
+
+def test_run_gives_a_starting_worker_time_to_show_itself(db, tmp_path):
+    db.ann.execute(POINTS.format("points"))
+    environment = os.environ | {"DBCLUSTER_URL": db.url("ann")}
+    with subprocess.Popen([*COMMAND, "run", "points", "-k", "3"], env=environment) as run:
+        until(lambda: db.ann.column("SELECT id FROM dbcluster.jobs"))
+        with background_worker(db.url("owner"), log=tmp_path / "log"):
+            assert run.wait() == 0

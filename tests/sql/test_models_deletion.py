@@ -265,3 +265,11 @@ def test_forget_leaves_other_models_and_exploratory_runs_alone(ann, model):
     model.call("forget", "7")
     assert ("7" in model.current, "7" in other.current) == (False, True)
     assert len(exploratory.labels) == 240
+
+
+@pytest.mark.parametrize("key", ["{}", "md5({}::text)::uuid"])
+def test_forget_takes_a_key_in_its_own_type(ann, key):
+    ann.execute(f"CREATE TABLE t AS SELECT {key.format('i')} AS id, i FROM generate_series(1, 9) i")
+    run = ann.fit("t", k=2, model="typed")
+    assert ann.value(f"SELECT dbcluster.forget('typed', {key.format(7)})") == 1
+    assert len(run.assignments) == 8

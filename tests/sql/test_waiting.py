@@ -135,3 +135,17 @@ def test_a_timeout_ends_the_wait_and_not_the_job(ann, idle_worker):
 @pytest.mark.parametrize("run_id", [7, None])
 def test_an_unknown_job(ann, function, run_id):
     assert "you have no job" in ann.refusal(f"SELECT dbcluster.{function}(%s)", run_id)
+
+
+@pytest.mark.usefixtures("idle_worker")
+@pytest.mark.parametrize("timeout", ["0.01", "0", "'0.01'", "'10 ms'", "interval '10 ms'"])
+def test_a_timeout_is_an_interval_or_seconds(ann, timeout):
+    run_id = ann.submit("points", k=3)
+    for query in (
+        f"SELECT dbcluster.wait({run_id}, {timeout})",
+        f"CALL dbcluster.finish({run_id}, timeout => {timeout})",
+        f"CALL dbcluster.run('points', k => 3, timeout => {timeout})",
+    ):
+        assert "is still queued after 00:00:00" in ann.refusal(query)
+    ann.work()
+    assert ann.value("SELECT dbcluster.wait(%s, NULL)", run_id) == "succeeded"

@@ -65,14 +65,14 @@ class Exclusions:
             if policy == "error" and counts[column.name]:
                 raise InputError(
                     f'"{column.name}" is NULL, NaN or infinite in {counts[column.name]:,} of the '
-                    f"rows, first at key {self._key_of(int(missing.argmax()))}. Fill it in, or set "
-                    'the option "missing" to "skip" or "impute".'
+                    f"rows, first at key {self._key_of(int(missing.argmax()))}. Fill it in, or fit "
+                    'with the option "missing" set to "skip" or "impute".'
                 )
             self._mark(missing, f'"{column.name}" is missing (NULL, NaN or infinite)')
         worst = max(counts, key=counts.__getitem__)
         self._require_most(
-            f'"{worst}" is missing in {counts[worst]:,}. Leave that column out of the features, '
-            'or set the option "missing" to "impute".'
+            f'"{worst}" is missing in {counts[worst]:,}. Fill it in, or fit without that column '
+            'or with the option "missing" set to "impute".'
         )
 
     def cautions(self) -> tuple[Caution, ...]:
