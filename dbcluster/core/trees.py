@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dbcluster.core.algorithms.refusals import require_distinct_rows
 from dbcluster.core.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.clustering import Tree
 from dbcluster.core.neighbours.union_find import find
@@ -36,13 +37,15 @@ def parents(tree: Tree) -> Ints:
 
 
 def cut_by_count(tree: Tree, k: int) -> Labels:
-    """Exactly k clusters, by undoing the last k - 1 merges."""
+    """Exactly k clusters, by undoing the last k - 1 merges. Equal rows are never parted."""
     n_rows = len(tree.heights) + 1
     if not 1 <= k <= n_rows:
         raise InputError(
             f"A tree of {n_rows} rows can't be cut into {k} clusters. "
             f"Choose a k from 1 to {n_rows}."
         )
+    n_copies = int(np.argmax(np.append(tree.heights, 1) > 0))  # they merge first, at height 0
+    require_distinct_rows(n_rows - n_copies, k)
     return _labels(parents(tree), np.arange(n_rows - 1) < n_rows - k)
 
 

@@ -60,7 +60,7 @@ def test_measures_equal_scikit_learns(user, algorithm):
 
 def test_labels_made_elsewhere_get_the_measures_of_a_fit(user):
     points, _ = blobs(200, 4)
-    fitted = user.fit(user.load("points", points), algorithm="dbscan", eps=0.1)
+    fitted = user.fit(user.load("points", points), algorithm="dbscan", eps=0.1, min_points=5)
     assert -1 in fitted.labels
     result = user.evaluate(user.load("points", points, mine=fitted.labels), labels="mine")
     assert result.labels == fitted.labels

@@ -62,7 +62,7 @@ def test_numerics_keep_more_digits_than_a_float4(user):
     assert (result.labels, result.metrics["wss"]) == ([1, 2, 3], 0)
 
 
-@pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "som"])
+@pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "som", "agglomerative", "divisive"])
 def test_too_few_distinct_rows(user, algorithm):
     user.load("points", [2, 2, 2, 7, 7, 7])
     assert "only 2 " in user.failure("points", k=3, algorithm=algorithm)

@@ -38,6 +38,20 @@ def test_noise_and_one_blob_are_weak(n, d):
     assert n_warned >= 15
 
 
+@pytest.mark.parametrize(("n_levels", "d"), [(5, 3), (5, 6), (10, 3), (2, 8)])
+def test_random_ratings_are_weak(n_levels, d):
+    points = np.random.default_rng(d).integers(n_levels, size=(2000, d)).astype(float)
+    assert warns(points, kmeans(points, 9))
+
+
+@pytest.mark.parametrize(("n_levels", "d"), [(5, 6), (10, 3), (2, 12)])
+def test_ratings_of_three_kinds_of_people_are_not(n_levels, d):
+    rng = np.random.default_rng(d)
+    tastes = (np.arange(d) % 3 == rng.integers(3, size=(2000, 1))) * 0.8 + 0.1
+    points = rng.binomial(n_levels - 1, tastes).astype(float)
+    assert not warns(points, kmeans(points, 3))
+
+
 @pytest.mark.parametrize("method", ["single", "average", "ward"])
 def test_trees_of_noise_are_weak(method):
     points = np.random.default_rng(0).normal(size=(400, 2))

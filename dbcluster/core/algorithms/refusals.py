@@ -1,4 +1,4 @@
-"""The inputs that k-means and k-medoids both refuse."""
+"""The inputs that several algorithms refuse."""
 
 from dbcluster.core.clustering import Problem
 from dbcluster.errors import InputError

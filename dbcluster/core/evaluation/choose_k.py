@@ -59,13 +59,8 @@ def choose_k(space: Space, clusterer: Clusterer, options: Options, progress: Pro
                 best = silhouette, k, fits[k]
         fits.clear()
     if best is None:
-        raise (
-            refusals[0]
-            if refusals
-            else InputError(
-                "No k in k_range gave two clusters. Add features that tell the rows apart."
-            )
-        )
+        cause = refusals[0] if refusals else "Add features that tell the rows apart."
+        raise InputError(f"No k from {lowest} to {highest} gave two clusters. {cause}")
 
     _add_elbows(table)
     _, k, clustering = best

@@ -6,6 +6,8 @@ from dbcluster.core.arrays import Floats, Ints
 from dbcluster.core.space import GOWER, PRECOMPUTED, Space
 
 _LANDMARKS = 150
+_FEW_VALUES = 64
+_STEP_ROWS = 1000
 _CURVED_COLUMNS = 8  # a sphere of more dimensions passes for a Gaussian blob as it is
 
 
@@ -57,3 +59,21 @@ def _unrolled(points: Floats) -> Floats:
         return points
     unrolled: Floats = tangents * (np.arctan2(sines, heights) / np.maximum(sines, 1e-300))[:, None]
     return unrolled
+
+
+def smoothed(points: Floats, rng: np.random.Generator) -> Floats:
+    """Spreads ratings and counts over their steps, or each of their values would be a cluster.
+
+    A flag among measurements does part the rows, so it stays as it is.
+    """
+    most = min(_FEW_VALUES, len(points) // 8)
+    ascending = np.sort(points[:_STEP_ROWS], axis=0)
+    gaps = np.diff(ascending, axis=0)
+    n_steps = np.count_nonzero(gaps, axis=0)
+    is_stepped = (n_steps > 0) & (n_steps < most)
+    if (n_steps >= most).any():
+        is_stepped &= n_steps > 1
+    if not is_stepped.any():
+        return points
+    steps = np.where(gaps > 0, gaps, np.inf).min(axis=0)
+    return points + np.where(is_stepped, steps, 0) * rng.uniform(-0.5, 0.5, points.shape)

@@ -13,7 +13,7 @@ from dbcluster.core.evaluation.crowding import (
     hopkins,
     is_crowded,
 )
-from dbcluster.core.evaluation.flat import flat_points
+from dbcluster.core.evaluation.flat import flat_points, smoothed
 from dbcluster.core.evaluation.valleys import has_valley
 from dbcluster.core.findings import Caution, Measure
 from dbcluster.core.sampling import shuffled_rows
@@ -61,7 +61,7 @@ def assess_structure(space: Space, clustering: Clustering, options: Options) -> 
     labels, sizes = clustering.labels, clustering.sizes
     is_real = _stand_apart(space, labels, sizes, rows) or (
         _follow_neighbours(space, labels, sizes, rows)
-        and _has_groups(space, labels, rows, points, rng)
+        and _has_groups(space, labels, rows, smoothed(points, rng), rng)
     )
     return Structure(measures, () if is_real else (Caution("weak_structure", _NO_GROUPS),))
 
