@@ -199,8 +199,8 @@ def _finished_run(connection: Connection, run_id: int) -> Record:
 def _top_of_tree(connection: Connection, run: Record) -> tuple[Records, dict[int, int]]:
     if run.algorithm not in ("agglomerative", "divisive") or run.task == "score":
         return [], {}
-    n_leaves = min(run.n_rows, run.k if _LEAVES < run.k <= _MOST_LEAVES else _LEAVES)
-    last_hidden = 2 * run.n_rows - n_leaves
+    n_leaves = min(run.n_fitted, run.k if _LEAVES < run.k <= _MOST_LEAVES else _LEAVES)
+    last_hidden = 2 * run.n_fitted - n_leaves
     merges = _read(connection, _NODES.format("node > :last"), run.run_id, last=last_hidden)
     children = [child for merge in merges for child in (merge.left_node, merge.right_node)]
     nodes = [child for child in children if child <= last_hidden]

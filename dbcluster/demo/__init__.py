@@ -51,7 +51,7 @@ def _service(server: Server) -> Iterator[str]:
         connection.exec_driver_sql("CREATE DATABASE demo OWNER demo")
     url = server.url("demo", "demo")
     migrate(open_engine(url))
-    terminal.say("Starting a worker. The first start compiles its kernels, for about a minute.")
+    terminal.say("Starting a worker. The first start takes some seconds, to compile its kernels.")
     with background_worker(url, log=server.folder / "worker.log"):
         yield url
 

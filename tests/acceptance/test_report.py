@@ -80,6 +80,12 @@ def test_heat_maps_hold_the_medians_and_the_counts(ann, trees, tmp_path):
     assert "partly match" in page["summary"].text
 
 
+def test_a_sampled_tree_and_its_cut_show_the_samples_dendrogram(ann, trees, tmp_path):
+    tree = ann.fit(trees, k=3, algorithm="agglomerative", sample=70)
+    for result in (tree, tree.cut(2)):
+        assert "of 69 merges" in report_of(result, tmp_path)["dendrogram"].text
+
+
 def test_one_cluster_shows_its_warning(ann, trees, tmp_path):
     result = ann.fit(trees, k=1, algorithm="agglomerative")
     page = report_of(result, tmp_path)

@@ -27,7 +27,7 @@ class _Top:
     def __init__(self, results: Results, roster: Roster) -> None:
         self.nodes = {each.node: each for each in results.tree}
         self.merges = results.tree[len(results.tree) // 2 + 1 :]
-        self.last_kept = 2 * results.run.n_rows - results.run.k
+        self.last_kept = 2 * results.run.n_fitted - results.run.k
         self.shows_cut = self.merges[0].node <= self.last_kept + 1
         self.leaves = self.leaves_under(results.tree[-1])
         self.x = {leaf.node: float(place) for place, leaf in enumerate(self.leaves)}
@@ -82,7 +82,7 @@ def dendrogram(results: Results, roster: Roster) -> Picture | None:
         axes.axhline(cut, color=INK, lw=1, ls="--", label=f"cut at {figure(cut)}", clip_on=False)
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), borderpad=0)
 
-    is_whole = len(top.leaves) == results.run.n_rows
+    is_whole = len(top.leaves) == results.run.n_fitted
     if len(top.branches) > _MOST_TAGS:
         spans = [[top.x[leaf.node] for leaf in top.leaves_under(n)] for _, n in top.branches]
         places = [(span[0] + span[-1]) / 2 for span in spans]
@@ -94,7 +94,7 @@ def dendrogram(results: Results, roster: Roster) -> Picture | None:
 
     caption = "Branches that join low down are alike. "
     if not is_whole:
-        caption += f"These are the last {len(top.merges)} of {results.run.n_rows - 1:,} merges. "
+        caption += f"These are the last {len(top.merges)} of {results.run.n_fitted - 1:,} merges. "
     caption += about_cut
     if any(child.height > each.height for each in top.merges for child in top.children(each)):
         caption += " A merge can lie below one that it rests on, as centroid linkage allows."
