@@ -25,6 +25,11 @@ NUMBERS = {
 }
 
 
+def require_pgvectors_types(user, sql):
+    if ("halfvec" in sql or "sparsevec" in sql) and not user.value("SELECT to_regtype('halfvec')"):
+        pytest.skip("this server's pgvector is older than 0.7")
+
+
 @pytest.fixture
 def column(user):
     """Makes the table t, with x from an expression in n."""
@@ -36,6 +41,7 @@ def column(user):
     """)
 
     def make(expression):
+        require_pgvectors_types(user, expression)
         user.execute(
             f"CREATE TABLE t AS SELECT id, {expression} AS x FROM (SELECT id, n::int FROM plain) _"
         )
@@ -118,6 +124,7 @@ def test_default_features_are_the_numeric_columns(user):
     "kind", ["int2[]", "real[]", "float8[]", "numeric[]", "vector", "halfvec(3)", "point3"]
 )
 def test_vectors_give_what_their_elements_give_unscaled(user, column, kind):
+    require_pgvectors_types(user, kind)
     points, classes = blobs(60, 3, 3, spread=40)
     plain = user.cluster(points.round(), k=3)
     user.execute(f"""
