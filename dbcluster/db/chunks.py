@@ -143,7 +143,7 @@ def _decode_vectors(slot: Slot, cells: Cells) -> Piece:
         header = 12 + 8 * int(cells.buffer[cells.starts[present.argmax()] + 3])
         element = np.dtype([("length", ">i4"), ("value", ">f8")])
 
-    shortest, longest = cells.lengths[present].min(), cells.lengths.max()
+    shortest, longest = int(cells.lengths[present].min()), int(cells.lengths.max())
     if shortest != longest:
         raise uneven_vectors(slot, *((n - header) // element.itemsize for n in (shortest, longest)))
     if longest <= header or (longest - header) % element.itemsize:

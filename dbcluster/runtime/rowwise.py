@@ -1,6 +1,6 @@
 """Passes over all rows, written once for arrays in memory, on disk or on other machines.
 
-A pass sees the same chunks in each case, so its results are the same to the last bit.
+A pass sees the same chunks in each case, so it adds up the same numbers in the same order.
 """
 
 from abc import ABC, abstractmethod

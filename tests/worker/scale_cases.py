@@ -1,5 +1,9 @@
 """Jobs on a table of several shards, and all that their views show."""
 
+import math
+from functools import partial
+from itertools import zip_longest
+
 import pytest
 
 N_ROWS = 70_000  # over two shards
@@ -64,15 +68,26 @@ _VIEWS = {
 }
 
 
-def differences(first, second):
-    """For each view in which two runs differ at all, a row that only one of them has."""
+def differences(first, second, rounding=0):
+    """For each view in which two runs differ, the first rows that do."""
     found = {}
     for view, columns in _VIEWS.items():
         one, other = (
             f"SELECT {columns} FROM dbcluster.{view} WHERE run_id = {run.id}"
             for run in (first, second)
         )
-        query = f"({one} EXCEPT ALL {other}) UNION ALL ({other} EXCEPT ALL {one}) LIMIT 1"
-        if rows := first.session.execute(query).fetchall():
-            found[view] = rows
+        unmatched = (
+            first.session.execute(f"{a} EXCEPT ALL {b} ORDER BY {columns}").fetchall()
+            for a, b in ((one, other), (other, one))
+        )
+        for pair in zip_longest(*unmatched, fillvalue=()):
+            if len(pair[0]) != len(pair[1]) or not all(map(partial(_agree, rounding), *pair)):
+                found[view] = pair
+                break
     return found
+
+
+def _agree(rounding, a, b):
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=rounding, abs_tol=rounding)
+    return a == b

@@ -2,6 +2,7 @@ import logging
 import os
 import signal
 import socket
+from functools import partial
 
 import pytest
 from distributed import Client, LocalCluster
@@ -12,7 +13,11 @@ from dbcluster.worker import labelling, pipeline
 from dbcluster.worker.background import background_worker
 from dbcluster.worker.distributed import cluster as dask_cluster
 from tests.support.session import Result
-from tests.worker.scale_cases import N_ROWS, REQUESTS, TABLE, differences
+from tests.worker import scale_cases
+from tests.worker.scale_cases import N_ROWS, REQUESTS, TABLE
+
+# Two processes that each compiled a kernel may order its sums differently.
+differences = partial(scale_cases.differences, rounding=1e-6)
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 

@@ -50,7 +50,7 @@ def _round_moment(below: float, above: float) -> float:
     if reach > DAY:
         for unit in ("Y", "M"):
             start = np.datetime64(int(middle), "s").astype(f"datetime64[{unit}]")
-            for boundary in (start, start + 1):
+            for boundary in (start, start + np.timedelta64(1, unit)):
                 value = float(boundary.astype("datetime64[s]").astype(np.int64))
                 if abs(value - middle) <= reach:
                     return value

@@ -103,7 +103,7 @@ def _widen(
             if step - start >= _STRETCH or _STEADY * main < 1:
                 break
             start = step
-        counts.append(labels.max() + 1)
+        counts.append(int(labels.max()) + 1)
         mains.append(main)
     if len(counts) - start >= _STRETCH:
         fewest = np.flatnonzero(np.array(counts[start:]) == min(counts[start:]))
