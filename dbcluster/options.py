@@ -27,6 +27,7 @@ ALGORITHM_DISTANCES = {
 }
 
 SAMPLING_ALGORITHMS = ["kmedoids", "agglomerative", "divisive", "dbscan"]
+TREE_ALGORITHMS = ["agglomerative", "divisive"]
 
 _FITS = list(ALGORITHM_DISTANCES)
 _READERS = [*_FITS, "evaluate"]

@@ -31,6 +31,14 @@ class Iteration:
     moved: int
 
 
+def ratio_stalled(history: list[Iteration]) -> bool:
+    """Whether BCV/WCV failed to rise; multiplied out, as WCV may be 0."""
+    if len(history) < 2:
+        return False
+    before, now = history[-2:]
+    return now.bcv * before.wcv <= before.bcv * now.wcv
+
+
 @dataclass(frozen=True)
 class Tree:
     """Merges from the bottom up. Rows are nodes 0 to n - 1, and step i makes node n + i."""

@@ -72,6 +72,17 @@ def from_squared(metric: int, squared: float) -> float:
 
 
 @inline
+def squared_gap(
+    points: Floats, row: int | np.integer, others: Floats, other: int | np.integer
+) -> float:
+    """The squared straight-line distance; a `kernel` sums it in column order."""
+    squared = 0.0
+    for f in range(points.shape[1]):
+        squared += (points[row, f] - others[other, f]) ** 2
+    return squared
+
+
+@inline
 def _gower_gap(a: float, b: float, is_category: float) -> float:
     return (1.0 if a != b else 0.0) if is_category else abs(a - b)
 

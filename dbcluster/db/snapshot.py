@@ -50,7 +50,7 @@ def open_snapshot(engine: Engine, job: Job, job_id: int) -> Input:
             {"job_id": job_id},
         ).first()
     if sealed is None:
-        raise InputError(f"the input of run {job_id} was deleted. Fit the tree again.")
+        raise _deleted(job_id)
     if not sealed.numbers or len(sealed.numbers) != sealed.n_chunks or not sealed.n_rows:
         raise MalformedInputError("its chunks are not all there")
 
@@ -82,8 +82,12 @@ def _fetch_chunk(connection: Connection, job_id: int, number: int) -> RawChunk:
     """
     row = driver(connection).execute(query, (job_id, number), binary=True).fetchone()
     if row is None:
-        raise InputError(f"the input of run {job_id} was deleted. Fit the tree again.")
+        raise _deleted(job_id)
     return RawChunk(*row)
+
+
+def _deleted(job_id: int) -> InputError:
+    return InputError(f"the input of run {job_id} was deleted. Fit the tree again.")
 
 
 def keep_snapshot(connection: Connection, job: Job, chunks: list[KeptChunk], n_rows: int) -> None:

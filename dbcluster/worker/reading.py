@@ -1,7 +1,7 @@
 """The read phase: a job's rows, and whatever earlier run it builds on."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from dbcluster.db.queue import Job, attempt_transaction
 from dbcluster.db.snapshot import KeptChunk, open_snapshot
 from dbcluster.db.source import Input, Source, read_source
 from dbcluster.db.stored import StoredTree, StoredVersion, load_tree, load_version
-from dbcluster.options import Options
+from dbcluster.options import TREE_ALGORITHMS, Options
 from dbcluster.runtime import memory, spill
 from dbcluster.worker.places import Places
 
-_TREE_ALGORITHMS = ("agglomerative", "divisive")
 _RESULT_ROW_BYTES = 60  # labels, distances, bounds and the like, which can be spilled
 _PASSING_ROW_BYTES = 12  # masks and other short-lived arrays, which cannot
 
@@ -27,7 +26,7 @@ class Reading:
     options: Options
     tree: StoredTree | None = None
     version: StoredVersion | None = None
-    chunks_to_keep: list[KeptChunk] | None = None  # a tree keeps its input for later cuts
+    chunks_to_keep: list[KeptChunk] = field(default_factory=list)  # for later cuts of a tree
 
 
 def read(places: Places, job: Job, job_end: ExitStack, progress: Progress) -> Reading:
@@ -52,7 +51,7 @@ def read(places: Places, job: Job, job_end: ExitStack, progress: Progress) -> Re
         found = _open(places, job, job_end)
         source = read_shards(job_end.enter_context(connect(places)), found, progress)
     else:
-        is_tree = job.task == "fit" and job.algorithm in _TREE_ALGORITHMS
+        is_tree = job.task == "fit" and job.algorithm in TREE_ALGORITHMS
         must_keep = is_tree and options.read == "direct"
         with ExitStack() as read_end:
             found = _open(places, job, read_end)

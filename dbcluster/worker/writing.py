@@ -22,7 +22,7 @@ _FEW_CLUSTERS = 16
 def write(
     engine: Engine,
     run: Run,
-    chunks_to_keep: list[KeptChunk] | None,
+    chunks_to_keep: list[KeptChunk],
     monitor: Monitor,
     progress: Progress,
 ) -> None:

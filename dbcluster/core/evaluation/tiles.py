@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.core.arrays import Floats
-from dbcluster.core.space import COSINE, EUCLIDEAN, Space, distances, from_squared
+from dbcluster.core.space import COSINE, EUCLIDEAN, Space, distances, from_squared, squared_gap
 from dbcluster.runtime.jit import fast_kernel, inline, kernel
 
 _WIDE = 6  # columns from which a matrix product beats differences
@@ -70,10 +70,7 @@ def _finish_products(
             n_cancelled = _finish_line(COSINE, line, norm, across, floor)
         for j in range(len(line) if n_cancelled else 0):
             if line[j] < 0:
-                squared = 0.0
-                for f in range(points.shape[1]):
-                    squared += (points[top + i, f] - points[left + j, f]) ** 2
-                line[j] = from_squared(metric, squared)
+                line[j] = from_squared(metric, squared_gap(points, top + i, points, left + j))
 
 
 @inline

@@ -131,12 +131,11 @@ class DaskArray(Sharded):
         futures, arguments = [], []
         for array in (*reads, *writes):
             if isinstance(array, DaskArray):
-                futures.append(array._shards[shard].future)
-            arguments.append(
-                array._shards[shard].place
-                if isinstance(array, DaskArray)
-                else array[self._rows(shard)]
-            )
+                future, place = array._shards[shard]
+                futures.append(future)
+                arguments.append(place)
+            else:
+                arguments.append(array[self._rows(shard)])
         done = self._cluster.submit(partial(_run_pass, work, size, arguments, len(reads)), *futures)
         staying = [place for place, array in enumerate(writes, 1) if isinstance(array, DaskArray)]
         for place in staying:

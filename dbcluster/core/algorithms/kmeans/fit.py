@@ -14,7 +14,14 @@ from dbcluster.core.algorithms.refusals import (
     require_key_per_cluster,
     require_usable_init,
 )
-from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Iteration, Problem
+from dbcluster.core.clustering import (
+    Algorithm,
+    Clusterer,
+    Clustering,
+    Iteration,
+    Problem,
+    ratio_stalled,
+)
 from dbcluster.core.findings import Caution
 from dbcluster.core.progress import Progress, part
 from dbcluster.options import Options
@@ -59,7 +66,7 @@ def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[
     while not converged and len(history) < options.max_iter:
         moved = partition.moved if history else len(partition.labels)
         history.append(Iteration(partition.wcv, summed_distances(partition.centres), moved))
-        converged = not moved or (options.stop == "ratio" and _ratio_stalled(history))
+        converged = not moved or (options.stop == "ratio" and ratio_stalled(history))
         if not converged:
             partition.step()
             converged = bool(partition.shift <= small_shift)
@@ -72,14 +79,6 @@ def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[
         iterations=tuple(history),
         cautions=() if converged else (_not_converged(options.max_iter),),
     )
-
-
-def _ratio_stalled(history: list[Iteration]) -> bool:
-    """Whether BCV/WCV failed to rise; multiplied out, as WCV may be 0."""
-    if len(history) < 2:
-        return False
-    before, now = history[-2:]
-    return now.bcv * before.wcv <= before.bcv * now.wcv
 
 
 def _not_converged(max_iter: int) -> Caution:

@@ -12,6 +12,7 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, screen_block
 from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.space import squared_gap
 from dbcluster.runtime.jit import fast_kernel
 
 # Reading a row takes about as long as screening it against this many centres.
@@ -53,9 +54,8 @@ def shorten_expiries(
         _, floors, places, lowest, second, _ = screen_block(points, rows[:size], screen)
         for i in range(size):
             row = np.uint64(start + i)
-            label, own = np.uint32(labels[row]), 0.0
-            for f in range(points.shape[1]):
-                own += (points[row, f] - centres[label, f]) ** 2
+            label = np.uint32(labels[row])
+            own = squared_gap(points, row, centres, label)
             other = floors[i] + (second[i] if movers[places[i]] == label else lowest[i])
             margin = math.sqrt(other) * screen.unit - math.sqrt(own) if other > 0 else 0.0
             expiries[row] = min(expiries[row], (travel[label] + margin) * (1 - 1e-10))

@@ -6,7 +6,8 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, middle, screen_block, screen_for
 from dbcluster.core.arrays import Floats, Ints, Labels, Singles
-from dbcluster.runtime.jit import inline, kernel
+from dbcluster.core.space import squared_gap
+from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, per_row
 
 
@@ -53,35 +54,34 @@ def nearest_in_block(
     for i in range(len(rows)):
         if not margins[i] > 0:
             labels[i], margins[i] = _settle(
-                points[rows[i]], centres, labels[i], scores[:, i], floors[i], screen.unit
+                points, rows[i], centres, labels[i], scores[:, i], floors[i], screen.unit
             )
     return labels, margins
 
 
 @kernel
 def _settle(
-    point: Floats, centres: Floats, guess: int, scores: Singles, floor: float, unit: float
+    points: Floats,
+    row: int,
+    centres: Floats,
+    guess: int,
+    scores: Singles,
+    floor: float,
+    unit: float,
 ) -> tuple[int, float]:
-    """The label and margin of a near tie, measuring each centre that the screen leaves open."""
-    label, own, other = guess, _squared_distance(point, centres, guess), np.inf
+    """The label and margin of a near tie, measuring each centre that the screen leaves open.
+
+    Not a `fast_kernel`, so that a tie falls the same way on every machine.
+    """
+    label, own, other = guess, squared_gap(points, row, centres, guess), np.inf
     for j in range(len(centres)):
         if j == guess:
             continue
         squared = (scores[j] + floor) * unit * unit
         if not squared > own:
-            squared = _squared_distance(point, centres, j)
+            squared = squared_gap(points, row, centres, j)
         if squared < own or (squared == own and j > label):
             label, own, other = j, squared, min(own, other)
         else:
             other = min(other, squared)
     return label, math.sqrt(other) * (1 - 1e-12) - math.sqrt(own)
-
-
-@inline
-def _squared_distance(point: Floats, centres: Floats, j: int) -> float:
-    """Summed in column order, so that a tie falls the same way on every machine."""
-    total = 0.0
-    for f in range(len(point)):
-        gap = point[f] - centres[j, f]
-        total += gap * gap
-    return total

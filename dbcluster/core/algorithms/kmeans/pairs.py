@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from dbcluster.core.arrays import Floats, Ints
-from dbcluster.runtime.jit import fast_kernel, inline
+from dbcluster.core.space import squared_gap
+from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.threads import map_ranges
 
 
@@ -34,20 +35,12 @@ def _chunk(centres: Floats) -> int:
     return 1 + 2**21 // centres.size
 
 
-@inline
-def _squared_gap(centres: Floats, a: int, b: int) -> float:
-    squared = 0.0
-    for f in range(centres.shape[1]):
-        squared += (centres[a, f] - centres[b, f]) ** 2
-    return squared
-
-
 @fast_kernel
 def _summed_distances(centres: Floats, start: int, stop: int) -> float:
     total = 0.0
     for b in range(stop):  # outermost, so that the chunk's centres stay in cache
         for a in range(max(start, b + 1), stop):
-            total += math.sqrt(_squared_gap(centres, a, b))
+            total += math.sqrt(squared_gap(centres, a, centres, b))
     return total
 
 
@@ -57,6 +50,11 @@ def _cheapest_merges(
 ) -> None:
     for b in range(len(centres)):
         for a in range(start, stop):
-            cost = _squared_gap(centres, a, b) * counts[a] * counts[b] / (counts[a] + counts[b])
+            cost = (
+                squared_gap(centres, a, centres, b)
+                * counts[a]
+                * counts[b]
+                / (counts[a] + counts[b])
+            )
             if cost < costs[a] and a != b:
                 costs[a], partners[a] = cost, b

@@ -12,7 +12,7 @@ from dbcluster.core.algorithms.kmedoids.swaps import (
     start_state,
 )
 from dbcluster.core.arrays import Ints
-from dbcluster.core.clustering import Iteration
+from dbcluster.core.clustering import Iteration, ratio_stalled
 from dbcluster.core.progress import Progress, part
 from dbcluster.options import Options
 from dbcluster.runtime.threads import map_ranges
@@ -43,16 +43,9 @@ def descend(arena: Arena, starts: Ints, pool: Ints, options: Options, progress: 
         converged = (
             n_swaps == 0
             or cost - search.cost < options.tol * cost
-            or (options.stop == "ratio" and _ratio_has_peaked(iterations))
+            or (options.stop == "ratio" and ratio_stalled(iterations))
         )
     return Fit(search.state.medoids, search.cost, converged, tuple(iterations))
-
-
-def _ratio_has_peaked(iterations: list[Iteration]) -> bool:
-    if len(iterations) < 2:
-        return False
-    before, after = iterations[-2:]
-    return after.bcv * before.wcv <= before.bcv * after.wcv
 
 
 class _Search:
