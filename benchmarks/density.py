@@ -12,10 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Row, blobs, timed
 from dbcluster.core.algorithms.agglomerative import AGGLOMERATIVE
+from dbcluster.core.algorithms.clustering import Algorithm, Clustering, Problem
 from dbcluster.core.algorithms.dbscan import DBSCAN
-from dbcluster.core.clustering import Algorithm, Clustering, Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import EARTH_RADIUS_METRES, HAVERSINE, Space
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import EARTH_RADIUS_METRES, HAVERSINE, Space
 from dbcluster.options import Options
 
 MIN_POINTS = 10

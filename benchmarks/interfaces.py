@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from benchmarks.harness import Row, blobs, timed
 from benchmarks.service import Service, database, service
-from dbcluster.worker.background import background_worker
+from dbcluster.service.background import background_worker
 
 
 def rows() -> Iterator[Row]:

@@ -8,10 +8,10 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.algorithms.kmeans import KMEANS
-from dbcluster.core.clustering import Clustering, Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import Space
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 from dbcluster.runtime.threads import thread_count
 

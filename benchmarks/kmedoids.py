@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.metrics import pairwise_distances
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.algorithms.kmedoids import KMEDOIDS
-from dbcluster.core.clustering import Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import GOWER, Space
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import GOWER, Space
 
 
 def _cost(space: Space, k: int) -> float:

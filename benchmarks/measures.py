@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.metrics import silhouette_score
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.algorithms.kmeans import KMEANS
-from dbcluster.core.clustering import Clustering, Problem
+from dbcluster.core.data.findings import Measure
+from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.choose_k import choose_k
 from dbcluster.core.evaluation.internal import measure_internal
 from dbcluster.core.evaluation.structure import assess_structure
-from dbcluster.core.findings import Measure
-from dbcluster.core.progress import silent
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 
 

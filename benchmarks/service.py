@@ -13,10 +13,10 @@ from psycopg.types.json import Jsonb
 
 from benchmarks.harness import Result, Timing, timed
 from dbcluster.db.connect import open_engine
-from dbcluster.db.copy import write_binary
-from dbcluster.db.migrate import migrate
+from dbcluster.db.results.copy import write_binary
+from dbcluster.db.schema.migrate import migrate
 from dbcluster.embedded import Server, embedded_server
-from dbcluster.worker.background import background_worker
+from dbcluster.service.background import background_worker
 
 # A modest production server. fsync, WAL and autovacuum keep their defaults.
 SETTINGS = {"shared_buffers": "1GB", "max_wal_size": "8GB"}

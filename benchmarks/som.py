@@ -6,10 +6,10 @@ import numpy as np
 from minisom import MiniSom
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.algorithms.som import SOM
-from dbcluster.core.clustering import Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import Space
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 
 SIDE, EPOCHS, K = 20, 2, 10

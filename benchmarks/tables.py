@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from benchmarks import scripts
 from benchmarks.harness import Row, blobs, timed
 from benchmarks.service import Service, service
-from dbcluster.core.space import EARTH_RADIUS_METRES
+from dbcluster.core.geometry.space import EARTH_RADIUS_METRES
 
 _NUMBERS = ["age", "income", "recency", "orders", "spend", "tenure"]
 _CATEGORIES = ["plan", "region", "channel"]

@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks.harness import Row, blobs, timed
 from dbcluster.core.algorithms.agglomerative import AGGLOMERATIVE
+from dbcluster.core.algorithms.clustering import Algorithm, Clustering, Problem
 from dbcluster.core.algorithms.divisive import DIVISIVE
-from dbcluster.core.clustering import Algorithm, Clustering, Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import Space
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Linkage, Options
 
 _R_DIANA = """

@@ -20,9 +20,9 @@ import psycopg
 
 from dashboards.history import SOURCES, make_history
 from dbcluster.db.connect import open_engine
-from dbcluster.db.migrate import migrate
+from dbcluster.db.schema.migrate import migrate
 from dbcluster.embedded import embedded_server
-from dbcluster.worker.background import background_worker
+from dbcluster.service.background import background_worker
 
 _SUPERSET = Path(__file__).parent / "superset"
 _PLAYWRIGHT = "playwright==1.66.1"

@@ -15,7 +15,7 @@ from typer import Argument, Option
 from dbcluster import terminal
 from dbcluster.db import client
 from dbcluster.db.connect import DATABASE_ERRORS, explain_error, open_engine
-from dbcluster.db.installation import RELEASE
+from dbcluster.db.schema.installation import RELEASE
 from dbcluster.errors import InputError
 from dbcluster.options import MAX_K
 
@@ -72,7 +72,7 @@ def demo(
 @app.command()
 def migrate(url: Url = "") -> None:
     """Install or upgrade dbcluster in a database. Safe to repeat."""
-    from dbcluster.db.migrate import migrate
+    from dbcluster.db.schema.migrate import migrate
 
     changed = migrate(open_engine(url))
     terminal.say(f"dbcluster {RELEASE} {'is now' if changed else 'was already'} installed.")
@@ -118,8 +118,8 @@ def worker(
 ) -> None:
     """Run jobs until stopped."""
     from dbcluster.runtime.memory import default_limit
-    from dbcluster.worker.settings import Settings, usable_cores
-    from dbcluster.worker.supervisor import run_worker
+    from dbcluster.service.settings import Settings, usable_cores
+    from dbcluster.service.supervisor import run_worker
 
     if dask and not find_spec("distributed"):
         raise InputError('--dask needs Dask. Install dbcluster with its extra "dask".')

@@ -9,7 +9,7 @@ from sqlalchemy import Engine, text
 from sqlalchemy.exc import OperationalError
 
 from dbcluster.db.connect import explain_error
-from dbcluster.db.installation import require_installed
+from dbcluster.db.schema.installation import require_installed
 from dbcluster.errors import InputError
 
 Record = dict[str, Any]

@@ -13,10 +13,10 @@ from sqlalchemy import Engine
 from dbcluster import terminal
 from dbcluster.db import client
 from dbcluster.db.connect import driver, open_engine
-from dbcluster.db.migrate import migrate
+from dbcluster.db.schema.migrate import migrate
 from dbcluster.embedded import Server, embedded_server
 from dbcluster.report import write_report
-from dbcluster.worker.background import background_worker
+from dbcluster.service.background import background_worker
 
 CUSTOMERS = (Path(__file__).parent / "customers.sql").read_text()
 

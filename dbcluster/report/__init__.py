@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from dbcluster.db.report import read_results
 from dbcluster.errors import InputError
 from dbcluster.report.page import render_page
+from dbcluster.report.queries import read_results
 
 
 def write_report(engine: Engine, run_id: int, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dbcluster.db.report import Record, Results
+from dbcluster.report.queries import Record, Results
 from dbcluster.report.wording import figure, percent
 
 PSI_MOVED, PSI_CHANGED = 0.1, 0.25

@@ -5,11 +5,11 @@ from datetime import UTC
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dbcluster.db.installation import RELEASE
-from dbcluster.db.report import Results
+from dbcluster.db.schema.installation import RELEASE
 from dbcluster.report import summary, wording
 from dbcluster.report.measures import grouped_readings
 from dbcluster.report.pictures import draw_pictures
+from dbcluster.report.queries import Results
 from dbcluster.report.roster import GREY, Roster, ink_on
 
 _LINEAGES = {"new": "new", "split": "split from", "merged": "merged from"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from matplotlib.colors import to_rgb
 from matplotlib.typing import ColorType
 
-from dbcluster.db.report import DRAWN_CLUSTERS, Record, Results
+from dbcluster.report.queries import DRAWN_CLUSTERS, Record, Results
 from dbcluster.report.wording import shortened
 
 NOISE = -1

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dbcluster.db.report import Record, Results
 from dbcluster.report.measures import PSI_CHANGED, PSI_MOVED
+from dbcluster.report.queries import Record, Results
 from dbcluster.report.roster import Roster
 from dbcluster.report.wording import counted, figure, listed, percent
 

@@ -13,9 +13,9 @@ from psycopg.conninfo import make_conninfo
 
 from dbcluster.db.connect import open_engine
 from dbcluster.errors import InputError
-from dbcluster.worker.background import background_worker
-from tests.worker.processes import COMMAND, cli, until
-from tests.worker.service import POINTS
+from dbcluster.service.background import background_worker
+from tests.service.processes import COMMAND, cli, until
+from tests.service.service import POINTS
 
 
 @pytest.fixture(scope="module")

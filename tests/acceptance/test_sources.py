@@ -4,7 +4,7 @@ import pytest
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
-from dbcluster.db.migrate import migrate
+from dbcluster.db.schema.migrate import migrate
 from tests.support.cases import HALVES, TWO_GROUPS, assert_rules_hold, quoted
 
 ODD_NAMES = [

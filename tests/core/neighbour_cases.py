@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
-from dbcluster.core import space as spaces
-from dbcluster.core.space import Space
+from dbcluster.core.geometry import space as spaces
+from dbcluster.core.geometry.space import Space
 
 # A tree up to 24 columns; beyond, matrix products for squared gaps and brute force for the rest.
 every_route = pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from dbcluster.core.clustering import Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import EUCLIDEAN, METRICS, Space, distance, given_distances
+from dbcluster.core.algorithms.clustering import Problem
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import EUCLIDEAN, METRICS, Space, distance, given_distances
 from dbcluster.options import Options
 from dbcluster.runtime import threads
 

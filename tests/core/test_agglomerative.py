@@ -4,9 +4,9 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, squareform
 
 from dbcluster.core.algorithms.agglomerative import AGGLOMERATIVE
-from dbcluster.core.clustering import Problem
-from dbcluster.core.progress import silent
-from dbcluster.core.space import METRICS, Space, given_distances
+from dbcluster.core.algorithms.clustering import Problem
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import METRICS, Space, given_distances
 from dbcluster.errors import InputError
 from dbcluster.options import Options
 from tests.core.support import (

@@ -3,11 +3,11 @@ import pytest
 from sklearn import cluster, datasets
 from sklearn.metrics import adjusted_rand_score
 
+from dbcluster.core.algorithms.clustering import NOISE, Problem
 from dbcluster.core.algorithms.dbscan import DBSCAN
-from dbcluster.core.clustering import NOISE, Problem
-from dbcluster.core.neighbours.nearest import nearest_rows
-from dbcluster.core.progress import silent
-from dbcluster.core.space import GOWER, HAVERSINE, MANHATTAN, Space
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.neighbours.nearest import nearest_rows
+from dbcluster.core.geometry.space import GOWER, HAVERSINE, MANHATTAN, Space
 from dbcluster.errors import InputError
 from tests.core.neighbour_cases import every_route, make_space, plain_distances
 from tests.core.support import fit_with, peak_bytes, with_threads

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dbcluster.core.columns import Column
+from dbcluster.core.data.columns import Column
 from dbcluster.core.explain import Explanation, explain
 from dbcluster.runtime import threads
 

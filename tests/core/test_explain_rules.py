@@ -3,7 +3,7 @@ import sqlite3
 import numpy as np
 import pytest
 
-from dbcluster.core.columns import Column
+from dbcluster.core.data.columns import Column
 from dbcluster.core.explain import explain
 from dbcluster.core.explain.conditions import Writer
 from dbcluster.core.explain.thresholds import round_number

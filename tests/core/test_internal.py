@@ -3,11 +3,17 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
 
-from dbcluster.core.clustering import Clustering
+from dbcluster.core.algorithms.clustering import Clustering
+from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation import pairs, sample
 from dbcluster.core.evaluation.internal import measure_internal
-from dbcluster.core.progress import silent
-from dbcluster.core.space import EARTH_RADIUS_METRES, GOWER, METRICS, Space, given_distances
+from dbcluster.core.geometry.space import (
+    EARTH_RADIUS_METRES,
+    GOWER,
+    METRICS,
+    Space,
+    given_distances,
+)
 from dbcluster.options import Options
 from tests.core.support import as_space, with_threads
 

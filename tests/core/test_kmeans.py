@@ -5,7 +5,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 from dbcluster.core.algorithms.kmeans import nearest_centres
-from dbcluster.core.space import COSINE, EUCLIDEAN, HAVERSINE
+from dbcluster.core.geometry.space import COSINE, EUCLIDEAN, HAVERSINE
 from dbcluster.errors import InputError
 from tests.core.kmeans_cases import (
     assert_consistent,

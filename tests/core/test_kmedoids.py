@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 
 from dbcluster.core.algorithms.kmedoids import KMEDOIDS
-from dbcluster.core.space import GOWER, METRICS, Space, distance
+from dbcluster.core.geometry.space import GOWER, METRICS, Space, distance
 from dbcluster.errors import InputError
 from tests.core.support import fit_with, planted, random_space, with_threads
 

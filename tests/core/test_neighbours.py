@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from dbcluster.core.neighbours.gaps import to_distances, widest_gap
-from dbcluster.core.neighbours.kdtree import build_index, build_tree, prune_tree
-from dbcluster.core.neighbours.nearest import kth_nearest, nearest_rows
-from dbcluster.core.space import COSINE, EUCLIDEAN, HAVERSINE, MANHATTAN, Space
+from dbcluster.core.geometry.neighbours.gaps import to_distances, widest_gap
+from dbcluster.core.geometry.neighbours.kdtree import build_index, build_tree, prune_tree
+from dbcluster.core.geometry.neighbours.nearest import kth_nearest, nearest_rows
+from dbcluster.core.geometry.space import COSINE, EUCLIDEAN, HAVERSINE, MANHATTAN, Space
 from tests.core.neighbour_cases import every_route, make_space, plain_distances
 from tests.core.support import with_threads
 

@@ -5,8 +5,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from dbcluster.core.algorithms.som import SOM, training
 from dbcluster.core.algorithms.som.lattice import build_lattice
-from dbcluster.core.progress import silent
-from dbcluster.core.space import COSINE, EUCLIDEAN
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.space import COSINE, EUCLIDEAN
 from dbcluster.errors import InputError
 from tests.core.support import as_space, fit_with, planted, with_threads
 

@@ -5,9 +5,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from dbcluster.core.neighbours.spanning_tree import spanning_tree
-from dbcluster.core.progress import silent
-from dbcluster.core.space import Space
+from dbcluster.core.data.progress import silent
+from dbcluster.core.geometry.neighbours.spanning_tree import spanning_tree
+from dbcluster.core.geometry.space import Space
 from dbcluster.errors import InputError
 from tests.core.neighbour_cases import every_route, make_space, plain_distances
 from tests.core.support import with_threads

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from dbcluster.core.algorithms.clustering import Algorithm, Clustering, Problem
 from dbcluster.core.algorithms.dbscan import DBSCAN
 from dbcluster.core.algorithms.kmeans import KMEANS
-from dbcluster.core.clustering import Algorithm, Clustering, Problem
+from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.stability import measure_stability
-from dbcluster.core.progress import silent
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import adjusted_rand_score
 
-from dbcluster.core.clustering import Tree
-from dbcluster.core.trees import cut_by_count, cut_by_height, parents, tree_from_edges
+from dbcluster.core.algorithms.clustering import Tree
+from dbcluster.core.algorithms.trees import cut_by_count, cut_by_height, parents, tree_from_edges
 from dbcluster.errors import InputError
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 
 
 def line(*values):

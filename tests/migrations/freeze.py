@@ -7,8 +7,8 @@ import gzip
 import json
 import re
 
-from dbcluster.db.installation import RELEASE
-from dbcluster.db.migrate import migrate
+from dbcluster.db.schema.installation import RELEASE
+from dbcluster.db.schema.migrate import migrate
 from tests.migrations.site import FROZEN, new_site
 from tests.support.everything import populate
 

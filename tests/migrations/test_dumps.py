@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from dbcluster.db.migrate import migrate
+from dbcluster.db.schema.migrate import migrate
 from tests.migrations.site import FROZEN, MAJORS, new_site
 from tests.support.everything import PLAIN, SHOPPERS, populate
 from tests.support.session import Result

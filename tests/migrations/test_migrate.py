@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from dbcluster.db import installation
 from dbcluster.db.connect import explain_error, open_engine
-from dbcluster.db.migrate import migrate
+from dbcluster.db.schema import installation
+from dbcluster.db.schema.migrate import migrate
 from dbcluster.errors import InputError
-from dbcluster.worker.background import background_worker
+from dbcluster.service.background import background_worker
 from tests.migrations.site import MAJORS, new_site
 from tests.support.cases import HALVES, TWO_GROUPS
 

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 import dbcluster
-from dbcluster.db.installation import option_schemas
+from dbcluster.db.schema.installation import option_schemas
 from dbcluster.options import Options
 
 TABLES = """
@@ -173,7 +173,7 @@ def test_nothing_is_unpickled_or_evaluated():
     forbidden = {"pickle", "cloudpickle", "marshal", "shelve", "eval", "exec", "allow_pickle"}
     package = Path(dbcluster.__file__).parent
     # That one packs the worker's own tasks for Dask, and is given nothing from the database.
-    for path in set(package.rglob("*.py")) - {package / "worker/distributed/parcel.py"}:
+    for path in set(package.rglob("*.py")) - {package / "pipeline/distributed/parcel.py"}:
         nodes = list(ast.walk(ast.parse(path.read_text())))
         names = {
             getattr(n, field, None) for n in nodes for field in ("id", "name", "module", "arg")

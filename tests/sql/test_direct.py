@@ -3,8 +3,8 @@
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from dbcluster.worker.background import background_worker
-from dbcluster.worker.places import Places
+from dbcluster.pipeline.connections import Connections
+from dbcluster.service.background import background_worker
 
 DIRECT = {"read": "direct", "k": 2}
 ORDERS = """
@@ -67,10 +67,10 @@ def login(db, ann, new_role):
     role = new_role(f"ROLE {ann.role}")
     ann.execute(f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {role}")
     ann.execute(ORDERS)
-    db.places = Places(db.url("owner"), make_conninfo(db.url("ann"), user=role))
+    db.connections = Connections(db.url("owner"), make_conninfo(db.url("ann"), user=role))
     yield role
-    db.places.engine.dispose()
-    db.places.source_engine.dispose()
+    db.connections.engine.dispose()
+    db.connections.source_engine.dispose()
 
 
 def test_ordinary_views_give_what_their_snapshots_give(ann, login):

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from psycopg.types.json import Jsonb
 
-from dbcluster.db.chunks import RawChunk, Slot, decode_chunk
+from dbcluster.db.input.chunks import RawChunk, Slot, decode_chunk
 from dbcluster.errors import InputError
 
 TABLES = """

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from dbcluster.embedded import postgres_binaries
-from dbcluster.worker.background import background_worker
+from dbcluster.service.background import background_worker
 from tests.support.models import Model
 from tests.support.servers import MAJOR
 

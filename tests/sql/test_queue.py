@@ -6,10 +6,11 @@ from uuid import uuid4
 
 import pytest
 
-from dbcluster.db import queue, results
-from dbcluster.worker import writing
+from dbcluster.db import queue
+from dbcluster.db.results import write as results
+from dbcluster.pipeline import write as writing
+from tests.service.service import PARTITION, POINTS, leftovers
 from tests.support.session import Result
-from tests.worker.service import PARTITION, POINTS, leftovers
 
 LEASE = timedelta(minutes=10)
 

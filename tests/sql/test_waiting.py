@@ -8,9 +8,9 @@ import psycopg
 import pytest
 
 from dbcluster.db import queue
+from tests.service.processes import until
+from tests.service.service import PARTITION, POINTS, leftovers
 from tests.support.session import Result
-from tests.worker.processes import until
-from tests.worker.service import PARTITION, POINTS, leftovers
 
 RUN = "CALL dbcluster.run('points', k => 3)"
 

@@ -9,10 +9,10 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from dbcluster.db import queue
-from dbcluster.db.migrate import migrate
-from dbcluster.worker.compute import attempt
-from dbcluster.worker.monitor import Monitor
-from dbcluster.worker.places import Places
+from dbcluster.db.schema.migrate import migrate
+from dbcluster.pipeline.connections import Connections
+from dbcluster.pipeline.monitor import Monitor
+from dbcluster.service.compute import attempt
 from tests.support.session import Session
 
 # Each login, with what it is granted once dbcluster is installed.
@@ -77,8 +77,8 @@ class Database:
 
     def __init__(self, cluster, name):
         self.cluster, self.name = cluster, name
-        self.places = Places(self.url("owner"))
-        self.engine = self.places.engine
+        self.connections = Connections(self.url("owner"))
+        self.engine = self.connections.engine
         self._sessions = []
 
     def __getattr__(self, login):
@@ -104,7 +104,7 @@ class Database:
 
     def run(self, job):
         """A worker's steps for a claimed job, in this process."""
-        ended = attempt(self.places, job, Monitor(lambda phase, share: None))
+        ended = attempt(self.connections, job, Monitor(lambda phase, share: None))
         assert not ended.traceback, ended.traceback
         with self.engine.begin() as connection:
             queue.end_attempt(connection, job, ended.outcome, ended.cause)

@@ -1,6 +1,6 @@
 """The inputs that several algorithms refuse."""
 
-from dbcluster.core.clustering import Problem
+from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.errors import InputError
 
 

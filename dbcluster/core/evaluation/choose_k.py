@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbcluster.core.clustering import Clusterer, Clustering
+from dbcluster.core.algorithms.clustering import Clusterer, Clustering
+from dbcluster.core.data.findings import Caution, Measure
+from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.evaluation.gap import Gap
 from dbcluster.core.evaluation.sample import draw_sample
 from dbcluster.core.evaluation.scatter import measure_scatter
 from dbcluster.core.evaluation.silhouette import survey_pairs
-from dbcluster.core.findings import Caution, Measure
-from dbcluster.core.progress import Progress, part
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.errors import InputError
 from dbcluster.options import Options
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from dbcluster.core.arrays import Floats
-from dbcluster.core.axes import principal_axes
-from dbcluster.core.copies import distinct_rows
+from dbcluster.core.data.arrays import Floats
 from dbcluster.core.evaluation.tiles import Tiles
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.axes import principal_axes
+from dbcluster.core.geometry.duplicates import distinct_rows
+from dbcluster.core.geometry.space import Space
 
 _MOST_ROWS = 2000
 _PROBES = 300

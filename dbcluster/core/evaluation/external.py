@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.clustering import NOISE
-from dbcluster.core.counting import count_pairs
-from dbcluster.core.findings import Measure
+from dbcluster.core.algorithms.clustering import NOISE
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.counting import count_pairs
+from dbcluster.core.data.findings import Measure
 
 _NAMES = ("purity", "entropy", "mutual_information", "nmi", "ari")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.space import GOWER, PRECOMPUTED, Space
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space
 
 _LANDMARKS = 150
 _FEW_VALUES = 64

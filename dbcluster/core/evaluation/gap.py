@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.algorithms.kmeans import KMEANS
-from dbcluster.core.arrays import Floats, Labels
-from dbcluster.core.clustering import Clustering, Problem
+from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.core.data.progress import silent
+from dbcluster.core.data.sampling import shuffled_rows
 from dbcluster.core.evaluation.flat import flat_points
 from dbcluster.core.evaluation.scatter import scatter_of_points
-from dbcluster.core.progress import silent
-from dbcluster.core.sampling import shuffled_rows
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 
 _REFERENCES = 5

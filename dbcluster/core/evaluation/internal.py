@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.clustering import Clustering
+from dbcluster.core.algorithms.clustering import Clustering
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.findings import Measure
+from dbcluster.core.data.progress import Progress
 from dbcluster.core.evaluation.sample import draw_sample
 from dbcluster.core.evaluation.scatter import Scatter, measure_scatter
 from dbcluster.core.evaluation.silhouette import Survey, survey_pairs
 from dbcluster.core.evaluation.tiles import Tiles
-from dbcluster.core.findings import Measure
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 from dbcluster.runtime.spill import allocate
 from dbcluster.runtime.threads import map_ranges

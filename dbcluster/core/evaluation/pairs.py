@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.progress import Progress
 from dbcluster.core.evaluation.tiles import Tiles
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.threads import map_items
 

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints, Labels
-from dbcluster.core.clustering import NOISE
-from dbcluster.core.counting import cluster_sizes
+from dbcluster.core.algorithms.clustering import NOISE
+from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
+from dbcluster.core.data.counting import cluster_sizes
 from dbcluster.core.evaluation.tiles import uses_products
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import map_rows
 from dbcluster.runtime.spill import allocate

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.centres import distances_to_centres
-from dbcluster.core.clustering import Clustering
-from dbcluster.core.counting import first_rows_and_sizes
+from dbcluster.core.algorithms.clustering import Clustering
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.counting import first_rows_and_sizes
 from dbcluster.core.evaluation.silhouette import Survey
-from dbcluster.core.space import MANHATTAN, Space, from_squared
+from dbcluster.core.geometry.centres import distances_to_centres
+from dbcluster.core.geometry.space import MANHATTAN, Space, from_squared
 from dbcluster.runtime.jit import fast_kernel, kernel
 from dbcluster.runtime.rowwise import sum_rows
 from dbcluster.runtime.spill import allocate

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.evaluation.pairs import Cells, Extremes, panels, summed_distances
 from dbcluster.core.evaluation.sample import EXACT_ROWS, Sample
-from dbcluster.core.progress import Progress, part, silent
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import Sharded
 from dbcluster.runtime.threads import map_ranges

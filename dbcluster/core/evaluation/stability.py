@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Labels
-from dbcluster.core.clustering import NOISE, Algorithm, Clustering, Problem
-from dbcluster.core.counting import count_pairs
-from dbcluster.core.findings import Measure
-from dbcluster.core.progress import Progress, part
+from dbcluster.core.algorithms.clustering import NOISE, Algorithm, Clustering, Problem
+from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.core.data.counting import count_pairs
+from dbcluster.core.data.findings import Measure
+from dbcluster.core.data.progress import Progress, part
 from dbcluster.errors import InputError
 from dbcluster.options import Options
 

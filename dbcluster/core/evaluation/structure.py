@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.clustering import NOISE, Clustering
+from dbcluster.core.algorithms.clustering import NOISE, Clustering
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.findings import Caution, Measure
+from dbcluster.core.data.sampling import shuffled_rows
 from dbcluster.core.evaluation.crowding import (
     categories_go_together,
     distances_to_others,
@@ -15,9 +17,7 @@ from dbcluster.core.evaluation.crowding import (
 )
 from dbcluster.core.evaluation.flat import flat_points, smoothed
 from dbcluster.core.evaluation.valleys import has_valley
-from dbcluster.core.findings import Caution, Measure
-from dbcluster.core.sampling import shuffled_rows
-from dbcluster.core.space import GOWER, PRECOMPUTED, Space
+from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space
 from dbcluster.options import Options
 
 _SAMPLE_ROWS = 4000

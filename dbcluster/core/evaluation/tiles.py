@@ -2,8 +2,15 @@
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats
-from dbcluster.core.space import COSINE, EUCLIDEAN, Space, distances, from_squared, squared_gap
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.geometry.space import (
+    COSINE,
+    EUCLIDEAN,
+    Space,
+    distances,
+    from_squared,
+    squared_gap,
+)
 from dbcluster.runtime.jit import fast_kernel, inline, kernel
 
 _WIDE = 6  # columns from which a matrix product beats differences

@@ -9,8 +9,8 @@ import itertools
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.clustering import NOISE
+from dbcluster.core.algorithms.clustering import NOISE
+from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.evaluation.scatter import means_from
 
 _MOST_TRIED = 2000

@@ -4,7 +4,7 @@ import functools
 import math
 import unicodedata
 
-from dbcluster.core.columns import Column
+from dbcluster.core.data.columns import Column
 from dbcluster.core.explain.readable import DAY, TIME_UNITS, moment
 from dbcluster.core.explain.thresholds import TIME_KINDS
 

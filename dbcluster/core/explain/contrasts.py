@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.columns import Column
-from dbcluster.core.counting import count_pairs
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.columns import Column
+from dbcluster.core.data.counting import count_pairs
 from dbcluster.core.explain.groups import Groups, edges
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import sum_rows

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.explain.contrasts import Contrast
 from dbcluster.core.explain.groups import Groups
 from dbcluster.core.explain.readable import readable

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Labels
-from dbcluster.core.columns import Column
+from dbcluster.core.data.arrays import Labels
+from dbcluster.core.data.columns import Column
 from dbcluster.core.explain.contrasts import contrast_columns
 from dbcluster.core.explain.descriptions import describe
 from dbcluster.core.explain.groups import group_rows

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.counting import first_rows_and_sizes
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.counting import first_rows_and_sizes
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row
 from dbcluster.runtime.spill import allocate

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dbcluster.core.columns import Column
+from dbcluster.core.data.columns import Column
 
 DAY = 86_400
 TIME_UNITS = {"day": DAY, "hour": 3_600, "minute": 60, "second": 1}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.columns import Column
+from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.data.columns import Column
 from dbcluster.core.explain.conditions import Writer
 from dbcluster.core.explain.contrasts import Contrast
 from dbcluster.core.explain.groups import Groups

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.columns import Column
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.columns import Column
 from dbcluster.core.explain.groups import Groups, edges
 from dbcluster.core.explain.splits import (
     HIGHEST,

@@ -6,7 +6,7 @@ F1 score, and a larger bias favours coverage over precision.
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats
+from dbcluster.core.data.arrays import Floats
 from dbcluster.core.explain.terms import MAX_SPANS
 from dbcluster.runtime.jit import inline, kernel
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints, Labels
-from dbcluster.core.columns import Column
+from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
+from dbcluster.core.data.columns import Column
 from dbcluster.core.explain.groups import Groups
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows

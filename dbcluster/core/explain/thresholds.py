@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats
-from dbcluster.core.columns import Kind
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.columns import Kind
 from dbcluster.core.explain.readable import DAY, TIME_UNITS
 
 TIME_KINDS = ("date", "timestamp", "timestamptz", "interval")

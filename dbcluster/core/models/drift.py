@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats
+from dbcluster.core.data.arrays import Floats
 from dbcluster.core.prepare.moments import measure_moments
 from dbcluster.runtime.rowwise import sum_rows
 

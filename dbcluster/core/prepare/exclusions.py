@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.columns import Column
-from dbcluster.core.findings import Caution
+from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.data.columns import Column
+from dbcluster.core.data.findings import Caution
 from dbcluster.core.prepare.recipe import Missing
 from dbcluster.errors import InputError
 from dbcluster.runtime.rowwise import map_rows

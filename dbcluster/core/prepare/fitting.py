@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats
-from dbcluster.core.columns import Column
-from dbcluster.core.findings import Caution
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.columns import Column
+from dbcluster.core.data.findings import Caution
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import Moments, measure_moments
 from dbcluster.core.prepare.recipe import Feature, Recipe, filled_and_logged, missing_policy

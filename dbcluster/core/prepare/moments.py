@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats
+from dbcluster.core.data.arrays import Floats
 from dbcluster.core.prepare.recipe import filled_and_logged
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.rowwise import map_rows

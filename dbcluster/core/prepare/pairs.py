@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.space import Space, given_distances
+from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.geometry.space import Space, given_distances
 from dbcluster.errors import InputError
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dbcluster.core.columns import Column
-from dbcluster.core.findings import Caution
+from dbcluster.core.data.columns import Column
+from dbcluster.core.data.findings import Caution
+from dbcluster.core.geometry.space import Space
 from dbcluster.core.prepare.exclusions import Exclusions
 from dbcluster.core.prepare.fitting import fit_recipe
 from dbcluster.core.prepare.recipe import Recipe, missing_policy
 from dbcluster.core.prepare.transform import apply_recipe, zero_vectors
-from dbcluster.core.space import Space
 from dbcluster.options import Options
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats
-from dbcluster.core.columns import Kind
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.columns import Kind
 from dbcluster.options import Distance, Options
 
 # `pairwise` keeps the row, and leaves the feature out of its distances.

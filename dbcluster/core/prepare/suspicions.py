@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbcluster.core.columns import Column
-from dbcluster.core.findings import Caution
+from dbcluster.core.data.columns import Column
+from dbcluster.core.data.findings import Caution
 from dbcluster.core.prepare.moments import Moments
 from dbcluster.errors import InputError
 

@@ -5,10 +5,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats
-from dbcluster.core.columns import Column
+from dbcluster.core.data.arrays import Bools, Floats
+from dbcluster.core.data.columns import Column
+from dbcluster.core.geometry.space import METRICS, NO_TABLE, Space
 from dbcluster.core.prepare.recipe import Feature, Recipe, filled_and_logged
-from dbcluster.core.space import METRICS, NO_TABLE, Space
 from dbcluster.errors import InputError
 from dbcluster.runtime.rowwise import map_rows, zeros_beside
 

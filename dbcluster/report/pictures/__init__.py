@@ -1,8 +1,8 @@
 """The pictures. Each drawer gives None where it does not apply to the run."""
 
-from dbcluster.db.report import Results
 from dbcluster.report.pictures import choice, dendrogram, drift, grids, rows, som
 from dbcluster.report.pictures.canvas import Picture, house_style
+from dbcluster.report.queries import Results
 from dbcluster.report.roster import Roster
 
 _DRAWERS = (

@@ -2,8 +2,8 @@
 
 from matplotlib.ticker import MaxNLocator
 
-from dbcluster.db.report import Results
 from dbcluster.report.pictures.canvas import INK, SOFT, WIDE, Picture, finish, new_figure
+from dbcluster.report.queries import Results
 from dbcluster.report.roster import Roster
 
 _TITLES = {

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from dbcluster.db.report import Record, Results
 from dbcluster.report.pictures.canvas import (
     INK,
     WIDE,
@@ -14,6 +13,7 @@ from dbcluster.report.pictures.canvas import (
     number_ticks,
     tag_clusters,
 )
+from dbcluster.report.queries import Record, Results
 from dbcluster.report.roster import Cluster, Roster
 from dbcluster.report.wording import figure, shortened, text_width
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dbcluster.db.report import DRAWN_COLUMNS, Record, Results
 from dbcluster.report.measures import PSI_CHANGED, PSI_MOVED
 from dbcluster.report.pictures.canvas import HALF, INK, SOFT, Picture, finish, new_figure
+from dbcluster.report.queries import DRAWN_COLUMNS, Record, Results
 from dbcluster.report.roster import GREY, Roster
 from dbcluster.report.wording import percent, shortened
 

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
-from dbcluster.db.report import DRAWN_CLUSTERS, DRAWN_COLUMNS, Record, Results
 from dbcluster.report.pictures.canvas import Picture, finish
 from dbcluster.report.pictures.heat_map import Scale, heat_map, shares_of
+from dbcluster.report.queries import DRAWN_CLUSTERS, DRAWN_COLUMNS, Record, Results
 from dbcluster.report.roster import GREY, NOISE, Roster
 from dbcluster.report.wording import figure, percent, shortened
 

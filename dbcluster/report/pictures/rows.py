@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from numpy.typing import NDArray
 
-from dbcluster.db.report import Results
 from dbcluster.report.pictures.canvas import (
     HALF,
     INK,
@@ -18,6 +17,7 @@ from dbcluster.report.pictures.canvas import (
     number_ticks,
     tag_clusters,
 )
+from dbcluster.report.queries import Results
 from dbcluster.report.roster import GREY, NOISE, PALETTE, Roster, colour_of
 from dbcluster.report.wording import counted, shortened
 

@@ -7,9 +7,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import NDArray
 
-from dbcluster.db.report import Results
 from dbcluster.report.pictures.canvas import SOFT, WIDE, Picture, finish, new_figure, tag_clusters
 from dbcluster.report.pictures.rows import central
+from dbcluster.report.queries import Results
 from dbcluster.report.roster import Roster, colour_of
 
 _SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2

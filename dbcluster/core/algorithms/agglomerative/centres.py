@@ -16,10 +16,10 @@ from dbcluster.core.algorithms.agglomerative.slots import (
     join,
     packed,
 )
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.progress import Progress, part
-from dbcluster.core.space import NO_TABLE, Space
-from dbcluster.core.trees import require_finite
+from dbcluster.core.algorithms.trees import require_finite
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.geometry.space import NO_TABLE, Space
 from dbcluster.options import Linkage
 from dbcluster.runtime.jit import kernel
 

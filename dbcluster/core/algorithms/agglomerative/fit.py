@@ -3,12 +3,12 @@
 import numpy as np
 
 from dbcluster.core.algorithms.agglomerative import centres, pairwise
-from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem
-from dbcluster.core.copies import first_copies
-from dbcluster.core.neighbours.spanning_tree import spanning_tree, spanning_tree_bytes
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import EUCLIDEAN, Space
-from dbcluster.core.trees import Edges, cut_by_count, require_finite, tree_from_edges
+from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Problem
+from dbcluster.core.algorithms.trees import Edges, cut_by_count, require_finite, tree_from_edges
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.duplicates import first_copies
+from dbcluster.core.geometry.neighbours.spanning_tree import spanning_tree, spanning_tree_bytes
+from dbcluster.core.geometry.space import EUCLIDEAN, Space
 from dbcluster.errors import InputError
 from dbcluster.options import Linkage
 

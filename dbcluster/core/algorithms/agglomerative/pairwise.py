@@ -23,10 +23,10 @@ from dbcluster.core.algorithms.agglomerative.slots import (
     offer,
     packed,
 )
-from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.progress import Progress, part
-from dbcluster.core.space import Space
-from dbcluster.core.trees import require_finite
+from dbcluster.core.algorithms.trees import require_finite
+from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Linkage
 from dbcluster.runtime.jit import ZERO, inline, kernel
 from dbcluster.runtime.threads import map_ranges

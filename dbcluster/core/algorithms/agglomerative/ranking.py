@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.runtime.jit import kernel
 
 

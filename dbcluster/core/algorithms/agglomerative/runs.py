@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.space import distances
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.geometry.space import distances
 from dbcluster.runtime.jit import ZERO, inline, kernel
 from dbcluster.runtime.threads import map_ranges
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dbcluster.core.algorithms.agglomerative.slots import Slots, offer
-from dbcluster.core.arrays import Floats
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import distances, squared_distances
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.space import distances, squared_distances
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.threads import map_ranges
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
+from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.runtime.jit import kernel
 
 _GONE = -1

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints, Singles
-from dbcluster.core.neighbours.gaps import gap_table, point_gaps
-from dbcluster.core.neighbours.screen import (
+from dbcluster.core.data.arrays import Bools, Floats, Ints, Singles
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.neighbours.gaps import gap_table, point_gaps
+from dbcluster.core.geometry.neighbours.screen import (
     Screen,
     exact_gap,
     make_screen,
@@ -14,9 +15,8 @@ from dbcluster.core.neighbours.screen import (
     screen_centre,
     screen_helps,
 )
-from dbcluster.core.neighbours.union_find import find, number_sets, unite, unite_in_threads
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import Space
+from dbcluster.core.geometry.neighbours.union_find import find, number_sets, unite, unite_in_threads
+from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import ZERO, kernel
 from dbcluster.runtime.threads import map_ranges
 

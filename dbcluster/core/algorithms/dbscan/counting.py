@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.neighbours.kdtree import AFTER, LEAF_SIZE, START, KdTree, map_branches
-from dbcluster.core.neighbours.walk import (
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.neighbours.kdtree import AFTER, LEAF_SIZE, START, KdTree, map_branches
+from dbcluster.core.geometry.neighbours.walk import (
     children,
     copy_points,
     gap_to_node,
@@ -14,7 +15,6 @@ from dbcluster.core.neighbours.walk import (
     node_span,
     scan_leaf,
 )
-from dbcluster.core.progress import Progress
 from dbcluster.runtime.jit import kernel, step
 
 

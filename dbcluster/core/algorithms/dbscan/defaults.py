@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from dbcluster.core.algorithms.clustering import NOISE
 from dbcluster.core.algorithms.dbscan.cores import find_cores
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.clustering import NOISE
-from dbcluster.core.copies import distinct_rows
-from dbcluster.core.neighbours.kdtree import Index, build_index
-from dbcluster.core.neighbours.nearest import kth_nearest
-from dbcluster.core.progress import Progress, part, silent
-from dbcluster.core.sampling import sample_rows
-from dbcluster.core.space import HAVERSINE, PRECOMPUTED, Space
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.geometry.duplicates import distinct_rows
+from dbcluster.core.geometry.neighbours.kdtree import Index, build_index
+from dbcluster.core.geometry.neighbours.nearest import kth_nearest
+from dbcluster.core.geometry.space import HAVERSINE, PRECOMPUTED, Space
 
 _SAMPLE_SIZE = 2000
 _MAX_PILES = 50

@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from dbcluster.core.algorithms.clustering import NOISE, Algorithm, Clusterer, Clustering, Problem
 from dbcluster.core.algorithms.dbscan.blocks import BLOCK
 from dbcluster.core.algorithms.dbscan.cores import Cores, find_cores
 from dbcluster.core.algorithms.dbscan.defaults import default_min_points, estimate_eps
-from dbcluster.core.arrays import Ints, Labels
-from dbcluster.core.clustering import NOISE, Algorithm, Clusterer, Clustering, Problem
-from dbcluster.core.findings import Caution
-from dbcluster.core.neighbours.gaps import require_measurable
-from dbcluster.core.neighbours.kdtree import boxes_help, build_index, tree_bytes
-from dbcluster.core.neighbours.nearest import kth_nearest
-from dbcluster.core.neighbours.union_find import MAX_COPIES
-from dbcluster.core.progress import Progress, part
-from dbcluster.core.space import Space
+from dbcluster.core.data.arrays import Ints, Labels
+from dbcluster.core.data.findings import Caution
+from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.geometry.neighbours.gaps import require_measurable
+from dbcluster.core.geometry.neighbours.kdtree import boxes_help, build_index, tree_bytes
+from dbcluster.core.geometry.neighbours.nearest import kth_nearest
+from dbcluster.core.geometry.neighbours.union_find import MAX_COPIES
+from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import thread_count
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Bools, Floats, Ints
-from dbcluster.core.neighbours.kdtree import (
+from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.geometry.neighbours.kdtree import (
     AFTER,
     LEAF_SIZE,
     START,
@@ -15,8 +16,8 @@ from dbcluster.core.neighbours.kdtree import (
     branches,
     map_branches,
 )
-from dbcluster.core.neighbours.union_find import find, number_sets, unite, unite_in_threads
-from dbcluster.core.neighbours.walk import (
+from dbcluster.core.geometry.neighbours.union_find import find, number_sets, unite, unite_in_threads
+from dbcluster.core.geometry.neighbours.walk import (
     children,
     copy_points,
     gap_to_node,
@@ -25,7 +26,6 @@ from dbcluster.core.neighbours.walk import (
     node_size,
     scan_leaf,
 )
-from dbcluster.core.progress import Progress, part
 from dbcluster.runtime.jit import kernel, step
 
 

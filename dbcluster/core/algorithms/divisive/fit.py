@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Problem, Tree
 from dbcluster.core.algorithms.divisive.splits import (
     BATCH_ROWS,
     Division,
@@ -19,12 +20,11 @@ from dbcluster.core.algorithms.divisive.splits import (
     start_split,
     sum_distances,
 )
-from dbcluster.core.arrays import Floats
-from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem, Tree
-from dbcluster.core.findings import Measure
-from dbcluster.core.progress import Progress, part
-from dbcluster.core.space import Space
-from dbcluster.core.trees import cut_by_count, parents, require_finite, tree_from_edges
+from dbcluster.core.algorithms.trees import cut_by_count, parents, require_finite, tree_from_edges
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.findings import Measure
+from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import map_items, map_ranges
 
 _FIRST_SUMS = 0.25  # their share of the time

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.space import Space, distances
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.geometry.space import Space, distances
 from dbcluster.runtime.jit import ZERO, fast_kernel, kernel
 
 _TIE = 1e-11  # of the largest mean distance: what is closer than this differs only by rounding

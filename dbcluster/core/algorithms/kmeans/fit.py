@@ -4,6 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from dbcluster.core.algorithms.clustering import (
+    Algorithm,
+    Clusterer,
+    Clustering,
+    Iteration,
+    Problem,
+    ratio_stalled,
+)
 from dbcluster.core.algorithms.kmeans.nearest import chunk_rows
 from dbcluster.core.algorithms.kmeans.pairs import summed_distances
 from dbcluster.core.algorithms.kmeans.partition import Partition
@@ -14,16 +22,8 @@ from dbcluster.core.algorithms.refusals import (
     require_key_per_cluster,
     require_usable_init,
 )
-from dbcluster.core.clustering import (
-    Algorithm,
-    Clusterer,
-    Clustering,
-    Iteration,
-    Problem,
-    ratio_stalled,
-)
-from dbcluster.core.findings import Caution
-from dbcluster.core.progress import Progress, part
+from dbcluster.core.data.findings import Caution
+from dbcluster.core.data.progress import Progress, part
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import CHUNKS_PER_THREAD, gathered
 from dbcluster.runtime.threads import thread_count

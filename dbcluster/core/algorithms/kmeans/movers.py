@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, screen_block
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.space import squared_gap
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.geometry.space import squared_gap
 from dbcluster.runtime.jit import fast_kernel
 
 # Reading a row takes about as long as screening it against this many centres.

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, middle, screen_block, screen_for
-from dbcluster.core.arrays import Floats, Ints, Labels, Singles
-from dbcluster.core.space import squared_gap
+from dbcluster.core.data.arrays import Floats, Ints, Labels, Singles
+from dbcluster.core.geometry.space import squared_gap
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, per_row
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.space import squared_gap
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.geometry.space import squared_gap
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.threads import map_ranges
 

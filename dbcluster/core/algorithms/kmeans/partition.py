@@ -9,7 +9,7 @@ from dbcluster.core.algorithms.kmeans.nearest import chunk_rows
 from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
 from dbcluster.core.algorithms.kmeans.sums import COUNT, SQUARES, assign_chunk, squared_error
-from dbcluster.core.arrays import Floats, Ints, Labels
+from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.runtime.rowwise import chunk_results, zeros_beside
 
 # Totals are summed afresh once they have been this many times the error that is read from them.

@@ -6,8 +6,8 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, label_chunk
 from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.space import squared_gap
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.geometry.space import squared_gap
 from dbcluster.runtime.jit import fast_kernel, kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows, sum_rows, zeros_beside
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.arrays import Floats, Ints, Labels, Singles
-from dbcluster.core.neighbours.screen import UNDERFLOW, float32_error
+from dbcluster.core.data.arrays import Floats, Ints, Labels, Singles
+from dbcluster.core.geometry.neighbours.screen import UNDERFLOW, float32_error
 from dbcluster.runtime.jit import fast_kernel, kernel
 
 # Rows screened at once. A power of two would put a row's values in the same cache set.

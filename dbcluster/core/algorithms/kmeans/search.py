@@ -12,8 +12,8 @@ from dbcluster.core.algorithms.kmeans.pairs import cheapest_merges
 from dbcluster.core.algorithms.kmeans.partition import Partition
 from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.splits import best_splits
-from dbcluster.core.arrays import Floats
-from dbcluster.core.progress import Progress
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.progress import Progress
 
 _MOST_TRIALS = 30
 _MOST_FAILURES = 3

@@ -6,8 +6,8 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.screen import middle
-from dbcluster.core.arrays import Floats
-from dbcluster.core.progress import Progress
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.progress import Progress
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.threads import map_ranges
 

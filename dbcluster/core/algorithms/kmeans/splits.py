@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.algorithms.kmeans.partition import Partition
-from dbcluster.core.arrays import Floats, Ints, Singles
+from dbcluster.core.data.arrays import Floats, Ints, Singles
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.threads import map_ranges
 

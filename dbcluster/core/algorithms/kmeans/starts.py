@@ -6,9 +6,9 @@ from dbcluster.core.algorithms.kmeans.partition import Partition
 from dbcluster.core.algorithms.kmeans.rows import Rows, weighted_sample
 from dbcluster.core.algorithms.kmeans.search import improve
 from dbcluster.core.algorithms.kmeans.seeding import kmeans_plus_plus
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.progress import Progress, part, silent
-from dbcluster.core.sampling import sample_rows
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.core.data.sampling import sample_rows
 from dbcluster.runtime.rowwise import gathered
 
 # From this many columns, the search makes its first and largest moves on few rows.

@@ -8,7 +8,7 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.nearest import nearest_in_block
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen
-from dbcluster.core.arrays import Floats, Labels
+from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.runtime.jit import fast_kernel, inline
 
 SQUARES, COUNT = -2, -1

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import GOWER, PRECOMPUTED, Space, given_distances
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space, given_distances
 from dbcluster.runtime.threads import map_ranges
 
 _MOST_ROWS = 20_000

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dbcluster.core.algorithms.clustering import Iteration, ratio_stalled
 from dbcluster.core.algorithms.kmedoids.arena import Arena
 from dbcluster.core.algorithms.kmedoids.swaps import (
     distance_rows,
@@ -11,9 +12,8 @@ from dbcluster.core.algorithms.kmedoids.swaps import (
     price_swaps,
     start_state,
 )
-from dbcluster.core.arrays import Ints
-from dbcluster.core.clustering import Iteration, ratio_stalled
-from dbcluster.core.progress import Progress, part
+from dbcluster.core.data.arrays import Ints
+from dbcluster.core.data.progress import Progress, part
 from dbcluster.options import Options
 from dbcluster.runtime.threads import map_ranges
 

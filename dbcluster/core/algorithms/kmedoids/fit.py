@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Problem
 from dbcluster.core.algorithms.kmedoids.arena import Arena, arena_bytes, arena_size, build_arena
 from dbcluster.core.algorithms.kmedoids.descent import Fit, descend
 from dbcluster.core.algorithms.kmedoids.starts import choose_starts
@@ -12,13 +13,12 @@ from dbcluster.core.algorithms.refusals import (
     require_key_per_cluster,
     require_usable_init,
 )
-from dbcluster.core.arrays import Ints
-from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Problem
-from dbcluster.core.findings import Caution, Measure
-from dbcluster.core.neighbours.nearest import nearest_rows
-from dbcluster.core.progress import Progress, part, silent
-from dbcluster.core.sampling import sample_rows
-from dbcluster.core.space import Space
+from dbcluster.core.data.arrays import Ints
+from dbcluster.core.data.findings import Caution, Measure
+from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.geometry.neighbours.nearest import nearest_rows
+from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import thread_count
 
 _NO_ROWS = np.empty(0, dtype=np.int64)

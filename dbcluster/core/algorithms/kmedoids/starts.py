@@ -3,8 +3,8 @@
 import numpy as np
 
 from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.space import Space
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.geometry.space import Space
 
 
 def choose_starts(

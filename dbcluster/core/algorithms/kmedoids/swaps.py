@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.algorithms.least_two import least_two
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.space import Space, distances
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.geometry.space import Space, distances
 from dbcluster.runtime.jit import fast_kernel, kernel
 
 _TILE_BYTES = 2**18

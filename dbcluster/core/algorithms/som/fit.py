@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Map, Problem
 from dbcluster.core.algorithms.kmeans import KMEANS, nearest_centres
 from dbcluster.core.algorithms.som.lattice import Lattice, build_lattice
 from dbcluster.core.algorithms.som.starts import pca_weights, random_weights
 from dbcluster.core.algorithms.som.survey import survey
 from dbcluster.core.algorithms.som.training import Schedule, train
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.clustering import Algorithm, Clusterer, Clustering, Map, Problem
-from dbcluster.core.progress import Progress, part, silent
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.errors import InputError
 from dbcluster.options import Options
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from dbcluster.core.arrays import Bools, Floats, Ints
+from dbcluster.core.data.arrays import Bools, Floats, Ints
 
 _TOUCHING = 1.01  # along every axis, so rectangular diagonals touch too
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dbcluster.core.algorithms.som.lattice import Lattice
-from dbcluster.core.arrays import Floats
-from dbcluster.core.axes import leading_subspace
-from dbcluster.core.sampling import sample_rows
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.geometry.axes import leading_subspace
 
 _PCA_ROWS = 2_000
 _SUBSPACE_SIZE = 12

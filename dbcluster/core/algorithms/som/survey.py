@@ -6,10 +6,10 @@ import numpy as np
 
 from dbcluster.core.algorithms.least_two import least_two
 from dbcluster.core.algorithms.som.lattice import Lattice
-from dbcluster.core.arrays import Floats, Ints, Labels
-from dbcluster.core.findings import Measure
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import Space, distance, from_squared, squared_distances
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.findings import Measure
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.space import Space, distance, from_squared, squared_distances
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.threads import map_ranges
 

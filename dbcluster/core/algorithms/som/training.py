@@ -7,9 +7,9 @@ import numpy as np
 
 from dbcluster.core.algorithms.least_two import least_two
 from dbcluster.core.algorithms.som.lattice import Lattice
-from dbcluster.core.arrays import Floats, Ints
-from dbcluster.core.progress import Progress
-from dbcluster.core.space import squared_distances
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.space import squared_distances
 from dbcluster.runtime.jit import kernel
 
 LAST_RADIUS = 0.3

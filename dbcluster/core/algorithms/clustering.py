@@ -1,0 +1,105 @@
+"""What every algorithm takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.counting import cluster_sizes
+from dbcluster.core.data.findings import Caution, Measure
+from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.space import Space
+from dbcluster.options import Options
+
+NOISE = -1
+
+
+@dataclass(frozen=True)
+class Problem:
+    space: Space
+    options: Options = field(default_factory=Options)
+    start_rows: Ints | None = None  # the rows whose keys were given as `init`
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """One pass, measured with the centres that it assigned by."""
+
+    wcv: float
+    bcv: float
+    moved: int
+
+
+def ratio_stalled(history: list[Iteration]) -> bool:
+    """Whether BCV/WCV failed to rise; multiplied out, as WCV may be 0."""
+    if len(history) < 2:
+        return False
+    before, now = history[-2:]
+    return now.bcv * before.wcv <= before.bcv * now.wcv
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Merges from the bottom up. Rows are nodes 0 to n - 1, and step i makes node n + i."""
+
+    left: Ints
+    right: Ints
+    heights: Floats
+    sizes: Ints
+
+
+@dataclass(frozen=True)
+class Map:
+    """A self-organising map, with one entry per unit in all but `row_units`."""
+
+    positions: Ints  # x, y, z from 0
+    weights: Floats
+    hits: Ints
+    u_heights: Floats
+    unit_labels: Labels
+    row_units: Labels
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Labels from 0 with none unused, or NOISE, and whatever else the algorithm has.
+
+    Where there are `centres`, each row has the label of its nearest, and the later on a tie.
+    """
+
+    labels: Labels
+    centres: Floats | None = None
+    medoids: Ints | None = None  # the rows that `centres` are
+    tree: Tree | None = None
+    som: Map | None = None
+    core_rows: Ints | None = None
+    fitted_rows: Ints | None = None  # where the fit saw only these; they are the tree's rows
+    converged: bool = True
+    iterations: tuple[Iteration, ...] = ()
+    measures: tuple[Measure, ...] = ()
+    cautions: tuple[Caution, ...] = ()
+    chosen: dict[str, Any] = field(default_factory=dict)  # options that the algorithm filled in
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return cluster_sizes(self.labels)
+
+    @property
+    def k(self) -> int:
+        return len(self.sizes)
+
+
+# Gives the clustering with k clusters. An algorithm that takes no k ignores it.
+Clusterer = Callable[[int, Progress], Clustering]
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    # Does the work that every k shares, such as building the tree.
+    begin: Callable[[Problem, Progress], Clusterer]
+    # Bytes that a fit needs beyond its points, for the largest k that it will be asked for.
+    memory: Callable[[Problem, int], int]
+    # The part of the fit's time that `begin` takes, for the progress bar.
+    shared_work: float = 0.0
+    takes_k: bool = True

@@ -1,0 +1,17 @@
+"""Uniform samples of rows."""
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Ints
+
+
+def sample_rows(n_rows: int, size: int, rng: np.random.Generator) -> Ints:
+    """Up to `size` distinct row numbers, ascending."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(rng.choice(n_rows, size, replace=False, shuffle=False))
+
+
+def shuffled_rows(n_rows: int, size: int, rng: np.random.Generator) -> Ints:
+    """A sample of which every slice is a sample too."""
+    return rng.permutation(sample_rows(n_rows, size, rng))

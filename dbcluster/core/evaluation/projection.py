@@ -1,0 +1,70 @@
+"""A sample of the rows in two dimensions, for scatter plots."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.columns import Column
+from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.geometry.axes import leading_subspace, principal_axes
+from dbcluster.core.geometry.space import HAVERSINE, Space, distances
+
+_SAMPLE_ROWS = 3000
+_LANDMARKS = 50
+_SUBSPACE_SIZE = 10
+
+
+@dataclass(frozen=True)
+class Projection:
+    rows: Ints
+    x: Floats
+    y: Floats
+    axes: tuple[str, str]
+
+
+def project(
+    space: Space, features: Sequence[Column], labels: Labels, preferred: Ints, required: Ints
+) -> Projection:
+    """Two numeric features are shown as they are, and anything else by principal components.
+
+    The sample is drawn from the `preferred` rows and the noise, and holds the `required` rows.
+    """
+    rng = np.random.default_rng(0)
+    rows = _sample(labels, preferred, required, rng)
+    if len(features) == 2 and all(column.kind in ("number", "money") for column in features):
+        x, y = features[::-1] if space.metric == HAVERSINE else features
+        xs, ys = x.values[rows], y.values[rows]
+        if np.isfinite(xs).all() and np.isfinite(ys).all():
+            return Projection(rows, xs, ys, (x.name, y.name))
+    sample = space.take(rows)
+    points = sample.points if space.has_coordinates else _by_landmarks(sample, rng)
+    xs, ys = _principal_components(points - points.mean(axis=0), rng)
+    return Projection(rows, xs, ys, ("component 1", "component 2"))
+
+
+def _sample(labels: Labels, preferred: Ints, required: Ints, rng: np.random.Generator) -> Ints:
+    rows = sample_rows(len(labels), _SAMPLE_ROWS, rng)
+    if len(preferred):
+        noise = rows[labels[rows] < 0]
+        chosen = preferred[sample_rows(len(preferred), _SAMPLE_ROWS - len(noise), rng)]
+        rows = np.concatenate([noise, chosen])
+    return np.union1d(rows, required[:_SAMPLE_ROWS])
+
+
+def _by_landmarks(space: Space, rng: np.random.Generator) -> Floats:
+    """Coordinates from the doubly centred squared distances to a few rows (pivot MDS)."""
+    landmarks = sample_rows(space.n_rows, _LANDMARKS, rng)
+    columns, gaps = space.points.T.copy(), np.empty((len(landmarks), space.n_rows))
+    for landmark, out in zip(landmarks, gaps, strict=True):
+        distances(space.metric, space.table, space.points[landmark], columns, 0, out)
+    squares = gaps.T**2
+    return squares - squares.mean(axis=1, keepdims=True)
+
+
+def _principal_components(centred: Floats, rng: np.random.Generator) -> Floats:
+    """The first two. A single column gets zeros for its second."""
+    reduced = centred @ leading_subspace(centred, _SUBSPACE_SIZE, rng)
+    components = (reduced @ principal_axes(reduced)[1]).T
+    return np.vstack([components, np.zeros(len(centred))])[:2]

@@ -1,0 +1,1 @@
+"""Points, the distances between them, and searches among them."""

@@ -1,0 +1,1 @@
+"""Writes runs and models, and reads back what later jobs need of them."""

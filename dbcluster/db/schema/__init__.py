@@ -1,0 +1,1 @@
+"""Installs and upgrades the schema, and tells whether it matches this code."""

@@ -1,0 +1,126 @@
+"""Installs and upgrades the schema."""
+
+import json
+import threading
+import time
+
+import psycopg
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import Connection, Engine, text
+
+from dbcluster.db.connect import DATABASE_ERRORS, driver, driver_error
+from dbcluster.db.schema import installation
+from dbcluster.errors import InputError
+from dbcluster.options import ALGORITHM_DISTANCES
+
+_MIGRATION_LOCK = 0x6462636C7573  # "dbclus"
+_ALEMBIC_LOCK = threading.Lock()  # Alembic keeps its connection in a global
+
+# A wait for a lock makes every later reader wait too, so all locks are taken first, within half a
+# second in all. That is under deadlock_timeout, so it is we who give way, never a reader. The
+# order is a reader's: from the outer views in. LOCK TABLE on a view would take its tables too.
+_TAKE_LOCKS = """
+    DO $$
+    DECLARE
+        deadline constant timestamptz := clock_timestamp() + interval '500ms';
+        locked record;
+    BEGIN
+        FOR locked IN
+            SELECT oid::regclass AS name, relowner::regrole AS owner FROM pg_class
+            WHERE relnamespace::regnamespace::text IN ('dbcluster', 'dbcluster_private')
+              AND relkind IN ('r', 'v') AND pg_has_role(relowner, 'USAGE')
+            ORDER BY relkind DESC, CASE relkind WHEN 'v' THEN oid END DESC, oid
+        LOOP
+            PERFORM set_config('lock_timeout',
+                greatest(1, 1000 * date_part('epoch', deadline - clock_timestamp()))::int::text,
+                true);
+            EXECUTE format('ALTER TABLE %s OWNER TO %s', locked.name, locked.owner);
+        END LOOP;
+        SET LOCAL lock_timeout = '500ms';
+    END
+    $$
+"""
+
+
+def migrate(engine: Engine, patience: float = 600) -> bool:
+    """Bring the database up to this code, all at once or not at all. False if it already was."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            with engine.begin() as connection:
+                return _migrate(connection)
+        except DATABASE_ERRORS as error:
+            busy = psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected
+            if not isinstance(driver_error(error), busy):
+                raise
+            if time.monotonic() > deadline:
+                raise InputError(
+                    "a long query or transaction is using dbcluster's tables, so nothing was "
+                    "changed. Let it end, then migrate again."
+                ) from None
+        time.sleep(1)
+
+
+def _migrate(connection: Connection) -> bool:
+    if driver(connection).info.server_version < 150000:
+        raise InputError("dbcluster needs PostgreSQL 15 or later. Upgrade the server.")
+    # Functions take their search_path from here.
+    driver(connection).execute("""
+        SET LOCAL search_path = pg_catalog, dbcluster_private, pg_temp;
+        SET LOCAL client_min_messages = warning;
+        SET LOCAL statement_timeout = 0;
+    """)
+    connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+    installation.require_owner(connection)
+    if found := installation.installed(connection):
+        found.refuse_if_newer()
+        if found.is_current:
+            return False
+    else:
+        _create_schema(connection)
+
+    # Whoever migrates, be it a superuser, new objects belong to the role that has the old ones.
+    driver(connection).execute("""
+        SELECT set_config('role', pg_get_userbyid(nspowner), true)
+        FROM pg_namespace WHERE nspname = 'dbcluster_private'
+    """)
+    driver(connection).execute(_TAKE_LOCKS)
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(installation.MIGRATIONS).replace("%", "%%"))
+    with _ALEMBIC_LOCK:
+        command.upgrade(config, "head")
+    for path in installation.SQL_FILES:
+        driver(connection).execute(path.read_bytes())
+    _declare(connection)
+    return True
+
+
+def _create_schema(connection: Connection) -> None:
+    if not connection.scalar(text("SELECT has_database_privilege(current_database(), 'CREATE')")):
+        raise InputError(
+            "this login may not create schemas in the database. Log in as the database's owner, "
+            "or have it grant you CREATE on the database."
+        )
+    connection.execute(text("CREATE SCHEMA IF NOT EXISTS dbcluster_private"))
+
+
+def _declare(connection: Connection) -> None:
+    connection.execute(
+        text("""
+            WITH options AS (DELETE FROM options), algorithms AS (DELETE FROM algorithms)
+            DELETE FROM installation
+        """)
+    )
+    connection.execute(
+        text("INSERT INTO options SELECT * FROM jsonb_each(CAST(:options AS jsonb))"),
+        {"options": json.dumps(installation.option_schemas())},
+    )
+    connection.execute(
+        text("INSERT INTO algorithms VALUES (:name, :distances)"),
+        [{"name": name, "distances": usable} for name, usable in ALGORITHM_DISTANCES.items()],
+    )
+    connection.execute(
+        text("INSERT INTO installation VALUES (:release, :checksum)"),
+        {"release": installation.RELEASE, "checksum": installation.checksum()},
+    )

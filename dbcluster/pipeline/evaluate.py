@@ -1,0 +1,108 @@
+"""The evaluate phase: how good the clusters are, and what they mean."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dbcluster.core.algorithms.anchors import reaches
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.findings import Caution, Measure
+from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.evaluation.exemplars import find_exemplars
+from dbcluster.core.evaluation.external import External, measure_external
+from dbcluster.core.evaluation.internal import Internal, measure_internal
+from dbcluster.core.evaluation.projection import Projection, project
+from dbcluster.core.evaluation.structure import assess_structure
+from dbcluster.core.explain import Explanation, explain
+from dbcluster.core.geometry.centres import distances_to_centres
+from dbcluster.core.prepare import Prepared
+from dbcluster.options import Options
+from dbcluster.pipeline.fit import Labelling
+from dbcluster.pipeline.frozen_model import FrozenModel
+from dbcluster.pipeline.prepare import Dataset
+from dbcluster.runtime.rowwise import sum_rows
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What only a run with features has."""
+
+    internal: Internal
+    reaches: Floats  # by label; NaN for DBSCAN, whose outliers are its noise
+    exemplars: dict[str, Ints]
+    projection: Projection
+
+
+@dataclass
+class Review:
+    explanation: Explanation
+    measures: list[Measure] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
+    geometry: Geometry | None = None
+    external: External | None = None
+
+
+def review(
+    data: Dataset,
+    labelling: Labelling,
+    options: Options,
+    model: FrozenModel | None,
+    progress: Progress,
+) -> Review:
+    """`model` is the version that scored the rows, if one did."""
+    clustering, prepared = labelling.clustering, data.prepared
+    features = prepared.features if prepared else []
+    found = Review(explain(features, data.described, clustering.labels, options.seed, data.whole))
+    found.cautions += data.cautions + clustering.cautions
+    found.measures += clustering.measures
+    if "eps" in clustering.chosen:
+        note = None if options.eps else "Estimated from the distances to near neighbours."
+        found.measures.append(Measure("eps", clustering.chosen["eps"], note=note))
+
+    if prepared:
+        found.geometry = _geometry(prepared, labelling, options, model, part(progress, 0.1, 0.9))
+        found.measures += found.geometry.internal.measures
+        if model is None:
+            structure = assess_structure(prepared.space, clustering, options)
+            found.measures += structure.measures
+            found.cautions += structure.cautions
+        else:
+            found.measures.append(_outlier_share(labelling, found.geometry))
+    if data.truth:
+        found.external = measure_external(clustering.labels, data.truth.values)
+        found.measures += found.external.measures
+    return found
+
+
+def _geometry(
+    prepared: Prepared,
+    labelling: Labelling,
+    options: Options,
+    model: FrozenModel | None,
+    progress: Progress,
+) -> Geometry:
+    space, clustering = prepared.space, labelling.clustering
+    labels, k = clustering.labels, clustering.k
+    internal = measure_internal(space, clustering, options, progress)
+    if model is not None:
+        centres, limits = model.centres[labelling.numbers - 1], model.reaches[labelling.numbers - 1]
+        distances = distances_to_centres(space, labels, centres)
+        internal = replace(internal, centres=centres, distances=distances)
+    elif clustering.core_rows is not None:
+        limits = np.full(k, np.nan)
+    else:
+        limits = reaches(labels, internal.distances, k)
+    with_silhouettes = np.flatnonzero(~np.isnan(internal.silhouettes))
+    projection = project(space, prepared.features, labels, with_silhouettes, internal.medoids)
+    return Geometry(internal, limits, find_exemplars(labels, internal.distances, k), projection)
+
+
+def _outlier_share(labelling: Labelling, geometry: Geometry) -> Measure:
+    labels = labelling.clustering.labels
+    limits = np.append(geometry.reaches, np.nan)
+    n_outliers = sum_rows(
+        lambda own, distances: np.sum((distances > limits[own]) | (own < 0)),
+        labels,
+        geometry.internal.distances,
+    )
+    return Measure("outlier_share", float(n_outliers) / len(labels))

@@ -1,0 +1,96 @@
+"""A stored version, ready to label rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from dbcluster.core.algorithms.anchors import Anchors, label_by
+from dbcluster.core.algorithms.clustering import NOISE
+from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.core.data.columns import Column
+from dbcluster.core.geometry.centres import distances_to_centres
+from dbcluster.core.geometry.space import Space
+from dbcluster.core.prepare import Feature, Recipe
+from dbcluster.core.prepare.exclusions import missing_rows
+from dbcluster.core.prepare.transform import apply_recipe
+from dbcluster.db.results.stored import StoredVersion
+from dbcluster.errors import InputError
+
+_LEAST_ISOLATION = 0.5  # of a centre's lead over its neighbour, the share that must remain
+
+
+class FrozenModel:
+    """Its labels are the version's cluster numbers less one."""
+
+    def __init__(self, stored: StoredVersion) -> None:
+        options = stored.run["options"]
+        features = [
+            Feature(
+                *(row[name] for name in ("name", "kind", "categories", "log", "weight")),
+                *(np.array(row[name], np.float64) for name in ("fill", "center", "spread")),
+            )
+            for row in stored.features
+        ]
+        self.stored = stored
+        self.recipe = Recipe(features, options["distance"], options["missing"])
+        # forget() leaves no centre for a cluster of one row.
+        unknown = [np.nan] * (stored.anchors.shape[1] - 1)
+        centres = [row["scaled_centre"] or unknown for row in stored.clusters]
+        self.centres = np.array(centres or [unknown], np.float64)
+        self.reaches = np.array([row["reach"] for row in stored.clusters], np.float64)
+        self.segment_of = {row["cluster"]: row["segment_id"] for row in stored.clusters}
+        self._has_means = stored.run["algorithm"] in ("kmeans", "som")
+        self._anchors = Anchors(
+            stored.anchors[:, 1:].copy(),
+            stored.anchors[:, 0].astype(np.int32) - 1,
+            eps=options["eps"],
+        )
+
+    def label(self, space: Space) -> Labels:
+        return label_by(self._anchors, space, self._has_means)
+
+    def place(self, columns: Sequence[Column], n_rows: int) -> Labels | None:
+        """Labels for another fit's rows, by the features that it shares with this one.
+
+        NOISE where a row lacks one, lies out of reach, or falls to a cluster that those features
+        don't tell from its neighbours. None if they can place no row.
+        """
+        given = {_signature(column): column for column in columns}
+        is_shared = [_signature(feature) in given for feature in self.recipe.features]
+        is_spherical = self.recipe.distance in ("cosine", "haversine")
+        if not (all if is_spherical else any)(is_shared) or not len(self._anchors.points):
+            return None
+        dimensions = slice(None) if is_spherical else np.repeat(is_shared, self.recipe.widths())
+        recipe = replace(self.recipe, features=list(compress(self.recipe.features, is_shared)))
+        try:
+            space = apply_recipe([given[_signature(each)] for each in recipe.features], recipe)
+        except InputError:  # such as vectors of another length
+            return None
+        usable = ~missing_rows(space.points) | (recipe.missing == "pairwise")
+        centres = self.centres[:, dimensions].copy()
+        is_distinct = _isolation(centres) >= _LEAST_ISOLATION * _isolation(self.centres)
+        if not usable.any() or not is_distinct.any():
+            return None
+
+        space = space.take(usable)
+        anchors = replace(self._anchors, points=self._anchors.points[:, dimensions].copy())
+        found = label_by(anchors, space, self._has_means)
+        is_far = distances_to_centres(space, found, centres) > self.reaches[found]
+        labels = np.full(n_rows, NOISE, np.int32)
+        labels[usable] = np.where(is_far | ~is_distinct[found], NOISE, found)
+        return labels
+
+
+def _signature(feature: Column | Feature) -> tuple[str, str]:
+    """The same for two features that can be compared."""
+    family = {"money": "number", "boolean": "number", "timestamptz": "timestamp"}
+    return feature.name, family.get(feature.kind, feature.kind)
+
+
+def _isolation(centres: Floats) -> Floats:
+    """From each centre to the nearest other."""
+    known = np.nan_to_num(centres)
+    return KDTree(known).query(known, k=2)[0][:, 1]

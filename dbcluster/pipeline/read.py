@@ -1,0 +1,82 @@
+"""The read phase: a job's rows, and whatever earlier run it builds on."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dbcluster.core.data.progress import Progress
+from dbcluster.db.input.chunks import RawChunk
+from dbcluster.db.input.direct import open_direct
+from dbcluster.db.input.snapshot import KeptChunk, open_snapshot
+from dbcluster.db.input.source import Input, Source, read_source
+from dbcluster.db.queue import Job, attempt_transaction
+from dbcluster.db.results.stored import StoredTree, StoredVersion, load_tree, load_version
+from dbcluster.options import TREE_ALGORITHMS, Options
+from dbcluster.pipeline.connections import Connections
+from dbcluster.runtime import memory, spill
+
+_RESULT_ROW_BYTES = 60  # labels, distances, bounds and the like, which can be spilled
+_PASSING_ROW_BYTES = 12  # masks and other short-lived arrays, which cannot
+
+
+@dataclass(frozen=True)
+class Reading:
+    source: Source
+    options: Options
+    tree: StoredTree | None = None
+    version: StoredVersion | None = None
+    chunks_to_keep: list[KeptChunk] = field(default_factory=list)  # for later cuts of a tree
+
+
+def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progress) -> Reading:
+    """What the rows need until the job is over goes on `job_end`."""
+    tree = version = None
+    given = job.options
+    if job.base_run is not None:
+        with attempt_transaction(connections.engine, job) as connection:
+            if job.task == "cut":
+                tree = load_tree(connection, job.base_run)
+                given = tree.job_options | {"stability": 0} | given
+            else:
+                version = load_version(connection, job.base_run)
+                given = {"distance": version.run["options"]["distance"]} | given
+    options = Options(**given)
+
+    kept: list[KeptChunk] = []
+    if connections.dask_address and _suits_dask(job, options):
+        from dbcluster.pipeline.distributed import connect, read_shards  # an optional extra
+
+        # A shard that is lost with its Dask worker is read again, so the input stays open.
+        found = _open(connections, job, job_end)
+        source = read_shards(job_end.enter_context(connect(connections)), found, progress)
+    else:
+        is_tree = job.task == "fit" and job.algorithm in TREE_ALGORITHMS
+        must_keep = is_tree and options.read == "direct"
+        with ExitStack() as read_end:
+            found = _open(connections, job, read_end)
+            keep = (lambda raw: kept.append(_spillable(raw))) if must_keep else None
+            source = read_source(found, progress, keep)
+    return Reading(source, options, tree, version, kept)
+
+
+def _suits_dask(job: Job, options: Options) -> bool:
+    """The other fits need all of their rows in one place."""
+    by_chunks = job.task in ("score", "evaluate") or job.algorithm == "kmeans"
+    return by_chunks and options.distance != "precomputed"
+
+
+def _open(connections: Connections, job: Job, stack: ExitStack) -> Input:
+    if job.options.get("read") == "direct":
+        found = stack.enter_context(open_direct(connections.engine, connections.source_engine, job))
+    else:
+        tree_run = job.base_run if job.task == "cut" else None
+        found = open_snapshot(connections.engine, job, tree_run or job.id)
+    work = f"keeping track of {found.n_rows:,} rows"
+    memory.require(_PASSING_ROW_BYTES * found.n_rows, work, "Use fewer rows")
+    spill.reset(2 * found.n_bytes + _RESULT_ROW_BYTES * found.n_rows)
+    return found
+
+
+def _spillable(raw: RawChunk) -> KeptChunk:
+    return [spill.adopt(np.frombuffer(data, np.uint8))[0].data if data else None for data in raw]

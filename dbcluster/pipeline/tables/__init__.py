@@ -1,0 +1,72 @@
+"""Lays a run out as the rows of the result tables."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from dbcluster.db.results.copy import Columns
+from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.tables import clusters, findings, rows, structures
+from dbcluster.runtime.rowwise import per_row
+
+
+def run_row(run: Run, version: int | None) -> dict[str, Any]:
+    job, data, clustering = run.job, run.data, run.labelling.clustering
+    # Starting keys stay with the job, which only its owner sees.
+    options = run.options.model_dump(exclude={"init"}) | clustering.chosen
+    if data.prepared:
+        options["missing"] = data.prepared.recipe.missing
+    geometry = run.review.geometry
+    return {
+        "task": job.task,
+        "owner": job.owner,
+        "source": job.source,
+        "key": job.key,
+        "key_kind": data.keys.kind,
+        "algorithm": job.algorithm,
+        "labels": job.labels,
+        "base_run": job.base_run,
+        "model": job.model,
+        "version": version,
+        "k": len(run.scored_by.reaches) if run.scored_by else clustering.k,
+        "n_rows": len(data.keys),
+        "n_fitted": len(data.keys if clustering.fitted_rows is None else clustering.fitted_rows),
+        "n_excluded": len(data.all_keys) - len(data.keys),
+        "converged": bool(clustering.converged),
+        "options": json.dumps(options),
+        "axes": list(geometry.projection.axes) if geometry else None,
+    }
+
+
+def label_columns(run: Run) -> Columns:
+    clustering, geometry = run.labelling.clustering, run.review.geometry
+    columns: dict[str, Any] = {
+        "cluster": per_row(run.labelling.numbered, clustering.labels, dtype=np.int32)
+    }
+    if geometry:
+        columns["distance"] = geometry.internal.distances
+        columns["silhouette"] = geometry.internal.silhouettes
+    if clustering.som:
+        columns["unit"] = np.add(clustering.som.row_units, 1, dtype=np.int32)
+    return columns
+
+
+def result_tables(run: Run) -> dict[str, Any]:
+    """All but `runs` and `labels`, by table name."""
+    return {
+        "features": clusters.features(run),
+        "clusters": clusters.clusters(run),
+        "profiles": clusters.profiles(run),
+        "rules": clusters.rules(run),
+        "metrics": findings.metrics(run),
+        "warnings": findings.warnings(run),
+        "k_scores": findings.k_scores(run),
+        "iterations": findings.iterations(run),
+        "contingency": findings.contingency(run),
+        "excluded_rows": rows.excluded_rows(run),
+        "exemplars": rows.exemplars(run),
+        "projections": rows.projections(run),
+        "nodes": structures.nodes(run),
+        "som_units": structures.som_units(run),
+    }

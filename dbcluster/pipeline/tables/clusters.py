@@ -1,0 +1,101 @@
+"""The tables that describe each cluster, and the features that they are described in."""
+
+from typing import Any
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.prepare import Prepared
+from dbcluster.core.prepare.transform import original_units
+from dbcluster.db.results.copy import Columns, Rows, text_column
+from dbcluster.pipeline.run import Run
+
+
+def features(run: Run) -> Rows:
+    if not run.data.prepared:
+        return []
+    recipe = run.data.prepared.recipe
+    return [
+        vars(feature)
+        | {name: getattr(feature, name).tolist() for name in ("fill", "center", "spread")}
+        | {"position": position, "dimensions": recipe.dimensions(feature)}
+        for position, feature in enumerate(recipe.features, start=1)
+    ]
+
+
+def clusters(run: Run) -> Columns:
+    labelling, geometry, prepared = run.labelling, run.review.geometry, run.data.prepared
+    labels = labelling.clustering.labels
+    sizes = labelling.clustering.sizes
+    columns: dict[str, Any] = {
+        "cluster": labelling.numbers,
+        "size": sizes,
+        "share": sizes / len(labels),
+        "description": text_column(run.review.explanation.descriptions),
+    }
+    if labelling.given_names:
+        columns["label"] = text_column(labelling.given_names)
+    if geometry and prepared:
+        columns["medoid_key"] = run.data.keys.take(geometry.internal.medoids).as_bytes()
+        columns["reach"] = geometry.reaches
+        if prepared.features and len(sizes):
+            columns["centre"] = _centres_in_original_units(run, prepared, geometry.internal.centres)
+            columns["scaled_centre"] = geometry.internal.centres
+    return columns
+
+
+def _centres_in_original_units(run: Run, prepared: Prepared, centres: Floats) -> Floats:
+    """A medoid gives its own values, free of rounding. A feature of no weight gives its mean."""
+    recipe, medoids = prepared.recipe, run.labelling.clustering.medoids
+    values = original_units(recipe, centres)
+    starts = np.cumsum([0, *recipe.widths()])
+    weightless: dict[tuple[str, str | None], int] = {}
+    for column, feature, start in zip(prepared.features, recipe.features, starts, strict=False):
+        if recipe.is_one_hot(feature):
+            if feature.weight == 0:
+                places = enumerate(feature.categories, start)
+                weightless |= {(column.name, category): place for place, category in places}
+        elif medoids is not None and column.kind not in ("category", "vector"):
+            own = column.values[medoids]
+            values[:, start] = np.where(np.isfinite(own), own, values[:, start])
+        elif feature.weight == 0:
+            weightless[column.name, None] = start
+    for profile in run.review.explanation.profiles:
+        if (place := weightless.get((profile.feature, profile.category))) is not None:
+            values[profile.label, place] = np.nan if profile.mean is None else profile.mean
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def profiles(run: Run) -> Columns:
+    found = run.review.explanation.profiles
+    if not found:
+        return {}
+    labels, names, categories, means, medians, overall, effects, ranks, typical = zip(
+        *found, strict=True
+    )
+    described = {column.name for column in run.data.described}
+    return {
+        "cluster": run.labelling.numbered(np.array(labels)),
+        "feature": text_column(names),
+        "category": text_column(categories),
+        "described": np.array([name in described for name in names]),
+        "mean": np.array(means, np.float64),
+        "median": np.array(medians, np.float64),
+        "typical": text_column(typical),
+        "overall_mean": np.array(overall, np.float64),
+        "effect": np.array(effects, np.float64),
+        "rank": np.array(ranks, np.int32),
+    }
+
+
+def rules(run: Run) -> Rows:
+    return [
+        {
+            "cluster": int(run.labelling.numbers[rule.label]),
+            "condition": rule.condition,
+            "precision": rule.precision,
+            "coverage": rule.coverage,
+        }
+        for rule in run.review.explanation.rules
+    ]

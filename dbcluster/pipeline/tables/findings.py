@@ -1,0 +1,65 @@
+"""The tables of measures, warnings and the fit's history."""
+
+import math
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.db.results.copy import Columns, Rows, text_column
+from dbcluster.pipeline.run import Run
+
+
+def metrics(run: Run) -> Rows:
+    return [
+        {
+            "metric": measure.name,
+            "value": _finite(measure.value),
+            "sample_size": measure.sample_size,
+            "note": measure.note,
+            "per_cluster": _by_number(measure.per_cluster, run.labelling.numbers),
+        }
+        for measure in run.review.measures
+    ]
+
+
+def warnings(run: Run) -> Rows:
+    return [vars(caution) for caution in run.review.cautions]
+
+
+def k_scores(run: Run) -> Rows:
+    return [vars(score) | {"value": _finite(score.value)} for score in run.labelling.k_scores]
+
+
+def iterations(run: Run) -> Rows:
+    return [
+        {
+            "iteration": number,
+            "wcv": _finite(step.wcv),
+            "bcv": _finite(step.bcv),
+            "moved": step.moved,
+        }
+        for number, step in enumerate(run.labelling.clustering.iterations, start=1)
+    ]
+
+
+def contingency(run: Run) -> Columns:
+    external, truth = run.review.external, run.data.truth
+    if not external or not truth:
+        return {}
+    return {
+        "cluster": run.labelling.numbered(external.cell_labels),
+        "class": text_column(truth.categories)[external.cell_classes],
+        "count": external.cell_counts,
+    }
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _by_number(by_label: Floats | None, numbers: Labels) -> list[float] | None:
+    if by_label is None:
+        return None
+    ordered = np.full(numbers.max(initial=0), np.nan)
+    ordered[numbers - 1] = np.where(np.isfinite(by_label), by_label, np.nan)
+    return ordered.tolist()

@@ -1,0 +1,56 @@
+"""The tables that only a model's runs have."""
+
+from typing import Any
+
+import numpy as np
+
+from dbcluster.core.algorithms.anchors import anchors_of
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.models.drift import category_edges, decile_edges, measure_distribution
+from dbcluster.core.prepare import Prepared
+from dbcluster.core.prepare.transform import recoder
+from dbcluster.db.results.copy import Columns, Rows
+from dbcluster.pipeline.run import Run
+
+# Stands beside the features in `drift`, and speaks for vectors, which have no bins of their own.
+_DISTANCE = "(distance to centre)"
+
+
+def version_tables(run: Run) -> dict[str, Any]:
+    prepared = run.data.prepared
+    if not prepared or not prepared.features:
+        return {}
+    anchors = {} if run.scored_by else _anchors(run, prepared)
+    return {"distributions": _distributions(run, prepared), "anchors": anchors}
+
+
+def _anchors(run: Run, prepared: Prepared) -> Columns:
+    anchors = anchors_of(prepared.space, run.labelling.clustering)
+    columns: dict[str, Any] = {
+        "position": np.arange(len(anchors.points), dtype=np.int32),
+        "cluster": run.labelling.numbered(anchors.labels),
+        "point": anchors.points,
+    }
+    if anchors.rows is not None:
+        columns["row_key"] = run.data.keys.take(anchors.rows).as_bytes()
+    return columns
+
+
+def _distributions(run: Run, prepared: Prepared) -> Rows:
+    assert run.review.geometry
+    fitted = run.scored_by.stored.distributions if run.scored_by else []
+    fitted_edges = {row["feature"]: np.array(row["edges"]) for row in fitted}
+
+    def of_numbers(name: str, values: Floats) -> dict[str, Any]:
+        edges = fitted_edges[name] if fitted else decile_edges(values)
+        return {"feature": name} | vars(measure_distribution(values, edges))
+
+    rows = [of_numbers(_DISTANCE, run.review.geometry.internal.distances)]
+    for column, feature in zip(prepared.features, prepared.recipe.features, strict=True):
+        if feature.kind == "category":
+            edges = category_edges(len(feature.categories))
+            found = measure_distribution(column.values, edges, recoder(column, feature.categories))
+            rows.append({"feature": column.name} | vars(found))
+        elif feature.kind != "vector":
+            rows.append(of_numbers(column.name, column.values))
+    return rows

@@ -1,0 +1,87 @@
+"""The parent's handle on its child process."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+import psutil
+
+from dbcluster.db.queue import Job
+from dbcluster.runtime.memory import held_by
+from dbcluster.service.messages import Advance, Ended, Ready
+from dbcluster.service.settings import Settings
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Child:
+    def __init__(self, settings: Settings) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_main, args=(far_end, settings), daemon=True)
+        self._process.start()
+        far_end.close()
+        self.is_ready = False
+        self.has_died = False
+        self.advance = Advance("read", 0.0)
+
+    def begin(self, job: Job) -> None:
+        self.advance = Advance("read", 0.0)
+        with suppress(OSError):  # a death shows at the next `listen`
+            self.pipe.send(job)
+
+    def listen(self) -> Ended | None:
+        """Take in what the child has said so far. Its death ends its job too."""
+        try:
+            while self.pipe.poll():
+                message = self.pipe.recv()
+                if isinstance(message, Ready):
+                    self.is_ready = True
+                elif isinstance(message, Advance):
+                    self.advance = message
+                else:
+                    return message
+        except (EOFError, OSError):
+            self._process.join(1)  # the pipe closes a moment before the exit code is set
+            self.kill()
+            code = self._process.exitcode or 0
+            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+            return Ended("lost", f"the compute process died ({how}). Check the worker's log.")
+        return None
+
+    def resident_bytes(self) -> int:
+        try:
+            return held_by(psutil.Process(self._process.pid))
+        except psutil.Error:
+            return 0
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.has_died, self.is_ready = True, False
+
+
+def _main(pipe: Connection, settings: Settings) -> None:
+    # A signal to the whole group is for the parent, which hands the job back and then kills us.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if sys.platform == "linux":  # which works even while that thread cannot get the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    from dbcluster.service.compute import serve  # the parent stays light without it
+
+    with suppress(EOFError, BrokenPipeError):
+        serve(pipe, settings)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,26 @@
+"""Runs the default job on made-up rows, so that the first real one finds its kernels loaded."""
+
+import numpy as np
+
+from dbcluster.db.input.chunks import Slot
+from dbcluster.db.input.keys import Keys
+from dbcluster.db.input.source import Field, Source
+from dbcluster.db.queue import Job
+from dbcluster.db.results.copy import encode_rows
+from dbcluster.options import Options
+from dbcluster.pipeline.job import compute
+from dbcluster.pipeline.monitor import Monitor
+from dbcluster.pipeline.read import Reading
+from dbcluster.pipeline.tables import label_columns
+
+
+def warm_up() -> None:
+    columns = np.random.default_rng(0).normal(size=(3, 400))
+    fields = [
+        Field(Slot(name=name, role="feature", kind="number", channel="numbers"), values)
+        for name, values in zip("xyz", columns, strict=True)
+    ]
+    reading = Reading(Source(Keys("int", np.arange(400)), fields), Options())
+    job = Job(id=0, token=0, task="fit", owner="", source="", options={}, algorithm="kmeans")
+    run = compute(job, reading, Monitor(lambda phase, share: None))
+    encode_rows(list(label_columns(run).values()))

@@ -1,1 +1,0 @@
-"""Claims jobs, supervises the process that runs them, and the pipeline that it runs."""

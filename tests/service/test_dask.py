@@ -1,0 +1,220 @@
+import logging
+import os
+import signal
+import socket
+from functools import partial
+
+import pytest
+from distributed import Client, LocalCluster
+from psycopg.conninfo import make_conninfo
+
+from dbcluster.db.results.write import write_label_part
+from dbcluster.pipeline import fit
+from dbcluster.pipeline import job as pipeline
+from dbcluster.pipeline.distributed import cluster as dask_cluster
+from dbcluster.service.background import background_worker
+from tests.service import scale_cases
+from tests.service.scale_cases import N_ROWS, REQUESTS, TABLE
+from tests.support.session import Result
+
+# Two processes that each compiled a kernel may order its sums differently.
+differences = partial(scale_cases.differences, rounding=1e-6)
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+
+
+@pytest.fixture(scope="module")
+def dask():
+    """Two workers, each a process that is started again if it dies."""
+    with LocalCluster(n_workers=2, **LOOPBACK) as local, Client(local) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def database(cluster):
+    with cluster.database() as database:
+        database.owner.execute(TABLE)
+        yield database
+
+
+@pytest.fixture
+def both(database, dask):
+    """Does the work on Dask, then on one machine."""
+
+    def run(work):
+        database.connections.dask_address = dask.scheduler.address
+        try:
+            spread = work(database.owner)
+        finally:
+            database.connections.dask_address = None
+        return spread, work(database.owner)
+
+    return run
+
+
+@pytest.mark.parametrize("asked", REQUESTS)
+def test_a_fit_equals_one_workers(both, asked):
+    assert differences(*both(lambda owner: owner.fit("big", **asked))) == {}
+
+
+def test_a_start_that_empties_a_cluster(both, database):
+    database.owner.execute("CREATE VIEW few AS SELECT id, id % 9 AS x FROM big")
+    spread, alone = both(lambda owner: owner.fit("few", init=[1, 10, 19], read="direct"))
+    assert spread.run.k == 3
+    assert differences(spread, alone) == {}
+
+
+@pytest.mark.parametrize("asked", [{"k": 4}, {"algorithm": "dbscan", "sample": 2000}])
+def test_a_scoring_equals_one_workers(both, database, asked):
+    model = str(asked)
+    database.owner.fit("big", features=["a", "b", "kind"], model=model, **asked)
+    assert differences(*both(lambda owner: owner.score(model, "big"))) == {}
+
+
+def test_the_exact_silhouette_equals_one_workers(both, database):
+    database.owner.execute("CREATE VIEW part AS SELECT * FROM big WHERE id <= 22000")
+    asked = {"labels": "kind", "features": ["a", "c"], "silhouette": "exact"}
+    spread, alone = both(lambda owner: owner.evaluate("part", **asked))
+    assert {row.method for row in spread.view("metrics") if row.metric == "dunn"} == {"exact"}
+    assert spread.metrics == pytest.approx(alone.metrics, rel=1e-12)
+    found, expected = ([row.silhouette for row in run.assignments] for run in (spread, alone))
+    assert found == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize(("module", "step"), [(fit, "_solve"), (pipeline, "write")])
+def test_killing_a_dask_worker_changes_nothing(both, dask, monkeypatch, module, step):
+    original, killed = getattr(module, step), []
+
+    def after_a_kill(*arguments):
+        if not killed:
+            dask.wait_for_workers(2)
+            held = dask.has_what()
+            killed.append(dask.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))])
+            os.kill(killed[0], signal.SIGKILL)
+        return original(*arguments)
+
+    monkeypatch.setattr(module, step, after_a_kill)
+    asked = {"features": ["a", "b", "c"], "k": 6, "read": "direct"}
+    assert differences(*both(lambda owner: owner.fit("big", **asked))) == {}
+    assert killed
+
+
+@pytest.fixture
+def losing_every_shard(dask, monkeypatch):
+    """The first fit's Dask workers are replaced just before it starts."""
+    solve = fit._solve
+
+    def after_a_restart(*arguments):
+        monkeypatch.setattr(fit, "_solve", solve)
+        dask.wait_for_workers(2)
+        dask.restart_workers(list(dask.nthreads()))
+        return solve(*arguments)
+
+    monkeypatch.setattr(fit, "_solve", after_a_restart)
+
+
+def test_a_view_may_come_in_another_order_when_it_is_read_again(both, database, losing_every_shard):
+    database.owner.execute("""
+        CREATE VIEW restless AS
+        SELECT id, a, kind, embedding FROM big ORDER BY md5(id::text || extract(epoch FROM now()))
+    """)
+    assert differences(*both(lambda owner: owner.fit("restless", k=3, read="direct"))) == {}
+
+
+def test_a_view_may_not_have_other_rows_when_it_is_read_again(
+    database, dask, monkeypatch, losing_every_shard
+):
+    database.owner.execute("""
+        CREATE VIEW recent AS
+        SELECT id, a FROM big WHERE md5(id::text || extract(epoch FROM now())) < '8'
+    """)
+    monkeypatch.setattr(database.connections, "dask_address", dask.scheduler.address)
+    assert "had other rows" in database.owner.failure("recent", k=3, read="direct")
+
+
+def test_batches_with_no_rows_or_no_vectors(both, database):
+    database.owner.execute("""
+        CREATE TABLE patchy AS
+        SELECT id, CASE WHEN id > 30000 THEN embedding END AS embedding FROM big ORDER BY id;
+        DELETE FROM patchy WHERE id < 20000;
+    """)
+    assert differences(*both(lambda owner: owner.fit("patchy", k=3, read="direct"))) == {}
+
+
+def test_a_part_that_dask_writes_twice_is_stored_once(database, monkeypatch):
+    def twice(*arguments):
+        write_label_part(*arguments)
+        write_label_part(*arguments)
+
+    monkeypatch.setattr("dbcluster.pipeline.write.write_label_part", twice)
+    assert len(database.owner.fit("big", features=["a"], k=2).assignments) == N_ROWS
+
+
+def test_bad_input_is_named_and_no_password_is_logged(both, database, dask, caplog):
+    database.owner.execute("CREATE VIEW holed AS SELECT nullif(id, 7) AS id, a FROM big")
+    with caplog.at_level(logging.DEBUG):
+        spread, alone = both(lambda owner: owner.failure("holed", k=2, read="direct"))
+    assert spread == alone
+    transitions = dask.run_on_scheduler(lambda dask_scheduler: str(dask_scheduler.transition_log))
+    logs = f"{dask.get_worker_logs()} {dask.get_scheduler_logs()} {transitions} {caplog.text}"
+    assert "Compute Failed" in logs
+    assert database.cluster.password not in logs
+
+
+def test_a_real_worker_has_dask_read_and_write(database, dask, tmp_path):
+    owner = database.owner
+    owner.execute("""
+        CREATE TABLE writers (pid integer);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN INSERT INTO public.writers VALUES (pg_backend_pid()); RETURN NULL; END';
+        CREATE TRIGGER note AFTER INSERT ON dbcluster_private.labels EXECUTE FUNCTION note();
+    """)
+    flags = "--dask", dask.scheduler.address
+    with background_worker(database.url("owner"), *flags, log=tmp_path / "log"):
+        job = owner.submit("big", features=["a", "c"], k=5)
+        owner.execute("CALL dbcluster.finish(%s)", job)
+    owner.execute("DROP TRIGGER note ON dbcluster_private.labels")
+    # Our worker has gone, so connections that are still open are those of the Dask workers.
+    assert owner.value("SELECT bool_and(pid IN (SELECT pid FROM pg_stat_activity)) FROM writers")
+    assert differences(Result(owner, job), owner.fit("big", features=["a", "c"], k=5)) == {}
+
+
+def test_an_unreachable_scheduler_fails_the_job(database, monkeypatch):
+    monkeypatch.setattr(dask_cluster, "CONNECT_SECONDS", 1)
+    with socket.socket() as closed:  # ours, and not listening
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setattr(database.connections, "dask_address", address)
+        assert f"{address} cannot be reached" in database.owner.failure("big", k=2)
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "ftp://127.0.0.1:1", "127.0.0.1"])
+def test_a_malformed_address_fails_the_job(database, monkeypatch, address):
+    monkeypatch.setattr(database.connections, "dask_address", address)
+    assert "--dask address cannot be used" in database.owner.failure("big", k=2)
+
+
+def test_a_dask_worker_that_cannot_reach_the_database_says_so(db, dask, tmp_path):
+    db.connections.dask_address = dask.scheduler.address
+    db.connections.urls[db.engine] = make_conninfo(db.url("owner"), host=str(tmp_path))
+    db.owner.submit(db.owner.load("points", [1, 2, 3]), k=2)
+    ended = db.run(db.claim())
+    assert ended.outcome == "lost"  # it may be an outage, so the job is tried again
+    assert "a Dask worker has no connection" in ended.cause
+    assert db.cluster.password not in ended.cause
+
+
+def test_a_scheduler_without_workers_fails_the_job(database, monkeypatch):
+    monkeypatch.setattr(dask_cluster, "NO_WORKER_SECONDS", 0.5)
+    with LocalCluster(n_workers=0, **LOOPBACK) as empty:
+        monkeypatch.setattr(database.connections, "dask_address", empty.scheduler_address)
+        assert "has had no worker" in database.owner.failure("big", k=2)
+
+
+def test_a_scheduler_that_stops_fails_the_job(database, monkeypatch):
+    with LocalCluster(n_workers=1, **LOOPBACK) as doomed:
+        solve = fit._solve
+        monkeypatch.setattr(fit, "_solve", lambda *given: doomed.close() or solve(*given))
+        monkeypatch.setattr(dask_cluster, "CONNECT_SECONDS", 2)
+        monkeypatch.setattr(database.connections, "dask_address", doomed.scheduler_address)
+        assert "cannot be reached" in database.owner.failure("big", k=2)
