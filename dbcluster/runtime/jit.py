@@ -1,19 +1,12 @@
-"""The one place where functions are compiled."""
+"""The one place where functions are compiled, by numba. A compiled function is a "kernel"."""
 
-import functools
-import hashlib
-import inspect
-import os
-import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
+
+from dbcluster.runtime.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,30 +43,6 @@ def step(function: Function) -> Function:
 
 
 def _compile(function: Function, **flags: Any) -> Function:
-    # numba notices a change to a kernel's own file only, so the folder stands for the others.
-    numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **flags)(function)
-
-
-@functools.cache
-def _cache_root() -> Path:
-    root = platformdirs.user_cache_path("dbcluster") / "kernels"
-    with suppress(OSError):
-        root.mkdir(parents=True, exist_ok=True)
-    return root if os.access(root, os.W_OK) else Path(tempfile.mkdtemp(prefix="dbcluster-"))
-
-
-@functools.cache
-def _fingerprint(module_name: str) -> str:
-    """A hash of the module's source, of every module whose kernels it imports, and of this one."""
-    module = sys.modules[module_name]
-    digest = hashlib.sha256(inspect.getsource(module).encode() + Path(__file__).read_bytes())
-    imported = {
-        value.__module__
-        for value in vars(module).values()
-        if type(value).__module__.startswith("numba.") and callable(value)
-    }
-    for name in sorted(imported - {module_name}):
-        if name.startswith("dbcluster."):
-            digest.update(_fingerprint(name).encode())
-    return digest.hexdigest()[:16]
+    compiled = numba.njit(nogil=True, error_model="numpy", **flags)(function)
+    compiled._cache = KernelCache(compiled)
+    return compiled
