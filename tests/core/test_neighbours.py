@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from dbcluster.core.geometry.neighbours.gaps import to_distances, widest_gap
 from dbcluster.core.geometry.neighbours.kdtree import build_index, build_tree, prune_tree
 from dbcluster.core.geometry.neighbours.nearest import kth_nearest, nearest_rows
+from dbcluster.core.geometry.neighbours.reduced_distance import to_distances, widest_gap
 from dbcluster.core.geometry.space import COSINE, EUCLIDEAN, HAVERSINE, MANHATTAN, Space
 from tests.core.neighbour_cases import every_route, make_space, plain_distances
 from tests.core.support import with_threads

@@ -9,7 +9,7 @@ from dbcluster.core.geometry.space import (
     Space,
     distances,
     from_squared,
-    squared_gap,
+    squared_distance,
 )
 from dbcluster.runtime.jit import fast_kernel, inline, kernel
 
@@ -77,7 +77,7 @@ def _finish_products(
             n_cancelled = _finish_line(COSINE, line, norm, across, floor)
         for j in range(len(line) if n_cancelled else 0):
             if line[j] < 0:
-                line[j] = from_squared(metric, squared_gap(points, top + i, points, left + j))
+                line[j] = from_squared(metric, squared_distance(points, top + i, points, left + j))
 
 
 @inline

@@ -72,7 +72,7 @@ def from_squared(metric: int, squared: float) -> float:
 
 
 @inline
-def squared_gap(
+def squared_distance(
     points: Floats, row: int | np.integer, others: Floats, other: int | np.integer
 ) -> float:
     """The squared straight-line distance; a `kernel` sums it in column order."""
@@ -83,7 +83,7 @@ def squared_gap(
 
 
 @inline
-def _gower_gap(a: float, b: float, is_category: float) -> float:
+def _gower_term(a: float, b: float, is_category: float) -> float:
     return (1.0 if a != b else 0.0) if is_category else abs(a - b)
 
 
@@ -97,7 +97,7 @@ def distance(metric: int, table: Floats, a: Floats, b: Floats) -> float:
         weight = 0.0
         for f in range(len(a)):
             if not math.isnan(a[f] + b[f]):
-                total += table[0, f] * _gower_gap(a[f], b[f], table[1, f])
+                total += table[0, f] * _gower_term(a[f], b[f], table[1, f])
                 weight += table[0, f]
         return total / weight if weight > 0 else 1.0
     if metric == MANHATTAN:
@@ -163,7 +163,7 @@ def _gower_distances(
             continue
         for j in range(len(out)):
             present = xa[j] == xa[j]
-            out[j] += weight * _gower_gap(a, xa[j], is_category) if present else 0.0
+            out[j] += weight * _gower_term(a, xa[j], is_category) if present else 0.0
             weights[j] += weight if present else 0.0
     for j in range(len(out)):
         out[j] = out[j] / weights[j] if weights[j] > 0 else 1.0

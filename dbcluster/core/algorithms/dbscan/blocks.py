@@ -6,8 +6,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Singles
 from dbcluster.core.data.progress import Progress
-from dbcluster.core.geometry.neighbours.gaps import gap_table, point_gaps
-from dbcluster.core.geometry.neighbours.screen import (
+from dbcluster.core.geometry.neighbours.float32_bounds import (
     Screen,
     exact_gap,
     make_screen,
@@ -15,6 +14,7 @@ from dbcluster.core.geometry.neighbours.screen import (
     screen_centre,
     screen_helps,
 )
+from dbcluster.core.geometry.neighbours.reduced_distance import gap_table, point_gaps
 from dbcluster.core.geometry.neighbours.union_find import find, number_sets, unite, unite_in_threads
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import ZERO, kernel

@@ -10,8 +10,8 @@ from dbcluster.core.algorithms.dbscan.counting import count_in_tree
 from dbcluster.core.algorithms.dbscan.linking import link_in_tree
 from dbcluster.core.data.arrays import Ints, Labels
 from dbcluster.core.data.progress import Progress, part
-from dbcluster.core.geometry.neighbours.gaps import widest_gap
 from dbcluster.core.geometry.neighbours.kdtree import Index, KdTree, prune_tree
+from dbcluster.core.geometry.neighbours.reduced_distance import widest_gap
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from dbcluster.core.algorithms.dbscan.defaults import default_min_points, estima
 from dbcluster.core.data.arrays import Ints, Labels
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.data.progress import Progress, part
-from dbcluster.core.geometry.neighbours.gaps import require_measurable
 from dbcluster.core.geometry.neighbours.kdtree import boxes_help, build_index, tree_bytes
 from dbcluster.core.geometry.neighbours.nearest import kth_nearest
+from dbcluster.core.geometry.neighbours.reduced_distance import require_measurable
 from dbcluster.core.geometry.neighbours.union_find import MAX_COPIES
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import thread_count

@@ -12,7 +12,7 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, screen_block
 from dbcluster.core.data.arrays import Floats, Ints, Labels
-from dbcluster.core.geometry.space import squared_gap
+from dbcluster.core.geometry.space import squared_distance
 from dbcluster.runtime.jit import fast_kernel
 
 # Reading a row takes about as long as screening it against this many centres.
@@ -55,7 +55,7 @@ def shorten_expiries(
         for i in range(size):
             row = np.uint64(start + i)
             label = np.uint32(labels[row])
-            own = squared_gap(points, row, centres, label)
+            own = squared_distance(points, row, centres, label)
             other = floors[i] + (second[i] if movers[places[i]] == label else lowest[i])
             margin = math.sqrt(other) * screen.unit - math.sqrt(own) if other > 0 else 0.0
             expiries[row] = min(expiries[row], (travel[label] + margin) * (1 - 1e-10))

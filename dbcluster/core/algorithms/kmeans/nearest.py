@@ -6,7 +6,7 @@ import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, middle, screen_block, screen_for
 from dbcluster.core.data.arrays import Floats, Ints, Labels, Singles
-from dbcluster.core.geometry.space import squared_gap
+from dbcluster.core.geometry.space import squared_distance
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, per_row
 
@@ -73,13 +73,13 @@ def _settle(
 
     Not a `fast_kernel`, so that a tie falls the same way on every machine.
     """
-    label, own, other = guess, squared_gap(points, row, centres, guess), np.inf
+    label, own, other = guess, squared_distance(points, row, centres, guess), np.inf
     for j in range(len(centres)):
         if j == guess:
             continue
         squared = (scores[j] + floor) * unit * unit
         if not squared > own:
-            squared = squared_gap(points, row, centres, j)
+            squared = squared_distance(points, row, centres, j)
         if squared < own or (squared == own and j > label):
             label, own, other = j, squared, min(own, other)
         else:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints
-from dbcluster.core.geometry.space import squared_gap
+from dbcluster.core.geometry.space import squared_distance
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.threads import map_ranges
 
@@ -40,7 +40,7 @@ def _summed_distances(centres: Floats, start: int, stop: int) -> float:
     total = 0.0
     for b in range(stop):  # outermost, so that the chunk's centres stay in cache
         for a in range(max(start, b + 1), stop):
-            total += math.sqrt(squared_gap(centres, a, centres, b))
+            total += math.sqrt(squared_distance(centres, a, centres, b))
     return total
 
 
@@ -51,7 +51,7 @@ def _cheapest_merges(
     for b in range(len(centres)):
         for a in range(start, stop):
             cost = (
-                squared_gap(centres, a, centres, b)
+                squared_distance(centres, a, centres, b)
                 * counts[a]
                 * counts[b]
                 / (counts[a] + counts[b])

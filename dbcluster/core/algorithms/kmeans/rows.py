@@ -7,7 +7,7 @@ import numpy as np
 from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, label_chunk
 from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
 from dbcluster.core.data.arrays import Floats, Ints, Labels
-from dbcluster.core.geometry.space import squared_gap
+from dbcluster.core.geometry.space import squared_distance
 from dbcluster.runtime.jit import fast_kernel, kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows, sum_rows, zeros_beside
 
@@ -113,5 +113,5 @@ def _find_distinct(points: Floats, tolerance: float, found: Ints) -> int:
 def _squared_errors(points: Floats, centres: Floats, labels: Labels) -> Floats:
     out = np.empty(len(points))
     for i in range(len(points)):
-        out[i] = squared_gap(points, i, centres, np.uint32(labels[i]))
+        out[i] = squared_distance(points, i, centres, np.uint32(labels[i]))
     return out

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Labels, Singles
-from dbcluster.core.geometry.neighbours.screen import UNDERFLOW, float32_error
+from dbcluster.core.geometry.neighbours.float32_bounds import UNDERFLOW, float32_error
 from dbcluster.runtime.jit import fast_kernel, kernel
 
 # Rows screened at once. A power of two would put a row's values in the same cache set.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.progress import Progress
-from dbcluster.core.geometry.neighbours.gaps import gap_table
+from dbcluster.core.geometry.neighbours.reduced_distance import gap_table
 from dbcluster.core.geometry.space import PRECOMPUTED, Space
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.threads import map_items

@@ -7,7 +7,14 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Singles
 from dbcluster.core.data.progress import Progress, silent
-from dbcluster.core.geometry.neighbours.gaps import gap_table, point_gaps, to_distances
+from dbcluster.core.geometry.neighbours.float32_bounds import (
+    Screen,
+    exact_gap,
+    make_screen,
+    products,
+    screen_centre,
+    screen_helps,
+)
 from dbcluster.core.geometry.neighbours.kdtree import (
     LAST_ROW,
     LEAF_SIZE,
@@ -16,14 +23,7 @@ from dbcluster.core.geometry.neighbours.kdtree import (
     KdTree,
     build_index,
 )
-from dbcluster.core.geometry.neighbours.screen import (
-    Screen,
-    exact_gap,
-    make_screen,
-    products,
-    screen_centre,
-    screen_helps,
-)
+from dbcluster.core.geometry.neighbours.reduced_distance import gap_table, point_gaps, to_distances
 from dbcluster.core.geometry.neighbours.walk import (
     children,
     gap_to_node,

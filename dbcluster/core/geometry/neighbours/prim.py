@@ -4,7 +4,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.progress import Progress
-from dbcluster.core.geometry.neighbours.gaps import gap_table, point_gaps
+from dbcluster.core.geometry.neighbours.reduced_distance import gap_table, point_gaps
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import kernel
 

@@ -3,11 +3,11 @@
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.progress import Progress
 from dbcluster.core.geometry.neighbours.boruvka import boruvka
-from dbcluster.core.geometry.neighbours.gaps import require_measurable, to_distances
+from dbcluster.core.geometry.neighbours.filtered_kruskal import sieve, sieve_bytes
+from dbcluster.core.geometry.neighbours.float32_bounds import screen_helps
 from dbcluster.core.geometry.neighbours.kdtree import boxes_help, build_tree, tree_bytes
 from dbcluster.core.geometry.neighbours.prim import prim
-from dbcluster.core.geometry.neighbours.screen import screen_helps
-from dbcluster.core.geometry.neighbours.sieve import sieve, sieve_bytes
+from dbcluster.core.geometry.neighbours.reduced_distance import require_measurable, to_distances
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import thread_count
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
-from dbcluster.core.geometry.neighbours.gaps import box_gap, point_gaps
 from dbcluster.core.geometry.neighbours.kdtree import AFTER, START, STOP, KdTree
+from dbcluster.core.geometry.neighbours.reduced_distance import box_gap, point_gaps
 from dbcluster.core.geometry.space import GOWER
 from dbcluster.runtime.jit import step
 

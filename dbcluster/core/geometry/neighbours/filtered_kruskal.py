@@ -10,7 +10,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Singles
 from dbcluster.core.data.progress import Progress, part
-from dbcluster.core.geometry.neighbours.screen import exact_gap, make_screen, screen_centre
+from dbcluster.core.geometry.neighbours.float32_bounds import exact_gap, make_screen, screen_centre
 from dbcluster.core.geometry.neighbours.union_find import find, unite
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.threads import map_ranges, thread_count

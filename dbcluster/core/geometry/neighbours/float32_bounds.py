@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Singles
-from dbcluster.core.geometry.neighbours.gaps import gap_table, point_gaps
+from dbcluster.core.geometry.neighbours.reduced_distance import gap_table, point_gaps
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import ZERO, inline, kernel, step
 
