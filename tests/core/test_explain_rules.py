@@ -5,8 +5,8 @@ import pytest
 
 from dbcluster.core.data.columns import Column
 from dbcluster.core.explain import explain
-from dbcluster.core.explain.conditions import Writer
-from dbcluster.core.explain.thresholds import round_number
+from dbcluster.core.explain.rules.round_thresholds import round_number
+from dbcluster.core.explain.rules.sql_conditions import PredicateWriter
 
 DAY = 86_400
 
@@ -142,5 +142,5 @@ def test_categories_are_listed_or_barred():
 
 
 def test_lookalike_categories_are_compared_bytewise():
-    writer = Writer(Column("x", "category", np.zeros(1), ("Pro", "pro")))
+    writer = PredicateWriter(Column("x", "category", np.zeros(1), ("Pro", "pro")))
     assert writer.write([[1, 1]], on_edge=False) == '"x"::text COLLATE "C" = \'pro\''

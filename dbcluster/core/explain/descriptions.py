@@ -1,4 +1,8 @@
-"""A short phrase for each cluster."""
+"""A short phrase for each cluster, such as "high spend, early joined, mostly plan = pro".
+
+The phrase names the few columns with the largest effect sizes. Clusters that would read the same
+get one more column, and then their typical values.
+"""
 
 import math
 from collections import Counter
@@ -8,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
-from dbcluster.core.explain.contrasts import Contrast
-from dbcluster.core.explain.groups import Groups
-from dbcluster.core.explain.readable import readable
+from dbcluster.core.explain.cluster_rows import ClusterRows
+from dbcluster.core.explain.effect_sizes import Contrast
+from dbcluster.core.explain.value_text import value_text
 
 _TRAITS = 3
 _LEAST_EFFECT = 0.3
@@ -32,24 +36,24 @@ class _Trait(NamedTuple):
     figure: str
 
 
-def describe(contrasts: Sequence[Contrast], groups: Groups) -> tuple[str, ...]:
-    if groups.sizes[0] == len(groups.of_row):
+def describe(contrasts: Sequence[Contrast], clusters: ClusterRows) -> tuple[str, ...]:
+    if clusters.sizes[0] == len(clusters.labels):
         return ("all rows",)
     if not contrasts:
-        return ("no column to describe it by",) * groups.k
+        return ("no column to describe it by",) * clusters.k
     middles = [_in_the_middle(contrast) for contrast in contrasts]
     strengths = np.stack(list(map(_strengths, contrasts, middles)), axis=1)
     strongest = np.argsort(-strengths, axis=1, kind="stable")[:, : _TRAITS + 1]
     least = np.maximum(_LEAST_EFFECT, _LEAST_SHARE_OF_TOP * strengths.max(axis=1))
-    some_rows = groups.sample(np.minimum(groups.sample_sizes, _FLAG_ROWS))
+    some_rows = clusters.sample(np.minimum(clusters.sample_sizes, _FLAG_ROWS))
     flags = [_is_flag(contrast, some_rows) for contrast in contrasts]
     traits = [
         [
             _trait(contrasts[i], label, middles[i][label], flags[i])
-            for i in places
+            for i in positions
             if strengths[label, i] >= least[label]
         ]
-        for label, places in enumerate(strongest.tolist())
+        for label, positions in enumerate(strongest.tolist())
     ]
     return _tell_apart([_wordings(cluster_traits) for cluster_traits in traits])
 
@@ -91,7 +95,7 @@ def _trait(contrast: Contrast, label: int, is_mid: bool, is_flag: bool) -> _Trai
         return _share_trait(subject, share, abs(effect))
     word = "mid" if is_mid else _ENDS.get(column.kind, ("low", "high"))[effect > 0]
     median = float(contrast.medians[label])
-    typical = readable(column, _rounded(contrast, mean if np.isnan(median) else median))
+    typical = value_text(column, _rounded(contrast, mean if np.isnan(median) else median))
     return _Trait(f"{word} {column.name}", f"about {typical}")
 
 
@@ -138,14 +142,14 @@ def _wordings(traits: list[_Trait]) -> list[str]:
 def _tell_apart(wordings: list[list[str]]) -> tuple[str, ...]:
     chosen = [options[0] for options in wordings]
     for level in (1, 2):
-        counts = Counter(_gist(text) for text in chosen)
+        counts = Counter(_unordered(text) for text in chosen)
         chosen = [
-            options[level] if counts[_gist(text)] > 1 else text
+            options[level] if counts[_unordered(text)] > 1 else text
             for text, options in zip(chosen, wordings, strict=True)
         ]
     return tuple(chosen)
 
 
-def _gist(description: str) -> frozenset[str]:
+def _unordered(description: str) -> frozenset[str]:
     """The same traits in another order say the same."""
     return frozenset(description.split(", "))

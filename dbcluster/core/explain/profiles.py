@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dbcluster.core.explain.contrasts import Contrast
-from dbcluster.core.explain.readable import readable
+from dbcluster.core.explain.effect_sizes import Contrast
+from dbcluster.core.explain.value_text import value_text
 
 
 class Profile(NamedTuple):
@@ -30,7 +30,7 @@ def profile(contrasts: Sequence[Contrast], k: int) -> tuple[Profile, ...]:
     return tuple(
         Profile(label, *entry[:-1], rank, entry[-1])
         for label, entries in enumerate(by_label)
-        for rank, entry in enumerate(sorted(entries, key=_standing), start=1)
+        for rank, entry in enumerate(sorted(entries, key=_rank_order), start=1)
     )
 
 
@@ -38,8 +38,8 @@ def profile(contrasts: Sequence[Contrast], k: int) -> tuple[Profile, ...]:
 _Entry = tuple[str, str | None, float | None, float | None, float | None, float, str]
 
 
-def _standing(entry: _Entry) -> tuple[float, float]:
-    """Two categories mirror each other up to rounding, and the cluster's own goes first."""
+def _rank_order(entry: _Entry) -> tuple[float, float]:
+    """The largest effect first. Of two that are equal but for their sign, the positive one."""
     effect = entry[5]
     return -round(abs(effect), 12), -effect
 
@@ -50,7 +50,7 @@ def _entries(contrast: Contrast) -> Iterator[tuple[int, _Entry]]:
     arrays = (contrast.codes, contrast.means, contrast.overall_means, contrast.effects)
     clusters = zip(contrast.medians.tolist(), *(array.tolist() for array in arrays), strict=True)
     for label, (middle, *slots) in enumerate(clusters):
-        typical = readable(column, middle)
+        typical = value_text(column, middle)
         median = None if is_category else _known(middle)
         for code, mean, overall, effect in zip(*slots, strict=True):
             if code >= 0:

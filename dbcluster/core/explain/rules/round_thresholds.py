@@ -1,4 +1,4 @@
-"""Round values for the ends of a span."""
+"""Round values for a rule's thresholds: 500 rather than 497.31, or the first of a month."""
 
 import math
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Kind
-from dbcluster.core.explain.readable import DAY, TIME_UNITS
+from dbcluster.core.explain.value_text import DAY, TIME_UNITS
 
 TIME_KINDS = ("date", "timestamp", "timestamptz", "interval")
 
-# Rows outside the sample are likeliest next to those inside it, so a gap's rims are avoided.
-_RIM = 0.15
+# A threshold keeps this share of the gap clear at each end, since rows that were not sampled are
+# likeliest to lie next to those that were.
+_MARGIN = 0.15
 
 
 def threshold(kind: Kind, below: float, above: float, ascending: Floats) -> float:
@@ -23,15 +24,15 @@ def threshold(kind: Kind, below: float, above: float, ascending: Floats) -> floa
     if kind in TIME_KINDS:
         return _round_moment(below, above)
     value = round_number(below, above)
-    place = int(ascending.searchsorted(value))
-    if 0 < place < len(ascending) and ascending[place] == value:
-        return round_number(float(ascending[place - 1]), value)
+    position = int(ascending.searchsorted(value))
+    if 0 < position < len(ascending) and ascending[position] == value:
+        return round_number(float(ascending[position - 1]), value)
     return value
 
 
 def round_number(below: float, above: float) -> float:
     """The number with the fewest digits in the middle part of the range."""
-    middle, reach = below / 2 + above / 2, (above / 2 - below / 2) * (1 - 2 * _RIM)
+    middle, reach = below / 2 + above / 2, (above / 2 - below / 2) * (1 - 2 * _MARGIN)
     if not reach > 0:
         return above
     # At most one multiple of the first step is in reach, and at least one of the last.
@@ -46,7 +47,7 @@ def round_number(below: float, above: float) -> float:
 
 
 def _round_moment(below: float, above: float) -> float:
-    middle, reach = (below + above) / 2, (above - below) * (0.5 - _RIM)
+    middle, reach = (below + above) / 2, (above - below) * (0.5 - _MARGIN)
     if reach > DAY:
         for unit in ("Y", "M"):
             start = np.datetime64(int(middle), "s").astype(f"datetime64[{unit}]")

@@ -1,4 +1,9 @@
-"""Each cluster against the whole, column by column."""
+"""Standardised mean differences (Cohen's d) between each cluster and the whole table.
+
+For each column and cluster, the effect is the gap between the cluster's mean and the overall mean,
+in units of their pooled standard deviation. A category counts as a column of 0 and 1. Means and
+variances are exact, from one pass over the rows; medians come from a sample of each cluster.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +13,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import count_pairs
-from dbcluster.core.explain.groups import Groups, edges
+from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import sum_rows
 from dbcluster.runtime.threads import map_items
@@ -19,13 +24,15 @@ _COLUMNS_PER_TASK = 4
 
 @dataclass(frozen=True)
 class Contrast:
-    """One column. Arrays have a row per cluster and a slot per category, or else one slot.
+    """Each cluster against the whole, in one column.
+
+    The 2-D arrays have shape (k, categories listed), or (k, 1) for any other kind of column.
 
     A cluster with no value in the column has NaN for its means and 0 for its effects.
     """
 
     column: Column
-    codes: Ints  # the category in each slot, or -1 where the slot is unused
+    codes: Ints  # which category each entry is about, or -1 for an unused entry
     means: Floats
     medians: Floats  # by cluster; for categories, the code of the commonest
     overall_means: Floats
@@ -33,22 +40,24 @@ class Contrast:
     spreads: Floats  # by cluster: its standard deviation over that of the whole
 
 
-def contrast_columns(columns: Sequence[Column], groups: Groups) -> list[Contrast]:
-    sample = groups.sample(groups.sample_sizes)
+def contrast_columns(columns: Sequence[Column], clusters: ClusterRows) -> list[Contrast]:
+    sample = clusters.sample(clusters.sample_sizes)
 
-    def work(places: list[int]) -> list[Contrast]:
+    def work(positions: list[int]) -> list[Contrast]:
         with np.errstate(all="ignore"):  # empty clusters and constant columns give NaN
-            if columns[places[0]].kind == "category":
-                return [_contrast_categories(columns[places[0]], groups)]
-            return _contrast_numbers([columns[place] for place in places], groups, sample)
+            if columns[positions[0]].kind == "category":
+                return [_contrast_categories(columns[positions[0]], clusters)]
+            return _contrast_numbers(
+                [columns[position] for position in positions], clusters, sample
+            )
 
-    numbers = [place for place, column in enumerate(columns) if column.kind != "category"]
+    numbers = [position for position, column in enumerate(columns) if column.kind != "category"]
     tasks = [numbers[i : i + _COLUMNS_PER_TASK] for i in range(0, len(numbers), _COLUMNS_PER_TASK)]
-    tasks += [[place] for place, column in enumerate(columns) if column.kind == "category"]
+    tasks += [[position] for position, column in enumerate(columns) if column.kind == "category"]
     found: dict[int, Contrast] = {}
-    for places, contrasts in zip(tasks, map_items(work, tasks), strict=True):
-        found.update(zip(places, contrasts, strict=True))
-    return [found[place] for place in range(len(columns))]
+    for positions, contrasts in zip(tasks, map_items(work, tasks), strict=True):
+        found.update(zip(positions, contrasts, strict=True))
+    return [found[position] for position in range(len(columns))]
 
 
 def _effects(gaps: Floats, variances: Floats, overall_variances: Floats) -> Floats:
@@ -57,37 +66,38 @@ def _effects(gaps: Floats, variances: Floats, overall_variances: Floats) -> Floa
     return np.where(np.isfinite(effects), effects, 0.0)
 
 
-def _contrast_numbers(columns: list[Column], groups: Groups, sample: Ints) -> list[Contrast]:
+def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints) -> list[Contrast]:
     values = np.stack([column.values[sample] for column in columns])
     present = np.isfinite(values)
-    # Sums run from each group's median, in a power of two near the values' size, so that an
-    # offset costs no digits, a constant has no variance, and squares stay in range.
+    # The shifted-data algorithm for variances: subtracting each cluster's median first keeps the
+    # digits of values like 1,700,000,001, and gives a constant a variance of exactly 0. Scaling by
+    # a power of two is exact, and keeps the squares from overflowing.
     largest = np.where(present, np.abs(values), 0.0).max(axis=1, keepdims=True)
     scales = np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000, 1000))
-    medians = _medians(np.where(present, values, np.inf), edges(groups.sample_sizes))
-    anchors = np.nan_to_num(np.fmin.reduce(medians, axis=1, keepdims=True))
-    origins = np.where(np.isnan(medians), anchors, medians) * scales
+    medians = _medians(np.where(present, values, np.inf), offsets_of(clusters.sample_sizes))
+    baselines = np.nan_to_num(np.fmin.reduce(medians, axis=1, keepdims=True))
+    origins = np.where(np.isnan(medians), baselines, medians) * scales
 
-    def add_up(of_row: Labels, *chunks: Floats) -> Floats:
+    def add_up(labels: Labels, *chunks: Floats) -> Floats:
         sums = np.zeros((*origins.shape, 3))
         for i, chunk in enumerate(chunks):
-            _add_powers(np.ascontiguousarray(chunk), of_row, scales[i, 0], origins[i], sums[i])
+            _add_powers(np.ascontiguousarray(chunk), labels, scales[i, 0], origins[i], sums[i])
         return sums
 
-    sums = sum_rows(add_up, groups.of_row, *(column.values for column in columns))
+    sums = sum_rows(add_up, clusters.labels, *(column.values for column in columns))
     counts = sums[..., 0]
     shifts = sums[..., 1] / counts
     variances = np.maximum(sums[..., 2] / counts - shifts**2, 0.0)
 
     shares = counts / counts.sum(axis=1, keepdims=True)
-    offsets = origins - anchors * scales + shifts
+    offsets = origins - baselines * scales + shifts
     overall_offsets = np.nansum(shares * offsets, axis=1, keepdims=True)
     gaps = offsets - overall_offsets
     overall_variances = np.nansum(shares * (variances + gaps**2), axis=1, keepdims=True)
 
-    k = groups.k
+    k = clusters.k
     means = (origins + shifts) / scales
-    overall_means = (anchors * scales + overall_offsets) / scales
+    overall_means = (baselines * scales + overall_offsets) / scales
     effects = _effects(gaps, variances, overall_variances)
     spreads = np.sqrt(variances / overall_variances)
     n_present = counts.sum(axis=1)
@@ -106,7 +116,7 @@ def _contrast_numbers(columns: list[Column], groups: Groups, sample: Ints) -> li
 
 
 def _medians(values: Floats, starts: Ints) -> Floats:
-    """By column and group, with infinity for a missing value. Sorts `values` within groups."""
+    """Medians by column and cluster. Sorts `values`, in which infinity marks a missing one."""
     for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
         values[:, start:stop].sort()
     medians = np.full((len(values), len(starts) - 1), np.nan)
@@ -117,39 +127,39 @@ def _medians(values: Floats, starts: Ints) -> Floats:
 @kernel
 def _read_middles(values: Floats, starts: Ints, medians: Floats) -> None:
     for f in range(len(values)):
-        for group in range(len(starts) - 1):
-            first, last = starts[group], starts[group + 1] - 1
+        for cluster in range(len(starts) - 1):
+            first, last = starts[cluster], starts[cluster + 1] - 1
             while last >= first and values[f, last] == np.inf:
                 last -= 1
             if last >= first:
                 low, high = values[f, (first + last) // 2], values[f, (first + last + 1) // 2]
-                medians[f, group] = low if low == high else low / 2 + high / 2
+                medians[f, cluster] = low if low == high else low / 2 + high / 2
 
 
 @kernel
 def _add_powers(
-    values: Floats, of_row: Labels, scale: float, origins: Floats, sums: Floats
+    values: Floats, labels: Labels, scale: float, origins: Floats, sums: Floats
 ) -> None:
-    """Adds up, by group, the count, the deviations from its origin and their squares."""
+    """Adds up, by cluster, the count, the deviations from its origin and their squares."""
     for row in range(len(values)):
         if abs(values[row]) < np.inf:
-            group = np.uint32(of_row[row])
-            deviation = values[row] * scale - origins[group]
-            sums[group, 0] += 1.0
-            sums[group, 1] += deviation
-            sums[group, 2] += deviation * deviation
+            cluster = np.uint32(labels[row])
+            deviation = values[row] * scale - origins[cluster]
+            sums[cluster, 0] += 1.0
+            sums[cluster, 1] += deviation
+            sums[cluster, 2] += deviation * deviation
 
 
-def _contrast_categories(column: Column, groups: Groups) -> Contrast:
-    k, width = groups.k, max(len(column.categories), 1)
-    group, code, found = count_pairs(groups.of_row, column.values)
-    sizes, totals = np.bincount(group, found, k + 1), np.bincount(code, found, width)
+def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
+    k, width = clusters.k, max(len(column.categories), 1)
+    cluster, code, found = count_pairs(clusters.labels, column.values)
+    sizes, totals = np.bincount(cluster, found, k + 1), np.bincount(code, found, width)
     if width <= MAX_CATEGORIES:
         counts = np.zeros((k + 1, width), np.int64)
-        counts[group, code] = found
+        counts[cluster, code] = found
         codes = np.tile(np.where(totals > 0, np.arange(width), -1), (k + 1, 1))
     else:
-        codes, counts = _commonest(group, code, found, k + 1)
+        codes, counts = _commonest(cluster, code, found, k + 1)
 
     codes, shares = codes[:k], counts[:k] / sizes[:k, None]
     overall = np.where(codes >= 0, totals[codes], 0) / sizes.sum()
@@ -165,13 +175,13 @@ def _contrast_categories(column: Column, groups: Groups) -> Contrast:
     )
 
 
-def _commonest(group: Ints, code: Ints, found: Ints, n_groups: int) -> tuple[Ints, Ints]:
-    """The codes and counts of each group's commonest categories, with no group x category table."""
-    order = np.lexsort((-found, group))
-    slots = np.arange(len(found)) - np.searchsorted(group, np.arange(n_groups))[group]
+def _commonest(cluster: Ints, code: Ints, found: Ints, n_clusters: int) -> tuple[Ints, Ints]:
+    """The codes and counts of each cluster's commonest categories, from the sparse counts."""
+    order = np.lexsort((-found, cluster))
+    slots = np.arange(len(found)) - np.searchsorted(cluster, np.arange(n_clusters))[cluster]
     kept = slots < MAX_CATEGORIES
-    codes = np.full((n_groups, MAX_CATEGORIES), -1)
+    codes = np.full((n_clusters, MAX_CATEGORIES), -1)
     counts = np.zeros_like(codes)
-    codes[group[kept], slots[kept]] = code[order[kept]]
-    counts[group[kept], slots[kept]] = found[order[kept]]
+    codes[cluster[kept], slots[kept]] = code[order[kept]]
+    counts[cluster[kept], slots[kept]] = found[order[kept]]
     return codes, counts

@@ -1,32 +1,32 @@
-"""Terms as PostgreSQL conditions that match the very rows that the terms do."""
+"""Predicates as SQL that matches exactly the rows that were counted."""
 
 import functools
 import math
 import unicodedata
 
 from dbcluster.core.data.columns import Column
-from dbcluster.core.explain.readable import DAY, TIME_UNITS, moment
-from dbcluster.core.explain.thresholds import TIME_KINDS
+from dbcluster.core.explain.rules.round_thresholds import TIME_KINDS
+from dbcluster.core.explain.value_text import DAY, TIME_UNITS, moment
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # years 1 to 9999
 _EXACT_SECONDS = 2**33  # up to here a float8 tells each microsecond from the next
 
 
-class Writer:
-    """Writes the terms on one column."""
+class PredicateWriter:
+    """Writes the predicates on one column."""
 
     def __init__(self, column: Column) -> None:
         self._column = column
         self._name = '"' + column.name.replace('"', '""') + '"'
 
-    def write(self, spans: list[list[float]], on_edge: bool) -> str:
-        kind, (low, high) = self._column.kind, spans[0]
+    def write(self, intervals: list[list[float]], on_edge: bool) -> str:
+        kind, (low, high) = self._column.kind, intervals[0]
         if kind == "category":
-            return self._categories(spans)
+            return self._categories(intervals)
         if kind == "boolean":
             return self._name if low > 0 else f"NOT {self._name}"
         if kind in TIME_KINDS:
-            # The span stops one float short of its round end, which is left out.
+            # The interval stops one float short of its round end, which is left out.
             return self._times(low, math.nextafter(high, math.inf))
         subject = self._name + ("::numeric" if kind == "money" else "")
         if on_edge:  # a numeric or bigint that was read as the threshold may lie either side of it
@@ -37,11 +37,11 @@ class Writer:
             return f"{subject} <= {_number(high)}"
         return f"{subject} BETWEEN {_number(low)} AND {_number(high)}"
 
-    def _categories(self, spans: list[list[float]]) -> str:
+    def _categories(self, intervals: list[list[float]]) -> str:
         categories = self._column.categories
-        if math.isinf(spans[0][0]):
-            return f"{self._text} <> {_literal(categories[int(spans[0][1]) + 1])}"
-        codes = sorted(int(low) for low, _ in spans if not math.isnan(low))
+        if math.isinf(intervals[0][0]):
+            return f"{self._text} <> {_literal(categories[int(intervals[0][1]) + 1])}"
+        codes = sorted(int(low) for low, _ in intervals if not math.isnan(low))
         listed = ", ".join(_literal(categories[code]) for code in codes)
         return f"{self._text} = {listed}" if len(codes) == 1 else f"{self._text} IN ({listed})"
 

@@ -10,7 +10,7 @@ DAY = 86_400
 TIME_UNITS = {"day": DAY, "hour": 3_600, "minute": 60, "second": 1}
 
 
-def readable(column: Column, value: float) -> str:
+def value_text(column: Column, value: float) -> str:
     """The text for one value; empty where it is missing."""
     if not math.isfinite(value):
         return ""

@@ -1,0 +1,1 @@
+"""A short SQL condition for each cluster. Start at `rule_induction`."""
