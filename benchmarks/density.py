@@ -11,9 +11,8 @@ from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Row, blobs, timed
-from dbcluster.core.algorithms.agglomerative import AGGLOMERATIVE
-from dbcluster.core.algorithms.clustering import Algorithm, Clustering, Problem
-from dbcluster.core.algorithms.dbscan import DBSCAN
+from dbcluster.algorithms import AGGLOMERATIVE, DBSCAN, Algorithm
+from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import EARTH_RADIUS_METRES, HAVERSINE, Space
 from dbcluster.options import Options
@@ -74,7 +73,7 @@ def _beside_dbscan(work: str, space: Space, eps: float) -> Row:
     exact = np.flatnonzero(radii <= straight_eps)
     quality = (
         f"{_compare_cores(ours, labels, np.flatnonzero(is_core))}; "
-        f"{len(np.setxor1d(ours.core_rows, exact))} of ours differ from SciPy's exact search"
+        f"{len(np.setxor1d(ours.labeller.rows, exact))} of ours differ from SciPy's exact search"
     )
     return Row(work, seconds, "1x", "dbscan", peer_seconds, quality)
 
@@ -95,7 +94,7 @@ def _wide_beside_scikit_learn() -> Row:
 
 def _compare_cores(ours: Clustering, labels: np.ndarray, core_rows: np.ndarray) -> str:
     """Border rows are left out, since the peers give them to whichever cluster comes first."""
-    n_differing = len(np.setxor1d(ours.core_rows, core_rows))
+    n_differing = len(np.setxor1d(ours.labeller.rows, core_rows))
     agreement = adjusted_rand_score(ours.labels[core_rows], labels[core_rows])
     return f"{n_differing} core rows differ, ARI on core rows {agreement:.6f}"
 

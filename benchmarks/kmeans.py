@@ -8,8 +8,8 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
-from dbcluster.core.algorithms.kmeans import KMEANS
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options

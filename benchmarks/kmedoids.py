@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.metrics import pairwise_distances
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.algorithms import KMEDOIDS
 from dbcluster.core.algorithms.clustering import Problem
-from dbcluster.core.algorithms.kmedoids import KMEDOIDS
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import GOWER, Space
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import silhouette_score
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
-from dbcluster.core.algorithms.kmeans import KMEANS
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.choose_k import choose_k

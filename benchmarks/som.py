@@ -6,8 +6,8 @@ import numpy as np
 from minisom import MiniSom
 
 from benchmarks.harness import Row, blobs, timed
+from dbcluster.algorithms import SOM
 from dbcluster.core.algorithms.clustering import Problem
-from dbcluster.core.algorithms.som import SOM
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options

@@ -10,9 +10,8 @@ import fastcluster
 import numpy as np
 
 from benchmarks.harness import Row, blobs, timed
-from dbcluster.core.algorithms.agglomerative import AGGLOMERATIVE
-from dbcluster.core.algorithms.clustering import Algorithm, Clustering, Problem
-from dbcluster.core.algorithms.divisive import DIVISIVE
+from dbcluster.algorithms import AGGLOMERATIVE, DIVISIVE, Algorithm
+from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Linkage, Options

@@ -16,7 +16,7 @@ from dbcluster import terminal
 from dbcluster.db import client
 from dbcluster.db.connect import DATABASE_ERRORS, explain_error, open_engine
 from dbcluster.db.schema.installation import RELEASE
-from dbcluster.errors import InputError
+from dbcluster.errors import DbclusterError, InputError
 from dbcluster.options import MAX_K
 
 # A rich traceback could show a URL's password among its local variables.
@@ -39,7 +39,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 def main() -> None:
     try:
         app()
-    except InputError as error:
+    except DbclusterError as error:
         terminal.complain(str(error))
         sys.exit(1)
     except DATABASE_ERRORS as error:

@@ -1,8 +1,17 @@
-"""The errors that users are meant to read."""
+"""The three kinds of error that users are meant to read. Each names the cause and the remedy."""
 
 
-class InputError(Exception):
-    """The request cannot work as given, so a retry is pointless.
+class DbclusterError(Exception):
+    """Its message is fit to show as it is."""
 
-    The message names the cause and the remedy.
-    """
+
+class InputError(DbclusterError):
+    """A bad request: it cannot work as given, so a retry is pointless."""
+
+
+class UnreachableKError(InputError):
+    """These rows cannot give this many clusters. The only error that a sweep over k may skip."""
+
+
+class MachineError(DbclusterError):
+    """A fault of the machinery, such as a full disk or a lost Dask cluster."""

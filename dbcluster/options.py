@@ -13,30 +13,14 @@ Scale = Literal["standard", "none", "minmax", "robust"]
 
 MAX_K = 10_000
 
-_EVERY_DISTANCE = ["euclidean", "manhattan", "cosine", "haversine", "gower", "precomputed"]
-_DISTANCES_WITH_MEANS = ["euclidean", "cosine", "haversine"]
-
-# Each algorithm, with the distances it can use.
-ALGORITHM_DISTANCES = {
-    "kmeans": _DISTANCES_WITH_MEANS,
-    "kmedoids": _EVERY_DISTANCE,
-    "agglomerative": _EVERY_DISTANCE,
-    "divisive": _EVERY_DISTANCE,
-    "som": _DISTANCES_WITH_MEANS,
-    "dbscan": _EVERY_DISTANCE,
-}
-
-SAMPLING_ALGORITHMS = ["kmedoids", "agglomerative", "divisive", "dbscan"]
-TREE_ALGORITHMS = ["agglomerative", "divisive"]
-
-_FITS = list(ALGORITHM_DISTANCES)
-_READERS = [*_FITS, "evaluate"]
-_ITERATIVE = ["kmeans", "kmedoids"]
+# The tasks whose every job heeds an option. With none, the algorithms' records say who does.
+_FITS = ["fit"]
+_READERS = ["fit", "evaluate"]
+_SOME: list[str] = []
 
 
-def _option(default: Any, users: list[str], expects: str, meaning: str, **bounds: Any) -> Any:
-    """Declare an option; `users` are the algorithms and tasks that heed it."""
-    extra: dict[str, Any] = {"users": users, "expects": expects}
+def _option(default: Any, tasks: list[str], expects: str, meaning: str, **bounds: Any) -> Any:
+    extra: dict[str, Any] = {"tasks": tasks, "expects": expects}
     return Field(default, description=meaning, json_schema_extra=extra, **bounds)
 
 
@@ -80,7 +64,7 @@ class Options(BaseModel):
         "How far apart two rows are.",
     )  # fmt: skip
     k_range: list[Annotated[int, Field(ge=2, le=MAX_K)]] = _option(
-        [2, 10], [name for name in _FITS if name != "dbscan"],
+        [2, 10], _SOME,
         f"[lowest, highest], each from 2 to {MAX_K}",
         "The values of k to try when k is NULL.", min_length=2, max_length=2,
     )  # fmt: skip
@@ -90,7 +74,7 @@ class Options(BaseModel):
         "quicker for thousands of wide vectors.",
     )  # fmt: skip
     sample: int | None = _option(
-        None, SAMPLING_ALGORITHMS, "a whole number from 2 to 100000000",
+        None, _SOME, "a whole number from 2 to 100000000",
         "Fits on this many rows, and labels the others by nearness.", ge=2, le=100_000_000,
     )  # fmt: skip
     stability: int = _option(
@@ -101,30 +85,30 @@ class Options(BaseModel):
         True, _FITS, "true or false", "Whether the model's new version becomes the published one."
     )
     init: Literal["auto", "kmeans++", "random", "pca"] | list[int | str] = _option(
-        "auto", [*_ITERATIVE, "som"],
+        "auto", _SOME,
         '"auto", "kmeans++", "random" or an array of keys; for som "auto", "pca" or "random"',
         "Where the fit starts.",
     )  # fmt: skip
     restarts: int = _option(
-        1, _ITERATIVE, "a whole number from 1 to 1000",
+        1, _SOME, "a whole number from 1 to 1000",
         "Fits from this many starts and keeps the best.", ge=1, le=1000,
     )  # fmt: skip
     max_iter: int = _option(
-        300, _ITERATIVE, "a whole number from 1 to 100000",
+        300, _SOME, "a whole number from 1 to 100000",
         "The most iterations of one fit.", ge=1, le=100_000,
     )  # fmt: skip
     tol: float = _option(
-        1e-4, _ITERATIVE, "a number from 0 to 1",
+        1e-4, _SOME, "a number from 0 to 1",
         "kmeans stops when the centres' summed squared move is at most this share of the mean "
         "feature variance; kmedoids, when a pass cuts the cost by less than this share.",
         ge=0, le=1,
     )  # fmt: skip
     stop: Literal["stable", "ratio"] = _option(
-        "stable", _ITERATIVE, '"stable" or "ratio"',
+        "stable", _SOME, '"stable" or "ratio"',
         "ratio also stops when BCV/WCV no longer rises.",
     )  # fmt: skip
     linkage: Linkage | None = _option(
-        None, ["agglomerative"], '"ward", "single", "complete", "average" or "centroid"',
+        None, _SOME, '"ward", "single", "complete", "average" or "centroid"',
         "The distance between clusters. By default ward, or average where the distance is not "
         "Euclidean.",
     )  # fmt: skip
@@ -132,28 +116,34 @@ class Options(BaseModel):
         None, ["cut"], "a number from 0", "Where to cut the tree, in place of k.", ge=0, le=1e300
     )
     eps: float | None = _option(
-        None, ["dbscan"], "a number above 0",
+        None, _SOME, "a number above 0",
         "The neighbourhood's radius, in scaled units. By default estimated.", gt=0, le=1e300,
     )  # fmt: skip
     min_points: int | None = _option(
-        None, ["dbscan"], "a whole number from 1 to 1000000",
+        None, _SOME, "a whole number from 1 to 1000000",
         "Rows within eps, itself included, that make a row core. By default at least 5, "
         "and it grows with the rows.", ge=1, le=1_000_000,
     )  # fmt: skip
     grid: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=2, max_length=3)] | None = _option(  # noqa: E501
-        None, ["som"], "two or three sizes, with at most 10000 units in all",
+        None, _SOME, "two or three sizes, with at most 10000 units in all",
         "The map's lattice. By default a square sized from the rows.",
     )  # fmt: skip
     topology: Literal["rectangular", "hexagonal"] = _option(
-        "rectangular", ["som"], '"rectangular" or "hexagonal"', "hexagonal needs a 2-D grid."
+        "rectangular",
+        _SOME,
+        '"rectangular" or "hexagonal"',
+        "hexagonal needs a 2-D grid.",
     )
     neighborhood: Literal["gaussian", "bubble"] = _option(
-        "gaussian", ["som"], '"gaussian" or "bubble"', "How the pull fades around the winner."
+        "gaussian",
+        _SOME,
+        '"gaussian" or "bubble"',
+        "How the pull fades around the winner.",
     )
     epochs: int | None = _option(
-        None, ["som"], "a whole number from 1 to 10000",
+        None, _SOME, "a whole number from 1 to 10000",
         "Passes over the rows. By default sized from the rows and the units.", ge=1, le=10_000,
     )  # fmt: skip
     learning_rate: float = _option(
-        0.5, ["som"], "a number above 0, up to 1", "The first step's size.", gt=0, le=1
+        0.5, _SOME, "a number above 0, up to 1", "The first step's size.", gt=0, le=1
     )

@@ -1,5 +1,10 @@
 -- Checks on a job's algorithm, k and options that need no look at its source.
 
+-- An algorithm's record in dbcluster/algorithms.py.
+CREATE OR REPLACE FUNCTION dbcluster_private.traits(algorithm text)
+RETURNS jsonb LANGUAGE sql STABLE PARALLEL SAFE
+RETURN (SELECT traits FROM dbcluster_private.algorithms WHERE name = algorithm);
+
 -- The part of JSON Schema that the options' declaration uses. JSON's numbers have no bounds, so
 -- each must also be one that the worker reads as the same integer, or as a finite, nonzero float.
 CREATE OR REPLACE FUNCTION dbcluster_private.fits_schema(value jsonb, schema jsonb)
@@ -70,6 +75,7 @@ CREATE OR REPLACE FUNCTION dbcluster_private.check_combination(job dbcluster.job
 RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     given constant jsonb := job.options;
+    own_traits constant jsonb := traits(job.algorithm);
     distance constant text := coalesce(given ->> 'distance', 'euclidean');
     starts constant jsonb := jsonb_path_query_first(given, 'strict $.init ? (@.type() == "array")', silent => true);
     units constant bigint := (given #> '{grid,0}')::bigint * (given #> '{grid,1}')::bigint
@@ -81,19 +87,19 @@ BEGIN
         (job.k NOT BETWEEN 1 AND 10000,
             format('k = %s is out of range', job.k),
             'Give a k from 1 to 10000, or NULL to have it chosen.'),
-        (job.k IS NOT NULL AND job.algorithm = 'dbscan',
-            'dbscan finds the number of clusters itself and takes no k',
-            'Leave k out, and steer it with the options "eps" and "min_points".'),
+        (job.k IS NOT NULL AND own_traits -> 'takes_k' = 'false',
+            format('%s finds the number of clusters itself and takes no k', job.algorithm),
+            format('Leave k out, and steer it with the options %s.', btrim(own_traits ->> 'options', '[]'))),
         (job.k IS NOT NULL AND given ? 'k_range',
             'option "k_range" has no effect when k is given', 'Remove one of them.'),
         (given #> '{k_range,0}' > given #> '{k_range,1}',
             'option "k_range" runs backwards', 'Give [lowest, highest].'),
         ((given #>> '{k_range,1}')::numeric - (given #>> '{k_range,0}')::numeric >= 200,
             'option "k_range" spans more than 200 values', 'Try a narrower range.'),
-        ((SELECT distance <> ALL (distances) FROM algorithms WHERE name = job.algorithm),
+        (NOT own_traits -> 'distances' ? distance,
             format('%s cannot use the %s distance', job.algorithm, distance),
             format('These algorithms can: %s.',
-                (SELECT string_agg(name, ', ' ORDER BY name) FROM algorithms WHERE distance = ANY (distances)))),
+                (SELECT string_agg(name, ', ' ORDER BY name) FROM algorithms WHERE traits -> 'distances' ? distance))),
         (given ->> 'linkage' IN ('ward', 'centroid') AND distance <> 'euclidean',
             format('%s linkage cannot use the %s distance', given ->> 'linkage', distance),
             'These linkages can: single, complete, average.'),
@@ -106,10 +112,9 @@ BEGIN
         (distance = 'precomputed' AND (num_nonnulls(job.key, job.truth, job.labels) > 0 OR given ? 'describe'),
             'a table of pairs has no key, truth, labels or columns to describe',
             'Give only features: two key columns and a distance.'),
-        (job.algorithm = 'som' AND given ->> 'init' NOT IN ('auto', 'pca', 'random'),
-            'som cannot start that way', 'Set "init" to "pca" or "random".'),
-        (job.algorithm <> 'som' AND given ->> 'init' = 'pca',
-            'only som can start from "pca"', 'Set "init" to "kmeans++", "random" or an array of keys.'),
+        (NOT own_traits -> 'inits' ? CASE WHEN starts IS NULL THEN given ->> 'init' ELSE 'keys' END,
+            format('%s cannot start that way', job.algorithm),
+            format('Set "init" to one of: %s.', replace(btrim(own_traits ->> 'inits', '[]'), '"keys"', 'an array of keys'))),
         (jsonb_array_length(starts) <> job.k,
             format('option "init" has %s keys, but k = %s', jsonb_array_length(starts), job.k),
             'Give one key for each cluster.'),

@@ -64,6 +64,10 @@ BEGIN
         RAISE 'a job''s task, owner, status and attempts cannot be set by hand'
             USING ERRCODE = 'insufficient_privilege', HINT = 'Leave those columns out.';
     END IF;
+    -- Starting keys name rows, so they stay only in `options`, where forget() looks for them.
+    job.asked := jsonb_strip_nulls(jsonb_build_object('features', job.features, 'key', job.key,
+        'algorithm', job.algorithm, 'k', job.k, 'options', job.options))
+        #- CASE jsonb_typeof(job.options) WHEN 'object' THEN '{options, init}'::text[] ELSE '{}' END;
     job.task := CASE
         WHEN job.base_run IS NOT NULL AND source IS NULL THEN 'cut'
         WHEN job.base_run IS NOT NULL THEN 'score'

@@ -125,7 +125,7 @@ END
 $$;
 
 -- Ranks points as their distance does. Gives up, with some larger value, once past `bound`.
--- k-medoids adds its squares in fours, and the other methods one by one.
+-- The worker's search for a nearest row adds its squares in fours, and that for a centre one by one.
 CREATE OR REPLACE FUNCTION dbcluster_private.point_gap(
     a float8[], b float8[], metric text, features dbcluster_private.features[], in_fours boolean, bound float8
 ) RETURNS float8 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -189,6 +189,7 @@ SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = 
 DECLARE
     run constant bigint := published_run(model);
     algorithm text;
+    rule text;
     metric text;
     missing text;
     recipe features[];
@@ -200,12 +201,13 @@ DECLARE
     centre float8[];
     reach float8;
 BEGIN
-    SELECT r.algorithm, r.options ->> 'distance', r.options ->> 'missing',
+    SELECT r.algorithm, r.labeller ->> 'rule', r.options ->> 'distance', r.options ->> 'missing',
         ARRAY(SELECT f FROM features f WHERE f.run_id = run ORDER BY f.position)
-    INTO algorithm, metric, missing, recipe FROM runs r WHERE r.run_id = run;
-    IF algorithm NOT IN ('kmeans', 'kmedoids', 'som') OR metric = 'precomputed' THEN
+    INTO algorithm, rule, metric, missing, recipe FROM runs r WHERE r.run_id = run;
+    IF traits(algorithm) -> 'predicts' <> 'true' OR metric = 'precomputed' THEN
         RAISE 'model "%" (%, % distance) has no centres to predict from', model, algorithm, metric
-            USING ERRCODE = 'DC001', HINT = 'Use dbcluster.score(), or fit kmeans, kmedoids or som on features.';
+            USING ERRCODE = 'DC001', HINT = format('Use dbcluster.score(), or fit one of these on features: %s.',
+                (SELECT string_agg(name, ', ' ORDER BY name) FROM algorithms WHERE traits -> 'predicts' = 'true'));
     ELSIF jsonb_typeof(data) <> 'object' THEN
         RAISE 'the row must be a JSON object' USING ERRCODE = 'DC001', HINT = 'Pass to_jsonb(row).';
     END IF;
@@ -215,7 +217,7 @@ BEGIN
     END IF;
 
     FOR anchor IN SELECT a.cluster, a.point FROM anchors a WHERE a.run_id = run ORDER BY a.position LOOP
-        gap := point_gap(prepared, anchor.point, metric, recipe, algorithm = 'kmedoids', least_gap);
+        gap := point_gap(prepared, anchor.point, metric, recipe, rule = 'nearest_row', least_gap);
         IF gap <= least_gap THEN
             least_gap := gap;
             nearest := anchor.cluster;

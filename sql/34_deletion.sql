@@ -132,7 +132,7 @@ BEGIN
     END IF;
 
     -- A scoring's centres are copies of its version's, and change with them.
-    IF run.task <> 'score' AND (own.size = 1 OR run.algorithm = 'kmedoids' OR run.options ->> 'distance' = 'gower') THEN
+    IF run.task <> 'score' AND (own.size = 1 OR traits(run.algorithm) -> 'has_medoids' = 'true' OR run.options ->> 'distance' = 'gower') THEN
         SELECT * INTO stand_in FROM stand_ins WHERE run_id = own.run_id AND cluster = own.cluster;
         UPDATE clusters SET centre = stand_in.centre, scaled_centre = stand_in.scaled_centre
         WHERE cluster = own.cluster

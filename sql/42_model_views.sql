@@ -62,7 +62,7 @@ CREATE OR REPLACE VIEW dbcluster_private.noise_shares WITH (security_invoker) AS
 SELECT run_id,
     1 - (SELECT coalesce(sum(size), 0) FROM dbcluster_private.clusters c WHERE c.run_id = r.run_id)::float8 / n_rows AS share
 FROM dbcluster_private.runs r
-WHERE algorithm = 'dbscan';
+WHERE dbcluster_private.traits(algorithm) -> 'has_noise' = 'true';
 
 CREATE OR REPLACE VIEW dbcluster.drift WITH (security_invoker) AS
 WITH changes (run_id, kind, segment_id, feature, category, fit_value, value, stddev, psi) AS NOT MATERIALIZED (

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Any, Literal
 from uuid import UUID
 
 from sqlalchemy import Connection, Engine, text
+
+from dbcluster.algorithms import ALGORITHMS, Algorithm
 
 Outcome = Literal["succeeded", "failed", "lost", "released"]
 
@@ -33,6 +35,15 @@ class Job:
     model: str | None = None
     base_run: int | None = None
     attempts: int = 1
+    features: list[str] | None = None
+    # The request as it was inserted. The fields above have defaults filled in.
+    asked: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def traits(self) -> Algorithm:
+        """Those of its algorithm, which only a job that evaluates given labels lacks."""
+        assert self.algorithm
+        return ALGORITHMS[self.algorithm]
 
     @property
     def claim(self) -> dict[str, int]:
@@ -111,7 +122,7 @@ def rescue_jobs(connection: Connection) -> None:
 def claim(connection: Connection, worker: WorkerInfo) -> Job | None:
     query = text("SELECT * FROM dbcluster_private.claim_job(:worker_id, :lease)")
     row = connection.execute(query, vars(worker)).mappings().first()
-    return Job(**{field.name: row[field.name] for field in fields(Job)}) if row else None
+    return Job(**{each.name: row[each.name] for each in fields(Job)}) if row else None
 
 
 def renew(connection: Connection, job: Job, lease: timedelta, phase: str, progress: float) -> bool:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dbcluster.core.algorithms.anchors import reaches
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part
@@ -15,6 +14,7 @@ from dbcluster.core.evaluation.projection import Projection, project
 from dbcluster.core.evaluation.structure import assess_structure
 from dbcluster.core.explain import Explanation, explain
 from dbcluster.core.geometry.centres import distances_to_centres
+from dbcluster.core.models.outliers import reaches
 from dbcluster.core.prepare import Prepared
 from dbcluster.options import Options
 from dbcluster.pipeline.fit import Labelling
@@ -28,7 +28,7 @@ class Geometry:
     """What only a run with features has."""
 
     internal: Internal
-    reaches: Floats  # by label; NaN for DBSCAN, whose outliers are its noise
+    reaches: Floats  # by label; NaN where the noise is the outliers
     exemplars: dict[str, Ints]
     projection: Projection
 
@@ -88,7 +88,7 @@ def _geometry(
         centres, limits = model.centres[labelling.numbers - 1], model.reaches[labelling.numbers - 1]
         distances = distances_to_centres(space, labels, centres)
         internal = replace(internal, centres=centres, distances=distances)
-    elif clustering.core_rows is not None:
+    elif labelling.has_noise:
         limits = np.full(k, np.nan)
     else:
         limits = reaches(labels, internal.distances, k)

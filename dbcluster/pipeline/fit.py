@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE, Algorithm, Clustering, Problem, Tree
-from dbcluster.core.algorithms.registry import ALGORITHMS
+from dbcluster.algorithms import ALGORITHMS, Algorithm
+from dbcluster.core.algorithms.clustering import Clustering, Problem, Tree
 from dbcluster.core.algorithms.sampled_fit import extend, rows_to_fit
-from dbcluster.core.algorithms.trees import cut_by_count, cut_by_height
-from dbcluster.core.data.arrays import Ints, Labels
+from dbcluster.core.algorithms.trees import cut_tree
+from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import cluster_sizes, first_rows_and_sizes
 from dbcluster.core.data.progress import Progress, part
@@ -18,7 +18,7 @@ from dbcluster.core.geometry.space import Space
 from dbcluster.db.input.keys import Keys
 from dbcluster.db.results.stored import StoredTree
 from dbcluster.errors import InputError
-from dbcluster.options import MAX_K, SAMPLING_ALGORITHMS, Options
+from dbcluster.options import MAX_K, Options
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.runtime import memory
 from dbcluster.runtime.rowwise import per_row
@@ -30,6 +30,7 @@ class Labelling:
     numbers: Labels  # by label, the number that users see
     k_scores: tuple[KScore, ...] = ()
     given_names: list[str] | None = None  # by label, for labels made elsewhere
+    has_noise: bool = False  # the algorithm tells its outliers itself, as noise
 
     def numbered(self, labels: Labels | Ints) -> Labels:
         return np.append(self.numbers, np.int32(NOISE))[labels]
@@ -40,27 +41,30 @@ def fit(
 ) -> Labelling:
     if k is not None and k > space.n_rows:
         raise InputError(f"k is {k}, but only {space.n_rows} rows can be used. Give a smaller k.")
+    algorithm = ALGORITHMS[name]
     rows = rows_to_fit(space.n_rows, options.sample, options.seed)
     problem = Problem(
         space if rows is None else space.take(rows), options, _start_rows(keys, options)
     )
     remedy = "Use fewer rows or a smaller k"
-    if name in SAMPLING_ALGORITHMS:
+    if algorithm.samples:
         remedy = (
             'Set the option "sample" to fit on fewer rows, use a method that needs less, such as '
             "kmeans or ward linkage"
         )
     memory.require(
-        ALGORITHMS[name].memory(problem, k or options.k_range[1]),
+        algorithm.memory(problem, k or options.k_range[1]),
         f"{name} on {problem.space.n_rows:,} rows",
         remedy,
     )
-    clustering, k_scores = _solve(problem, ALGORITHMS[name], k, progress)
+    clustering, k_scores = _solve(problem, algorithm, k, progress)
     if rows is not None:
         clustering = extend(clustering, rows, space)
     if problem.start_rows is not None:
         return Labelling(clustering, np.arange(1, clustering.k + 1, dtype=np.int32))
-    return Labelling(clustering, _largest_first(clustering), k_scores)
+    return Labelling(
+        clustering, _largest_first(clustering), k_scores, has_noise=algorithm.has_noise
+    )
 
 
 def _solve(
@@ -92,10 +96,12 @@ def cut(stored: StoredTree, space: Space, k: int | None, options: Options) -> La
         heights.copy(),
         sizes.astype(np.int64),
     )
-    labels = cut_by_count(tree, k) if k else cut_by_height(tree, height or 0.0)
-    clustering = Clustering(labels, chosen={"linkage": stored.run_options["linkage"]})
+    rows = rows_to_fit(space.n_rows, options.sample, stored.run_options["seed"])
+    clustering = cut_tree(space if rows is None else space.take(rows), tree, k, height or 0.0)
+    # The tree stays with its own run.
+    clustering = replace(clustering, tree=None, chosen={"linkage": stored.run_options["linkage"]})
     _require_few_enough(clustering, f"a cut at height {height} gives", "Cut higher.")
-    if (rows := rows_to_fit(space.n_rows, options.sample, stored.run_options["seed"])) is not None:
+    if rows is not None:
         clustering = extend(clustering, rows, space)
     return Labelling(clustering, _largest_first(clustering))
 
@@ -114,9 +120,9 @@ def adopt(given: Column) -> Labelling:
 
 
 def score(space: Space, model: FrozenModel) -> Labelling:
-    labels, used = _compact(model.label(space))
+    labels, used = _compact(model.labeller.label(space))
     centres = model.centres[used] if space.has_coordinates and len(used) else None
-    return Labelling(Clustering(labels, centres), (used + 1).astype(np.int32))
+    return Labelling(Clustering(labels, centres=centres), (used + 1).astype(np.int32))
 
 
 def _start_rows(keys: Keys, options: Options) -> Ints | None:

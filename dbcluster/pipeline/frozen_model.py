@@ -7,12 +7,11 @@ from itertools import compress
 import numpy as np
 from scipy.spatial import KDTree
 
-from dbcluster.core.algorithms.anchors import Anchors, label_by
-from dbcluster.core.algorithms.clustering import NOISE
-from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.algorithms import ALGORITHMS
+from dbcluster.core.algorithms.labellers import Labeller
+from dbcluster.core.data.arrays import NOISE, Floats, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.geometry.centres import distances_to_centres
-from dbcluster.core.geometry.space import Space
 from dbcluster.core.prepare import Feature, Recipe
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.transform import apply_recipe
@@ -42,15 +41,12 @@ class FrozenModel:
         self.centres = np.array(centres or [unknown], np.float64)
         self.reaches = np.array([row["reach"] for row in stored.clusters], np.float64)
         self.segment_of = {row["cluster"]: row["segment_id"] for row in stored.clusters}
-        self._has_means = stored.run["algorithm"] in ("kmeans", "som")
-        self._anchors = Anchors(
+        ALGORITHMS[stored.run["algorithm"]].load()  # which defines its labeller
+        self.labeller = Labeller.restore(
             stored.anchors[:, 1:].copy(),
             stored.anchors[:, 0].astype(np.int32) - 1,
-            eps=options["eps"],
+            **stored.run["labeller"],
         )
-
-    def label(self, space: Space) -> Labels:
-        return label_by(self._anchors, space, self._has_means)
 
     def place(self, columns: Sequence[Column], n_rows: int) -> Labels | None:
         """Labels for another fit's rows, by the features that it shares with this one.
@@ -61,7 +57,7 @@ class FrozenModel:
         given = {_signature(column): column for column in columns}
         is_shared = [_signature(feature) in given for feature in self.recipe.features]
         is_spherical = self.recipe.distance in ("cosine", "haversine")
-        if not (all if is_spherical else any)(is_shared) or not len(self._anchors.points):
+        if not (all if is_spherical else any)(is_shared) or not len(self.labeller.anchors):
             return None
         dimensions = slice(None) if is_spherical else np.repeat(is_shared, self.recipe.widths())
         recipe = replace(self.recipe, features=list(compress(self.recipe.features, is_shared)))
@@ -76,8 +72,8 @@ class FrozenModel:
             return None
 
         space = space.take(usable)
-        anchors = replace(self._anchors, points=self._anchors.points[:, dimensions].copy())
-        found = label_by(anchors, space, self._has_means)
+        anchors = self.labeller.anchors[:, dimensions].copy()
+        found = replace(self.labeller, anchors=anchors).label(space)
         is_far = distances_to_centres(space, found, centres) > self.reaches[found]
         labels = np.full(n_rows, NOISE, np.int32)
         labels[usable] = np.where(is_far | ~is_distinct[found], NOISE, found)

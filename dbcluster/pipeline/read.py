@@ -12,7 +12,7 @@ from dbcluster.db.input.snapshot import KeptChunk, open_snapshot
 from dbcluster.db.input.source import Input, Source, read_source
 from dbcluster.db.queue import Job, attempt_transaction
 from dbcluster.db.results.stored import StoredTree, StoredVersion, load_tree, load_version
-from dbcluster.options import TREE_ALGORITHMS, Options
+from dbcluster.options import Options
 from dbcluster.pipeline.connections import Connections
 from dbcluster.runtime import memory, spill
 
@@ -51,7 +51,7 @@ def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progr
         found = _open(connections, job, job_end)
         source = read_shards(job_end.enter_context(connect(connections)), found, progress)
     else:
-        is_tree = job.task == "fit" and job.algorithm in TREE_ALGORITHMS
+        is_tree = job.task == "fit" and job.traits.builds_tree
         must_keep = is_tree and options.read == "direct"
         with ExitStack() as read_end:
             found = _open(connections, job, read_end)
@@ -62,7 +62,7 @@ def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progr
 
 def _suits_dask(job: Job, options: Options) -> bool:
     """The other fits need all of their rows in one place."""
-    by_chunks = job.task in ("score", "evaluate") or job.algorithm == "kmeans"
+    by_chunks = job.task in ("score", "evaluate") or job.traits.streams
     return by_chunks and options.distance != "precomputed"
 
 

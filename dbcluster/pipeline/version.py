@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
-from dbcluster.core.algorithms.clustering import NOISE
-from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.geometry.space import GOWER, Space
 from dbcluster.core.models.matching import (
     Flows,

@@ -9,9 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, Row, text
 
+from dbcluster.algorithms import ALGORITHMS
 from dbcluster.db.schema.installation import require_installed
 from dbcluster.errors import InputError
-from dbcluster.options import TREE_ALGORITHMS
 
 Record = Row[Any]
 Records = Sequence[Record]
@@ -198,7 +198,7 @@ def _finished_run(connection: Connection, run_id: int) -> Record:
 
 
 def _top_of_tree(connection: Connection, run: Record) -> tuple[Records, dict[int, int]]:
-    if run.algorithm not in TREE_ALGORITHMS or run.task == "score":
+    if run.task not in ("fit", "cut") or not ALGORITHMS[run.algorithm].builds_tree:
         return [], {}
     n_leaves = min(run.n_fitted, run.k if _LEAVES < run.k <= _MOST_LEAVES else _LEAVES)
     last_hidden = 2 * run.n_fitted - n_leaves

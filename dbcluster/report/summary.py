@@ -2,19 +2,12 @@
 
 from collections.abc import Iterator
 
+from dbcluster.algorithms import ALGORITHMS
 from dbcluster.report.measures import PSI_CHANGED, PSI_MOVED
 from dbcluster.report.queries import Record, Results
 from dbcluster.report.roster import Roster
 from dbcluster.report.wording import counted, figure, listed, percent
 
-_METHODS = {
-    "kmeans": "K-means",
-    "kmedoids": "K-medoids",
-    "agglomerative": "Agglomerative clustering",
-    "divisive": "Divisive clustering",
-    "som": "A self-organising map",
-    "dbscan": "DBSCAN",
-}
 # Kaufman and Rousseeuw's bands of the mean silhouette.
 _SEPARATIONS = (
     (0.7, "clearly separated"),
@@ -95,7 +88,7 @@ def _action(results: Results, roster: Roster) -> Iterator[str]:
         case "score":
             yield f"Version {run.version} of {run.model} placed {rows} in its {groups}{basis}."
         case _:
-            method = _METHODS.get(run.algorithm, run.algorithm)
+            method = ALGORITHMS[run.algorithm].title
             linkage = f" with {run.linkage} linkage" if run.linkage else ""
             if roster.count:
                 yield f"{method}{linkage} grouped {rows} into {groups}{basis}."
@@ -112,7 +105,8 @@ def _choice_of_k(results: Results, roster: Roster) -> Iterator[str]:
 def _separation(results: Results, roster: Roster) -> Iterator[str]:
     if (silhouette := results.metric("silhouette")) is None:
         return
-    follows_chains = results.run.algorithm == "dbscan" or results.run.linkage == "single"
+    traits = ALGORITHMS.get(results.run.algorithm)
+    follows_chains = (traits and traits.finds_any_shape) or results.run.linkage == "single"
     if any(each.code == "weak_structure" for each in results.warnings):
         yield f"The {roster.noun}s may be arbitrary: see the warning."
     elif silhouette < 0.5 and follows_chains:

@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike, NDArray
 
-from dbcluster.errors import InputError
+from dbcluster.errors import MachineError
 from dbcluster.runtime import memory
 
 _FILE_BYTES = 1 << 27  # smaller arrays share a file, as a process can open only so many
@@ -76,7 +76,7 @@ class _Store:
             file, offset = self._place(n_bytes)
             file.back(offset, n_bytes)
         except OSError as error:
-            raise InputError(
+            raise MachineError(
                 f"the job is too large for memory, and could not spill to the worker's disk "
                 f"({error.strerror}). Free space there, or give the worker another --spill-dir "
                 "or a higher --memory-limit."

@@ -10,7 +10,7 @@ import psycopg
 from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error
 from dbcluster.db.queue import ClaimLostError, Job
 from dbcluster.db.results.write import PartsLostError
-from dbcluster.errors import InputError
+from dbcluster.errors import DbclusterError
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.job import run_job
 from dbcluster.pipeline.monitor import Monitor
@@ -40,7 +40,7 @@ def serve(pipe: Connection, settings: Settings) -> None:
 def attempt(connections: Connections, job: Job, monitor: Monitor) -> Ended:
     try:
         run_job(connections, job, monitor)
-    except InputError as error:
+    except DbclusterError as error:
         return Ended("failed", str(error))
     except ClaimLostError:
         return Ended("lost", "the job, or the run that it builds on, was taken away")

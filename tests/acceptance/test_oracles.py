@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import metrics
 from sklearn.cluster import DBSCAN, KMeans
 
-from dbcluster.options import ALGORITHM_DISTANCES
+from dbcluster.algorithms import ALGORITHMS
 from tests.support.cases import asking, blobs, partition
 
 approx = partial(pytest.approx, rel=1e-6, abs=1e-9)
@@ -153,7 +153,7 @@ def three_groups(user, distance):
 
 @pytest.mark.parametrize(
     ("algorithm", "distance"),
-    [(name, each) for name, distances in ALGORITHM_DISTANCES.items() for each in distances],
+    [(name, each) for name, traits in ALGORITHMS.items() for each in traits.distances],
 )
 def test_every_method_with_every_distance_it_takes(user, algorithm, distance):
     request, gaps = three_groups(user, distance)

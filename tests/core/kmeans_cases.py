@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from dbcluster.core.algorithms.kmeans import KMEANS
+from dbcluster.algorithms import KMEANS
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import EUCLIDEAN, Space
 from tests.core.support import fit_with

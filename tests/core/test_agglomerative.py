@@ -3,7 +3,7 @@ import pytest
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, squareform
 
-from dbcluster.core.algorithms.agglomerative import AGGLOMERATIVE
+from dbcluster.algorithms import AGGLOMERATIVE
 from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import METRICS, Space, given_distances
@@ -142,12 +142,6 @@ def test_the_stored_distances_fit_when_every_row_pairs_off_first():
 def test_the_default_linkage_follows_the_distance():
     assert fit(random_space("euclidean", 9), None).chosen == {"linkage": "ward"}
     assert fit(random_space("cosine", 9), None).chosen == {"linkage": "average"}
-
-
-@pytest.mark.parametrize("linkage", ["ward", "centroid"])
-def test_linkages_with_centres_refuse_other_distances(linkage):
-    with pytest.raises(InputError, match='"single", "complete" or "average"'):
-        fit(random_space("manhattan", 9), linkage)
 
 
 @pytest.mark.parametrize("linkage", ["complete", "average", "ward", "centroid"])

@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_score
 
+from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
-from dbcluster.core.algorithms.kmeans import KMEANS
 from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.choose_k import KS_PER_PASS, choose_k
 from dbcluster.core.geometry.space import Space, given_distances

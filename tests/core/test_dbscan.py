@@ -3,8 +3,9 @@ import pytest
 from sklearn import cluster, datasets
 from sklearn.metrics import adjusted_rand_score
 
-from dbcluster.core.algorithms.clustering import NOISE, Problem
-from dbcluster.core.algorithms.dbscan import DBSCAN
+from dbcluster.algorithms import DBSCAN
+from dbcluster.core.algorithms.clustering import Problem
+from dbcluster.core.data.arrays import NOISE
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.neighbours.nearest import nearest_rows
 from dbcluster.core.geometry.space import GOWER, HAVERSINE, MANHATTAN, Space
@@ -35,7 +36,7 @@ def test_a_row_at_exactly_eps_is_a_neighbour(offset):
     rows = np.array([(0, 0), (3, 4), (6, 8)]) + offset
     result = fit(rows, eps=5, min_points=3)
     assert result.labels.tolist() == [0, 0, 0]
-    assert result.core_rows.tolist() == [1]
+    assert result.labeller.rows.tolist() == [1]
     assert not result.cautions
     assert fit(rows, eps=4.999, min_points=3).labels.tolist() == [NOISE] * 3
 
@@ -80,7 +81,7 @@ def test_agrees_with_scikit_learn_and_with_scoring(metric, n_columns, on_grid):
         eps = 1.0001 * np.quantile(ranked[:, max(1, min_points - 1)], quantile) + 1e-9
         result = fit(space, eps=eps, min_points=min_points)
         oracle = cluster.DBSCAN(eps, min_samples=min_points, metric="precomputed").fit(matrix)
-        core_rows = result.core_rows
+        core_rows = result.labeller.rows
         assert np.array_equal(core_rows, oracle.core_sample_indices_)
         assert np.array_equal(result.labels[core_rows], oracle.labels_[core_rows])
         assert np.array_equal(result.labels == NOISE, oracle.labels_ == NOISE)
@@ -103,7 +104,7 @@ def test_100000_rows_all_within_eps(n_columns, min_points):
     points = np.random.default_rng(0).random((100_000, n_columns))
     result = fit(points, eps=10, min_points=min_points)
     assert set(result.labels) == {0}
-    assert len(result.core_rows) == 100_000
+    assert len(result.labeller.rows) == 100_000
 
 
 @pytest.mark.parametrize("n_columns", [2, 30])
@@ -138,7 +139,7 @@ def test_the_memory_estimate_is_close_above_the_peak(shape):
 
 def test_all_noise_comes_with_a_remedy():
     result = fit([0, 5, 9], eps=1, min_points=2)
-    assert len(result.core_rows) == 0
+    assert len(result.labeller.rows) == 0
     assert [caution.code for caution in result.cautions] == ["all_noise"]
     assert "Raise eps" in result.cautions[0].message
 

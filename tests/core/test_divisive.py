@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import squareform
 
+from dbcluster.algorithms import DIVISIVE
 from dbcluster.core.algorithms.clustering import Problem
-from dbcluster.core.algorithms.divisive import DIVISIVE
 from dbcluster.core.geometry.space import GOWER, MANHATTAN, METRICS, Space, given_distances
 from dbcluster.errors import InputError
 from tests.core.support import (

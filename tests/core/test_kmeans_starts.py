@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Problem
-from dbcluster.core.algorithms.kmeans import KMEANS
 from dbcluster.core.geometry.space import COSINE, HAVERSINE, Space
 from tests.core.kmeans_cases import assert_consistent, directions, fit, line, wss
 from tests.core.support import planted, with_threads

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from dbcluster.core.algorithms.kmedoids import KMEDOIDS
+from dbcluster.algorithms import KMEDOIDS
 from dbcluster.core.geometry.space import GOWER, METRICS, Space, distance
 from dbcluster.errors import InputError
 from tests.core.support import fit_with, planted, random_space, with_threads
@@ -77,11 +77,6 @@ def test_too_few_distinct_rows(repeats):
 
 def test_a_start_of_duplicates_still_gives_k_clusters():
     assert sorted(fit([2, 2, 2, 7, 9], 3, start=[0, 1, 2]).centres[:, 0]) == [2, 7, 9]
-
-
-def test_a_start_of_the_wrong_length_is_refused():
-    with pytest.raises(InputError, match="needs 3 keys"):
-        fit(NINE, 3, start=[0, 1])
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 9])

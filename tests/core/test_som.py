@@ -3,7 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from dbcluster.core.algorithms.som import SOM, training
+from dbcluster.algorithms import SOM
+from dbcluster.core.algorithms.som import training
 from dbcluster.core.algorithms.som.lattice import build_lattice
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import COSINE, EUCLIDEAN
@@ -140,18 +141,9 @@ def test_one_unit_has_no_topographic_error():
     assert found["topographic_error"] is None
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({}, "only 2 of the map's"),
-        ({"grid": [200, 200]}, "smaller grid"),
-        ({"grid": [2, 2, 2], "topology": "hexagonal"}, "two sizes"),
-        ({"init": "kmeans++"}, "pca"),
-    ],
-)
-def test_refusals(options, message):
-    with pytest.raises(InputError, match=message):
-        fit([2, 2, 2, 7, 7, 7], 3, **options)
+def test_more_clusters_than_units_with_rows_are_refused():
+    with pytest.raises(InputError, match="only 2 of the map's"):
+        fit([2, 2, 2, 7, 7, 7], 3)
 
 
 def test_any_thread_count_gives_the_same():

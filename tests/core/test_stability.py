@@ -1,9 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from dbcluster.core.algorithms.clustering import Algorithm, Clustering, Problem
-from dbcluster.core.algorithms.dbscan import DBSCAN
-from dbcluster.core.algorithms.kmeans import KMEANS
+from dbcluster.algorithms import DBSCAN, KMEANS
+from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.stability import measure_stability
 from dbcluster.core.geometry.space import Space
@@ -24,7 +25,7 @@ def spied_on(algorithm, fits):
 
         return clusterer
 
-    return Algorithm(begin, algorithm.memory, takes_k=algorithm.takes_k)
+    return SimpleNamespace(begin=begin, takes_k=algorithm.takes_k, shared_work=0)
 
 
 def two_blobs():

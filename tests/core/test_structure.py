@@ -3,8 +3,8 @@ import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
+from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering
-from dbcluster.core.algorithms.kmeans import KMEANS
 from dbcluster.core.evaluation.structure import assess_structure
 from dbcluster.core.geometry.space import COSINE, GOWER, Space, given_distances
 from dbcluster.options import Options

@@ -65,7 +65,7 @@ REFUSALS = [
     ({"init": [1, 2], "k": 3}, "has 2 keys, but k = 3", "one key for each"),
     ({"init": [1, "1"]}, "repeats a key", "different key"),
     ({"init": [1, 1.0]}, "repeats a key", "different key"),
-    ({"init": "pca"}, "only som", "kmeans++"),
+    ({"init": "pca"}, "kmeans cannot start that way", "kmeans++"),
     ({"publish": False}, "without a model", "Name a model"),
     ({"model": ""}, "1 to 200 characters", "another name"),
     (DBSCAN | {"k": 2}, "takes no k", "eps"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dbcluster.options import ALGORITHM_DISTANCES
+from dbcluster.algorithms import ALGORITHMS
 from tests.support.models import Model, plant
 
 # Each kind of feature, made from a whole number n. Few values make for many ties.
@@ -67,7 +67,7 @@ def random_table(session, table, features, rng, low, high):
 def random_request(rng, features):
     algorithm = str(rng.choice(["kmeans", "kmedoids", "kmedoids", "som"]))
     distance = str(
-        rng.choice(sorted({*ALGORITHM_DISTANCES[algorithm]} - {"haversine", "precomputed"}))
+        rng.choice(sorted({*ALGORITHMS[algorithm].distances} - {"haversine", "precomputed"}))
     )
     return {
         "algorithm": algorithm,
@@ -157,11 +157,11 @@ def test_predict_survives_gaps_too_small_to_square(ann):
     assert assert_predict_agrees(model, "near")[1].cluster == 1
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHM_DISTANCES)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_scoring_the_training_rows_gives_their_labels(ann, algorithm):
     rng = np.random.default_rng(1)
     ann.load("cloud", rng.normal(size=(200, 2)) * 9 + rng.integers(3, size=(200, 1)) * 20)
-    for distance in set(ALGORITHM_DISTANCES[algorithm]) - {"precomputed"}:
+    for distance in set(ALGORITHMS[algorithm].distances) - {"precomputed"}:
         model = Model(ann, distance)
         fit = model.fit(
             "cloud", algorithm=algorithm, distance=distance, k=None if algorithm == "dbscan" else 5

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dbcluster.options import ALGORITHM_DISTANCES
+from dbcluster import algorithms
 
-ALGORITHMS = list(ALGORITHM_DISTANCES)
+ALGORITHMS = list(algorithms.ALGORITHMS)
 TWO_GROUPS = [0, 1, 2, 10, 11, 12]
 HALVES = [[1, 2, 3], [4, 5, 6]]
 

@@ -1,1 +1,1 @@
-"""The clustering algorithms. `table` lists them by name."""
+"""The clustering algorithms. Each has a record in `dbcluster/algorithms.py`."""

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from dbcluster.core.algorithms.labellers import Labeller
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.counting import cluster_sizes
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
-
-NOISE = -1
 
 
 @dataclass(frozen=True)
@@ -69,11 +68,11 @@ class Clustering:
     """
 
     labels: Labels
+    labeller: Labeller | None = None  # None only for labels that no fit of ours made
     centres: Floats | None = None
     medoids: Ints | None = None  # the rows that `centres` are
     tree: Tree | None = None
     som: Map | None = None
-    core_rows: Ints | None = None
     fitted_rows: Ints | None = None  # where the fit saw only these; they are the tree's rows
     converged: bool = True
     iterations: tuple[Iteration, ...] = ()
@@ -92,14 +91,3 @@ class Clustering:
 
 # Gives the clustering with k clusters. An algorithm that takes no k ignores it.
 Clusterer = Callable[[int, Progress], Clustering]
-
-
-@dataclass(frozen=True)
-class Algorithm:
-    # Does the work that every k shares, such as building the tree.
-    begin: Callable[[Problem, Progress], Clusterer]
-    # Bytes that a fit needs beyond its points, for the largest k that it will be asked for.
-    memory: Callable[[Problem, int], int]
-    # The part of the fit's time that `begin` takes, for the progress bar.
-    shared_work: float = 0.0
-    takes_k: bool = True

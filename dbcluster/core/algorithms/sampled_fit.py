@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbcluster.core.algorithms.anchors import anchors_of, label_by
 from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.arrays import Ints
 from dbcluster.core.data.findings import Caution
@@ -25,7 +24,9 @@ def rows_to_fit(n_rows: int, size: int | None, seed: int) -> Ints | None:
 
 def extend(fitted: Clustering, rows: Ints, space: Space) -> Clustering:
     """From the clustering of `rows`, one of the whole space."""
-    labels = label_by(anchors_of(space.take(rows), fitted), space, are_centres=False)
+    labeller = fitted.labeller
+    assert labeller
+    labels = labeller.label(space)
     labels[rows] = fitted.labels
     message = (
         f"The clusters were fitted on a sample of {len(rows):,} of the {space.n_rows:,} rows, and "
@@ -36,7 +37,7 @@ def extend(fitted: Clustering, rows: Ints, space: Space) -> Clustering:
         labels=labels,
         fitted_rows=rows,
         medoids=None if fitted.medoids is None else rows[fitted.medoids],
-        core_rows=None if fitted.core_rows is None else rows[fitted.core_rows],
+        labeller=labeller if labeller.rows is None else replace(labeller, rows=rows[labeller.rows]),
         measures=tuple(
             replace(each, sample_size=each.sample_size or len(rows)) for each in fitted.measures
         ),

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import Tree
+from dbcluster.core.algorithms.clustering import Clustering, Tree
+from dbcluster.core.algorithms.labellers import NearestRow
 from dbcluster.core.algorithms.refusals import require_distinct_rows
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.geometry.neighbours.union_find import find
-from dbcluster.errors import InputError
+from dbcluster.core.geometry.space import Space
+from dbcluster.errors import InputError, UnreachableKError
 from dbcluster.runtime.jit import kernel
 
 # Two rows, and the height at which their clusters merge.
@@ -36,11 +38,17 @@ def parents(tree: Tree) -> Ints:
     return result
 
 
+def cut_tree(space: Space, tree: Tree, k: int | None, height: float = 0.0) -> Clustering:
+    """Into k clusters, or else at a height. A new row takes the label of its nearest old one."""
+    labels = cut_by_height(tree, height) if k is None else cut_by_count(tree, k)
+    return Clustering(labels, NearestRow.of_every_row(space, labels), tree=tree)
+
+
 def cut_by_count(tree: Tree, k: int) -> Labels:
     """Exactly k clusters, by undoing the last k - 1 merges. Equal rows are never parted."""
     n_rows = len(tree.heights) + 1
     if not 1 <= k <= n_rows:
-        raise InputError(
+        raise UnreachableKError(
             f"A tree of {n_rows} rows can't be cut into {k} clusters. "
             f"Choose a k from 1 to {n_rows}."
         )

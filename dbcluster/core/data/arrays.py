@@ -8,3 +8,5 @@ Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Labels = NDArray[np.int32]
+
+NOISE = -1  # the label of a row that is in no cluster

@@ -13,7 +13,7 @@ from dbcluster.core.evaluation.sample import draw_sample
 from dbcluster.core.evaluation.scatter import measure_scatter
 from dbcluster.core.evaluation.silhouette import survey_pairs
 from dbcluster.core.geometry.space import Space
-from dbcluster.errors import InputError
+from dbcluster.errors import InputError, UnreachableKError
 from dbcluster.options import Options
 
 KS_PER_PASS = 10  # clusterings held at once, besides the best so far
@@ -47,7 +47,7 @@ def choose_k(space: Space, clusterer: Clusterer, options: Options, progress: Pro
     gap = Gap(space, ks[-1], options.seed)
     table: dict[int, dict[str, float | None]] = {}
     best: tuple[float, int, Clustering] | None = None
-    refusals: list[InputError] = []
+    refusals: list[UnreachableKError] = []
     for start in range(0, len(ks), KS_PER_PASS):
         batch = ks[start : start + KS_PER_PASS]
         share = part(progress, start / len(ks), (start + len(batch)) / len(ks))
@@ -79,12 +79,12 @@ def choose_k(space: Space, clusterer: Clusterer, options: Options, progress: Pro
 
 
 def _fit_each(
-    clusterer: Clusterer, ks: range, refusals: list[InputError], progress: Progress
+    clusterer: Clusterer, ks: range, refusals: list[UnreachableKError], progress: Progress
 ) -> Iterator[tuple[int, Clustering]]:
     for index, k in enumerate(ks):
         try:
             clustering = clusterer(k, part(progress, index / len(ks), (index + 1) / len(ks)))
-        except InputError as refusal:
+        except UnreachableKError as refusal:
             if not refusals:
                 refusals.append(refusal)
             continue

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE
-from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.counting import count_pairs
 from dbcluster.core.data.findings import Measure
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
-from dbcluster.core.algorithms.kmeans import KMEANS
 from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.core.data.progress import silent
 from dbcluster.core.data.sampling import shuffled_rows

@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE
-from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
 from dbcluster.core.data.counting import cluster_sizes
 from dbcluster.core.evaluation.tiles import uses_products
 from dbcluster.core.geometry.space import Space

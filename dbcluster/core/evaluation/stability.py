@@ -4,12 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE, Algorithm, Clustering, Problem
-from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.algorithms import Algorithm
+from dbcluster.core.algorithms.clustering import Clustering, Problem
+from dbcluster.core.data.arrays import NOISE, Floats, Labels
 from dbcluster.core.data.counting import count_pairs
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import Progress, part
-from dbcluster.errors import InputError
+from dbcluster.errors import UnreachableKError
 from dbcluster.options import Options
 
 
@@ -28,7 +29,7 @@ def measure_stability(
         options = _refit_options(problem, clustering, float(rows.mean()), int(rng.integers(2**32)))
         resample = Problem(problem.space.keep(rows), options)
         share = part(progress, refit / n_refits, (refit + 1) / n_refits)
-        with suppress(InputError):  # too few distinct rows for k
+        with suppress(UnreachableKError):
             labels = _refit(resample, algorithm, k, share)
             best = _best_jaccards(clustering.labels[rows], labels, k)
             totals += np.nan_to_num(best)
@@ -60,7 +61,7 @@ def _refit_options(problem: Problem, clustering: Clustering, kept: float, seed: 
 
 def _refit(problem: Problem, algorithm: Algorithm, k: int, progress: Progress) -> Labels:
     if algorithm.takes_k and k > problem.space.n_rows:
-        raise InputError("The resample has fewer rows than clusters.")
+        raise UnreachableKError("The resample has fewer rows than clusters.")
     clusterer = algorithm.begin(problem, part(progress, 0, algorithm.shared_work))
     return clusterer(k, part(progress, algorithm.shared_work, 1)).labels
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE, Clustering
-from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.algorithms.clustering import Clustering
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.sampling import shuffled_rows
 from dbcluster.core.evaluation.crowding import (

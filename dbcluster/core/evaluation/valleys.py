@@ -9,8 +9,7 @@ import itertools
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE
-from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.evaluation.scatter import means_from
 
 _MOST_TRIED = 2000

@@ -4,19 +4,20 @@ import functools
 import hashlib
 import importlib.metadata
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 from sqlalchemy import Connection, text
 
+from dbcluster.algorithms import ALGORITHMS
 from dbcluster.errors import InputError
-from dbcluster.options import ALGORITHM_DISTANCES, Options
+from dbcluster.options import Options
 
 RELEASE = importlib.metadata.version("dbcluster")
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 # A wheel carries both folders inside the package; a checkout has them beside it.
 _SCHEMA = _PACKAGE / "_schema" if (_PACKAGE / "_schema").is_dir() else _PACKAGE.parent
 MIGRATIONS = _SCHEMA / "migrations"
@@ -94,19 +95,24 @@ def require_owner(connection: Connection) -> None:
 
 
 def option_schemas() -> dict[str, Any]:
-    return Options.model_json_schema()["properties"]
+    """Each option's JSON Schema. Its `users` are the algorithms and other tasks that heed it."""
+    schemas = Options.model_json_schema()["properties"]
+    for option, schema in schemas.items():
+        tasks = schema["tasks"]
+        fits = [name for name, each in ALGORITHMS.items() if "fit" in tasks or each.heeds(option)]
+        schema["users"] = fits + [task for task in tasks if task != "fit"]
+    return schemas
+
+
+def algorithm_traits() -> dict[str, Any]:
+    return {name: asdict(algorithm) for name, algorithm in ALGORITHMS.items()}
 
 
 @functools.cache
 def checksum() -> str:
     """Changes with anything that `migrate` installs."""
-    declared = {
-        name: [field.description, field.default, field.json_schema_extra]
-        for name, field in Options.model_fields.items()
-    }
-    digest = hashlib.sha256(
-        json.dumps([RELEASE, _REVISIONS, declared, ALGORITHM_DISTANCES]).encode()
-    )
+    declared = [RELEASE, _REVISIONS, option_schemas(), algorithm_traits()]
+    digest = hashlib.sha256(json.dumps(declared, sort_keys=True).encode())
     for path in SQL_FILES:
         digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -12,7 +12,6 @@ from sqlalchemy import Connection, Engine, text
 from dbcluster.db.connect import DATABASE_ERRORS, driver, driver_error
 from dbcluster.db.schema import installation
 from dbcluster.errors import InputError
-from dbcluster.options import ALGORITHM_DISTANCES
 
 _MIGRATION_LOCK = 0x6462636C7573  # "dbclus"
 _ALEMBIC_LOCK = threading.Lock()  # Alembic keeps its connection in a global
@@ -117,8 +116,8 @@ def _declare(connection: Connection) -> None:
         {"options": json.dumps(installation.option_schemas())},
     )
     connection.execute(
-        text("INSERT INTO algorithms VALUES (:name, :distances)"),
-        [{"name": name, "distances": usable} for name, usable in ALGORITHM_DISTANCES.items()],
+        text("INSERT INTO algorithms SELECT * FROM jsonb_each(CAST(:traits AS jsonb))"),
+        {"traits": json.dumps(installation.algorithm_traits())},
     )
     connection.execute(
         text("INSERT INTO installation VALUES (:release, :checksum)"),

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from distributed import Client, Future, KilledWorker
 
-from dbcluster.errors import InputError
+from dbcluster.errors import MachineError
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.distributed.parcel import Parcel
 
@@ -46,7 +46,7 @@ class Cluster:
             if self.thread_count():
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > NO_WORKER_SECONDS:
-                raise InputError(
+                raise MachineError(
                     f"the Dask scheduler at {self._address} has had no worker for "
                     f"{NO_WORKER_SECONDS} s. Start some, then submit the job again."
                 )
@@ -59,12 +59,12 @@ def connect(connections: Connections) -> Iterator[Cluster]:
         with _client(connections.dask_address) as client:
             yield Cluster(client, connections)
     except KilledWorker:
-        raise InputError(
+        raise MachineError(
             "Dask workers kept dying in this job. Check their logs, and that each has enough "
             "memory and the dbcluster package."
         ) from None
     except (OSError, CancelledError):
-        raise InputError(
+        raise MachineError(
             f"the Dask scheduler at {connections.dask_address} cannot be reached. Start it, or "
             "run the worker without --dask, then submit the job again."
         ) from None
@@ -74,7 +74,7 @@ def _client(address: str | None) -> Client:
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:  # the latter for tls:// with no certificates
-        raise InputError(
+        raise MachineError(
             f"the worker's --dask address cannot be used ({error}). Write it as tcp://host:port, "
             "or as tls://host:port with certificates in Dask's configuration."
         ) from None

@@ -13,7 +13,7 @@ from sqlalchemy import Engine
 
 from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error, open_engine
 from dbcluster.db.schema.installation import checksum
-from dbcluster.errors import InputError
+from dbcluster.errors import InputError, MachineError, UnreachableKError
 from dbcluster.runtime.threads import at_most
 
 _CONNECTION_ERRORS = psycopg.OperationalError, psycopg.errors.ConnectionTimeout
@@ -29,12 +29,14 @@ class Parcel:
 
     def __call__(self, *arguments: Any) -> Any:
         if self._checksum != checksum():
-            raise InputError(
+            raise MachineError(
                 "a Dask worker has another release of dbcluster. Install the same one on each."
             )
         try:
             with at_most(1):  # Dask has its own threads
                 return pickle.loads(self._content)(*arguments)
+        except UnreachableKError:
+            raise
         except InputError as error:
             raise InputError(str(error)) from None  # a subclass might not survive the trip
         except DATABASE_ERRORS as error:

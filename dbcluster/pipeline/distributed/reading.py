@@ -10,7 +10,7 @@ from distributed import Future
 from dbcluster.core.data.progress import Progress
 from dbcluster.db.input import shards
 from dbcluster.db.input.source import Input, Source, source_of
-from dbcluster.errors import InputError
+from dbcluster.errors import MachineError
 from dbcluster.pipeline.distributed.array import DaskArray, Held
 from dbcluster.pipeline.distributed.cluster import Cluster
 from dbcluster.runtime.rowwise import Array
@@ -77,7 +77,7 @@ def _outline(batch: _Batch) -> _Batch:
 
 def _cut(rows: slice, checksum: int, batch: _Batch) -> shards.Chunk:
     if batch.checksum != checksum:
-        raise InputError(
+        raise MachineError(
             "a Dask worker was lost, and the source had other rows when it was read again, as a "
             'view that uses now() may. Submit the job again, or leave out the option "read".'
         )

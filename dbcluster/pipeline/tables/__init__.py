@@ -35,6 +35,7 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
         "n_excluded": len(data.all_keys) - len(data.keys),
         "converged": bool(clustering.converged),
         "options": json.dumps(options),
+        "labeller": json.dumps(clustering.labeller.settings()) if clustering.labeller else None,
         "axes": list(geometry.projection.axes) if geometry else None,
     }
 

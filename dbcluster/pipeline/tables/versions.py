@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from dbcluster.core.algorithms.anchors import anchors_of
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.models.drift import category_edges, decile_edges, measure_distribution
 from dbcluster.core.prepare import Prepared
@@ -20,19 +19,20 @@ def version_tables(run: Run) -> dict[str, Any]:
     prepared = run.data.prepared
     if not prepared or not prepared.features:
         return {}
-    anchors = {} if run.scored_by else _anchors(run, prepared)
+    anchors = {} if run.scored_by else _anchors(run)
     return {"distributions": _distributions(run, prepared), "anchors": anchors}
 
 
-def _anchors(run: Run, prepared: Prepared) -> Columns:
-    anchors = anchors_of(prepared.space, run.labelling.clustering)
+def _anchors(run: Run) -> Columns:
+    labeller = run.labelling.clustering.labeller
+    assert labeller
     columns: dict[str, Any] = {
-        "position": np.arange(len(anchors.points), dtype=np.int32),
-        "cluster": run.labelling.numbered(anchors.labels),
-        "point": anchors.points,
+        "position": np.arange(len(labeller.anchors), dtype=np.int32),
+        "cluster": run.labelling.numbered(labeller.labels),
+        "point": labeller.anchors,
     }
-    if anchors.rows is not None:
-        columns["row_key"] = run.data.keys.take(anchors.rows).as_bytes()
+    if labeller.rows is not None:
+        columns["row_key"] = run.data.keys.take(labeller.rows).as_bytes()
     return columns
 
 

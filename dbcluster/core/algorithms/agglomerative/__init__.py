@@ -1,5 +1,5 @@
 """Agglomerative clustering: merge the two closest clusters until one is left."""
 
-from dbcluster.core.algorithms.agglomerative.fit import AGGLOMERATIVE
+from dbcluster.core.algorithms.agglomerative.fit import begin, memory
 
-__all__ = ["AGGLOMERATIVE"]
+__all__ = ["begin", "memory"]

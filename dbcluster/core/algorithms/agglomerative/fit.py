@@ -1,21 +1,22 @@
 """Picks the linkage, and the way to build its tree."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dbcluster.core.algorithms.agglomerative import centres, pairwise
-from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Problem
-from dbcluster.core.algorithms.trees import Edges, cut_by_count, require_finite, tree_from_edges
+from dbcluster.core.algorithms.clustering import Clusterer, Problem
+from dbcluster.core.algorithms.trees import Edges, cut_tree, require_finite, tree_from_edges
 from dbcluster.core.data.progress import Progress
 from dbcluster.core.geometry.duplicates import first_copies
 from dbcluster.core.geometry.neighbours.spanning_tree import spanning_tree, spanning_tree_bytes
 from dbcluster.core.geometry.space import EUCLIDEAN, Space
-from dbcluster.errors import InputError
 from dbcluster.options import Linkage
 
 _BY_CENTRES = ("ward", "centroid")
 
 
-def _begin(problem: Problem, progress: Progress) -> Clusterer:
+def begin(problem: Problem, progress: Progress) -> Clusterer:
     linkage = _linkage(problem)
     if linkage == "single":
         first_rows, second_rows, heights = _single_edges(problem.space, progress)
@@ -26,10 +27,10 @@ def _begin(problem: Problem, progress: Progress) -> Clusterer:
         heights = np.maximum.accumulate(heights)
     tree = tree_from_edges(first_rows, second_rows, heights)
     progress(1.0)
-    return lambda k, _: Clustering(cut_by_count(tree, k), tree=tree, chosen={"linkage": linkage})
+    return lambda k, _: replace(cut_tree(problem.space, tree, k), chosen={"linkage": linkage})
 
 
-def _memory(problem: Problem, k: int) -> int:
+def memory(problem: Problem, k: int) -> int:
     space, linkage = problem.space, _linkage(problem)
     if linkage == "single":
         return spanning_tree_bytes(space) + 64 * space.n_rows
@@ -40,14 +41,7 @@ def _memory(problem: Problem, k: int) -> int:
 
 
 def _linkage(problem: Problem) -> Linkage:
-    is_euclidean = problem.space.metric == EUCLIDEAN
-    linkage: Linkage = problem.options.linkage or ("ward" if is_euclidean else "average")
-    if linkage in _BY_CENTRES and not is_euclidean:
-        raise InputError(
-            f'Linkage "{linkage}" needs the euclidean distance. '
-            'With any other, use linkage "single", "complete" or "average".'
-        )
-    return linkage
+    return problem.options.linkage or ("ward" if problem.space.metric == EUCLIDEAN else "average")
 
 
 def _single_edges(space: Space, progress: Progress) -> Edges:
@@ -69,6 +63,3 @@ def _merged_edges(space: Space, linkage: Linkage, progress: Progress) -> Edges:
         np.concatenate([copies, second]),
         np.concatenate([np.zeros(len(copies)), edges[:, 2]]),
     )
-
-
-AGGLOMERATIVE = Algorithm(_begin, _memory, shared_work=0.95)

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE
 from dbcluster.core.algorithms.dbscan.blocks import count_in_blocks, link_in_blocks
 from dbcluster.core.algorithms.dbscan.counting import count_in_tree
 from dbcluster.core.algorithms.dbscan.linking import link_in_tree
-from dbcluster.core.data.arrays import Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.geometry.neighbours.kdtree import Index, KdTree, prune_tree
 from dbcluster.core.geometry.neighbours.reduced_distance import widest_gap

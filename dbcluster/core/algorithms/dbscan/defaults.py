@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE
 from dbcluster.core.algorithms.dbscan.cores import find_cores
-from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.data.sampling import sample_rows
 from dbcluster.core.geometry.duplicates import distinct_rows

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import NOISE, Algorithm, Clusterer, Clustering, Problem
+from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
 from dbcluster.core.algorithms.dbscan.blocks import BLOCK
 from dbcluster.core.algorithms.dbscan.cores import Cores, find_cores
 from dbcluster.core.algorithms.dbscan.defaults import default_min_points, estimate_eps
-from dbcluster.core.data.arrays import Ints, Labels
+from dbcluster.core.algorithms.labellers import NearestRow
+from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.geometry.neighbours.kdtree import boxes_help, build_index, tree_bytes
@@ -17,7 +18,7 @@ from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import thread_count
 
 
-def _begin(problem: Problem, _: Progress) -> Clusterer:
+def begin(problem: Problem, _: Progress) -> Clusterer:
     return lambda _, progress: _fit(problem, progress)
 
 
@@ -36,7 +37,7 @@ def _fit(problem: Problem, progress: Progress) -> Clustering:
     progress(1.0)
     return Clustering(
         labels,
-        core_rows=core_rows,
+        NearestRow(space.points[core_rows], labels[core_rows], core_rows, radius=eps),
         cautions=() if len(core_rows) else (_all_noise(space.n_rows, eps, min_points),),
         chosen={"eps": eps, "min_points": min_points},
     )
@@ -72,12 +73,9 @@ def _all_noise(n_rows: int, eps: float, min_points: int) -> Caution:
     )
 
 
-def _memory(problem: Problem, _: int) -> int:
+def memory(problem: Problem, _: int) -> int:
     space = problem.space
     per_row = 48 + 10 * min(thread_count(), MAX_COPIES)
     copies = 2 * tree_bytes(space) if boxes_help(space) else space.points.nbytes
     per_thread = (4 << 20) + 32 * BLOCK * space.points.shape[1]
     return copies + space.points.nbytes + per_row * space.n_rows + per_thread * thread_count()
-
-
-DBSCAN = Algorithm(_begin, _memory, takes_k=False)

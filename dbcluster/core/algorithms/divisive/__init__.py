@@ -1,5 +1,5 @@
 """Divisive clustering by splinter average distance (DIANA)."""
 
-from dbcluster.core.algorithms.divisive.fit import DIVISIVE
+from dbcluster.core.algorithms.divisive.fit import begin, memory
 
-__all__ = ["DIVISIVE"]
+__all__ = ["begin", "memory"]

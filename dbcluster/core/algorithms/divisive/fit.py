@@ -5,11 +5,12 @@ known. A split costs its splinter group times its cluster, since sums of distanc
 and diameters are gathered from below. That keeps a lopsided tree quadratic, in linear memory.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Problem, Tree
+from dbcluster.core.algorithms.clustering import Clusterer, Problem, Tree
 from dbcluster.core.algorithms.divisive.splits import (
     BATCH_ROWS,
     Division,
@@ -20,7 +21,7 @@ from dbcluster.core.algorithms.divisive.splits import (
     start_split,
     sum_distances,
 )
-from dbcluster.core.algorithms.trees import cut_by_count, parents, require_finite, tree_from_edges
+from dbcluster.core.algorithms.trees import cut_tree, parents, require_finite, tree_from_edges
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import Progress, part
@@ -30,14 +31,14 @@ from dbcluster.runtime.threads import map_items, map_ranges
 _FIRST_SUMS = 0.25  # their share of the time
 
 
-def _begin(problem: Problem, progress: Progress) -> Clusterer:
+def begin(problem: Problem, progress: Progress) -> Clusterer:
     tree = _tree(_divide(problem.space, progress))
     measures = (_coefficient(tree),)
     progress(1.0)
-    return lambda k, _: Clustering(cut_by_count(tree, k), tree=tree, measures=measures)
+    return lambda k, _: replace(cut_tree(problem.space, tree, k), measures=measures)
 
 
-def _memory(problem: Problem, k: int) -> int:
+def memory(problem: Problem, k: int) -> int:
     return problem.space.points.nbytes + 192 * problem.space.n_rows
 
 
@@ -99,6 +100,3 @@ def _coefficient(tree: Tree) -> Measure:
     n_rows = len(tree.heights) + 1
     last_diameters = tree.heights[parents(tree)[:n_rows] - n_rows]
     return Measure("divisive_coefficient", float(1 - last_diameters.mean() / tree.heights[-1]))
-
-
-DIVISIVE = Algorithm(_begin, _memory, shared_work=0.95)

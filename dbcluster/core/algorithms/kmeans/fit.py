@@ -5,22 +5,19 @@ from functools import partial
 import numpy as np
 
 from dbcluster.core.algorithms.clustering import (
-    Algorithm,
     Clusterer,
     Clustering,
     Iteration,
     Problem,
     ratio_stalled,
 )
-from dbcluster.core.algorithms.kmeans.nearest import chunk_rows
+from dbcluster.core.algorithms.kmeans.nearest import NearestCentre, chunk_rows
 from dbcluster.core.algorithms.kmeans.pairs import summed_distances
 from dbcluster.core.algorithms.kmeans.partition import Partition
 from dbcluster.core.algorithms.kmeans.rows import Rows
 from dbcluster.core.algorithms.kmeans.starts import sample_size, starting_partition
 from dbcluster.core.algorithms.refusals import (
     require_distinct_rows,
-    require_key_per_cluster,
-    require_usable_init,
 )
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.data.progress import Progress, part
@@ -29,14 +26,12 @@ from dbcluster.runtime.rowwise import CHUNKS_PER_THREAD, gathered
 from dbcluster.runtime.threads import thread_count
 
 
-def _begin(problem: Problem, progress: Progress) -> Clusterer:
+def begin(problem: Problem, progress: Progress) -> Clusterer:
     return partial(_fit, problem)
 
 
 def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     options, given = problem.options, problem.start_rows
-    require_usable_init(problem)
-    require_key_per_cluster(problem, k)
     rows = Rows(problem.space.points, problem.space.is_spherical)
     distinct = rows.distinct(range(len(rows.points)), k)
     require_distinct_rows(len(distinct), k)
@@ -74,6 +69,7 @@ def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[
     partition.fill_empty_clusters()
     return partition.wcv, Clustering(
         gathered(partition.labels),
+        NearestCentre(partition.centres, np.arange(len(partition.centres), dtype=np.int32)),
         partition.centres,
         converged=converged,
         iterations=tuple(history),
@@ -89,7 +85,7 @@ def _not_converged(max_iter: int) -> Caution:
     )
 
 
-def _memory(problem: Problem, k: int) -> int:
+def memory(problem: Problem, k: int) -> int:
     """What is kept for each row is left out, as it can be spilled."""
     n_rows, n_columns = problem.space.points.shape
     sampled = min(n_rows, 3 * sample_size(k, n_columns))
@@ -100,6 +96,3 @@ def _memory(problem: Problem, k: int) -> int:
     scratch = thread_count() * (2**21 + 2048 * (k + n_columns))
     sample = sampled * (16 * n_columns + 1024)
     return chunk_totals + scratch + sample + 96 * k * n_columns
-
-
-KMEANS = Algorithm(begin=_begin, memory=_memory)

@@ -1,14 +1,27 @@
 """Each row's nearest centre: screened in float32, with near ties settled in float64."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from dbcluster.core.algorithms.kmeans.screen import BLOCK, Screen, middle, screen_block, screen_for
-from dbcluster.core.data.arrays import Floats, Ints, Labels, Singles
-from dbcluster.core.geometry.space import squared_distance
+from dbcluster.core.algorithms.labellers import Labeller
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels, Singles
+from dbcluster.core.geometry.space import Space, squared_distance
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, per_row
+
+
+@dataclass(frozen=True)
+class NearestCentre(Labeller, rule="nearest_centre"):
+    """Searches as the fit does, so that the fit's own rows get the same labels again."""
+
+    def label(self, space: Space) -> Labels:
+        if len(self.labels) == 0:  # forget() can remove every anchor
+            return np.full(space.n_rows, NOISE, np.int32)
+        nearest = nearest_centres(space.points, self.anchors)
+        return per_row(self.labels.take, nearest, dtype=np.int32)
 
 
 def nearest_centres(points: Floats, centres: Floats) -> Labels:

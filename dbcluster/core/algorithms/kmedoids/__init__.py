@@ -1,5 +1,5 @@
 """k-medoids by FasterPAM, for any distance."""
 
-from dbcluster.core.algorithms.kmedoids.fit import KMEDOIDS
+from dbcluster.core.algorithms.kmedoids.fit import begin, memory
 
-__all__ = ["KMEDOIDS"]
+__all__ = ["begin", "memory"]

@@ -3,15 +3,14 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Problem
+from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
 from dbcluster.core.algorithms.kmedoids.arena import Arena, arena_bytes, arena_size, build_arena
 from dbcluster.core.algorithms.kmedoids.descent import Fit, descend
 from dbcluster.core.algorithms.kmedoids.starts import choose_starts
 from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
+from dbcluster.core.algorithms.labellers import NearestRow
 from dbcluster.core.algorithms.refusals import (
     require_distinct_rows,
-    require_key_per_cluster,
-    require_usable_init,
 )
 from dbcluster.core.data.arrays import Ints
 from dbcluster.core.data.findings import Caution, Measure
@@ -26,12 +25,10 @@ _NO_ROWS = np.empty(0, dtype=np.int64)
 _POOL_ROWS, _POOL_ROWS_PER_MEDOID = 500, 20
 
 
-def _begin(problem: Problem, progress: Progress) -> Clusterer:
-    require_usable_init(problem)
+def begin(problem: Problem, progress: Progress) -> Clusterer:
     shared = _draw_arena(problem, 1, _given_starts(problem), progress)
 
     def cluster(k: int, progress: Progress) -> Clustering:
-        require_key_per_cluster(problem, k)
         restarts = problem.options.restarts
         runs = (
             _run(problem, shared, k, run, part(progress, run / restarts, (run + 1) / restarts))
@@ -92,6 +89,7 @@ def _label(problem: Problem, arena: Arena, fit: Fit) -> Clustering:
     labels, gaps = nearest_rows(centres, space.points)
     return Clustering(
         labels.astype(np.int32),
+        NearestRow(centres.points, np.arange(len(medoids), dtype=np.int32)),
         centres=centres.points,
         medoids=medoids,
         converged=fit.converged,
@@ -119,12 +117,9 @@ def _cautions(n_fitted: int, n_rows: int) -> tuple[Caution, ...]:
     return (Caution("sampled_fit", message),)
 
 
-def _memory(problem: Problem, k: int) -> int:
+def memory(problem: Problem, k: int) -> int:
     space, n_given = problem.space, len(_given_starts(problem))
     sizes = {arena_size(space, 1) + n_given, arena_size(space, k) + n_given}
     arenas = sum(arena_bytes(space, size) for size in sizes)
     search = 8 * max(sizes) * (24 + 9 * thread_count())
     return arenas + search + space.points.nbytes + 48 * space.n_rows + 8 * n_given**2
-
-
-KMEDOIDS = Algorithm(_begin, _memory, shared_work=0.1)

@@ -1,5 +1,5 @@
 """Self-organising maps, with their units grouped into clusters."""
 
-from dbcluster.core.algorithms.som.fit import SOM
+from dbcluster.core.algorithms.som.fit import begin, memory
 
-__all__ = ["SOM"]
+__all__ = ["begin", "memory"]

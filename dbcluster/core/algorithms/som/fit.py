@@ -4,27 +4,26 @@ import math
 
 import numpy as np
 
-from dbcluster.core.algorithms.clustering import Algorithm, Clusterer, Clustering, Map, Problem
-from dbcluster.core.algorithms.kmeans import KMEANS, nearest_centres
+from dbcluster.algorithms import KMEANS
+from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Map, Problem
+from dbcluster.core.algorithms.kmeans import NearestCentre, nearest_centres
 from dbcluster.core.algorithms.som.lattice import Lattice, build_lattice
 from dbcluster.core.algorithms.som.starts import pca_weights, random_weights
 from dbcluster.core.algorithms.som.survey import survey
 from dbcluster.core.algorithms.som.training import Schedule, train
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.progress import Progress, part, silent
-from dbcluster.errors import InputError
+from dbcluster.errors import UnreachableKError
 from dbcluster.options import Options
 
-_MAX_UNITS = 10_000
 _LARGEST_DEFAULT_SIDE = 20
 _STEPS_PER_UNIT = 200
 _MOST_DEFAULT_EPOCHS = 200
 _GROUPING_ROWS = 4_000
 
 
-def _begin(problem: Problem, progress: Progress) -> Clusterer:
+def begin(problem: Problem, progress: Progress) -> Clusterer:
     space, options, grid = problem.space, problem.options, _grid(problem)
-    _check(options, grid)
     lattice = build_lattice(grid, options.topology == "hexagonal")
     wanted = math.ceil(_STEPS_PER_UNIT * math.prod(grid) / space.n_rows)
     epochs = options.epochs or min(wanted, _MOST_DEFAULT_EPOCHS)
@@ -35,6 +34,7 @@ def _begin(problem: Problem, progress: Progress) -> Clusterer:
         unit_labels = _group_units(problem, weights, found.hits, k, progress)
         return Clustering(
             unit_labels[found.row_units],
+            NearestCentre(weights, unit_labels),
             som=Map(
                 lattice.positions,
                 weights,
@@ -54,18 +54,6 @@ def _grid(problem: Problem) -> list[int]:
     """By default a square of about 5 sqrt(rows) units."""
     side = math.ceil(math.sqrt(5 * math.sqrt(problem.space.n_rows)))
     return problem.options.grid or [min(side, _LARGEST_DEFAULT_SIDE)] * 2
-
-
-def _check(options: Options, grid: list[int]) -> None:
-    if math.prod(grid) > _MAX_UNITS:
-        raise InputError(
-            f"grid {grid} has {math.prod(grid):,} units, and the most is {_MAX_UNITS:,}. "
-            "Use a smaller grid."
-        )
-    if options.topology == "hexagonal" and len(grid) == 3:
-        raise InputError('A hexagonal map is flat. Give grid two sizes, or use "rectangular".')
-    if options.init not in ("auto", "pca", "random"):
-        raise InputError('som cannot start from that init. Use "auto", "pca" or "random".')
 
 
 def _fit_weights(problem: Problem, lattice: Lattice, epochs: int, progress: Progress) -> Floats:
@@ -93,7 +81,7 @@ def _group_units(
     """k-means on the units, each repeated in proportion to its rows."""
     n_hit = np.count_nonzero(hits)
     if k > n_hit:
-        raise InputError(
+        raise UnreachableKError(
             f"k is {k}, but the rows fall on only {n_hit} of the map's {len(hits)} units. "
             "Lower k, or use a larger grid if there are more distinct rows than that."
         )
@@ -104,10 +92,7 @@ def _group_units(
     return nearest_centres(weights, grouping.centres)
 
 
-def _memory(problem: Problem, k: int) -> int:
+def memory(problem: Problem, k: int) -> int:
     n_rows, n_columns = problem.space.points.shape
     n_units = math.prod(_grid(problem))
     return 24 * n_rows + 8 * (n_columns + 32) * (8 * n_units + 4 * min(n_rows, _GROUPING_ROWS))
-
-
-SOM = Algorithm(_begin, _memory, shared_work=0.9)

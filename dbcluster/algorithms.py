@@ -1,0 +1,121 @@
+"""What each algorithm can do, in one record. No other code, in Python or SQL, tests its name.
+
+`migrate` installs the records for the insert-time checks and the views. An algorithm's code is
+imported only when it runs, so that reading its record does not load the compiler.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, get_args
+
+from dbcluster.options import Distance
+
+if TYPE_CHECKING:
+    from dbcluster.core.algorithms.clustering import Clusterer, Problem
+    from dbcluster.core.data.progress import Progress
+
+EVERY_DISTANCE = get_args(Distance)
+DISTANCES_WITH_MEANS = ("euclidean", "cosine", "haversine")
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    title: str  # as the subject of a sentence
+    module: str  # which has the functions `begin` and `memory`
+    distances: tuple[str, ...]
+    options: tuple[str, ...] = ()  # its own, besides those that every fit takes
+    inits: tuple[str, ...] = ()  # what the option "init" may be; "keys" stands for an array
+    takes_k: bool = True
+    has_noise: bool = False  # it may leave rows in no cluster, and those are its outliers
+    has_medoids: bool = False  # its centres are rows of the source
+    builds_tree: bool = False
+    finds_any_shape: bool = False  # so the silhouette undervalues its clusters
+    samples: bool = False  # it takes the option "sample"
+    streams: bool = False  # it only passes over chunks of rows, so it can run on Dask
+    predicts: bool = False  # its labeller is small enough for predict() in SQL
+    shared_work: float = 0.0  # the part of a fit's time that `begin` takes
+
+    def begin(self, problem: "Problem", progress: "Progress") -> "Clusterer":
+        """Do the work that every k shares, such as building the tree."""
+        return self.load().begin(problem, progress)
+
+    def memory(self, problem: "Problem", k: int) -> int:
+        """Bytes that a fit needs beyond its points, for the largest k that it will be asked."""
+        return self.load().memory(problem, k)
+
+    def load(self) -> ModuleType:
+        return import_module(self.module)
+
+    def heeds(self, option: str) -> bool:
+        """Whether it takes this option, of those that not every fit takes."""
+        by_trait = {"k_range": self.takes_k, "sample": self.samples, "init": bool(self.inits)}
+        return by_trait.get(option, option in self.options)
+
+
+KMEANS = Algorithm(
+    title="K-means",
+    module="dbcluster.core.algorithms.kmeans",
+    distances=DISTANCES_WITH_MEANS,
+    options=("restarts", "max_iter", "tol", "stop"),
+    inits=("auto", "kmeans++", "random", "keys"),
+    streams=True,
+    predicts=True,
+)
+KMEDOIDS = Algorithm(
+    title="K-medoids",
+    module="dbcluster.core.algorithms.kmedoids",
+    distances=EVERY_DISTANCE,
+    options=KMEANS.options,
+    inits=KMEANS.inits,
+    has_medoids=True,
+    samples=True,
+    predicts=True,
+    shared_work=0.1,
+)
+AGGLOMERATIVE = Algorithm(
+    title="Agglomerative clustering",
+    module="dbcluster.core.algorithms.agglomerative",
+    distances=EVERY_DISTANCE,
+    options=("linkage",),
+    builds_tree=True,
+    samples=True,
+    shared_work=0.95,
+)
+DIVISIVE = Algorithm(
+    title="Divisive clustering",
+    module="dbcluster.core.algorithms.divisive",
+    distances=EVERY_DISTANCE,
+    builds_tree=True,
+    samples=True,
+    shared_work=0.95,
+)
+SOM = Algorithm(
+    title="A self-organising map",
+    module="dbcluster.core.algorithms.som",
+    distances=DISTANCES_WITH_MEANS,
+    options=("grid", "topology", "neighborhood", "epochs", "learning_rate"),
+    inits=("auto", "pca", "random"),
+    predicts=True,
+    shared_work=0.9,
+)
+DBSCAN = Algorithm(
+    title="DBSCAN",
+    module="dbcluster.core.algorithms.dbscan",
+    distances=EVERY_DISTANCE,
+    options=("eps", "min_points"),
+    takes_k=False,
+    has_noise=True,
+    finds_any_shape=True,
+    samples=True,
+)
+
+# By the name that a job gives.
+ALGORITHMS = {
+    "kmeans": KMEANS,
+    "kmedoids": KMEDOIDS,
+    "agglomerative": AGGLOMERATIVE,
+    "divisive": DIVISIVE,
+    "som": SOM,
+    "dbscan": DBSCAN,
+}

@@ -1,0 +1,34 @@
+"""How far from its centre a row may lie before it is an outlier."""
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.runtime.jit import kernel
+
+_REACH_DEVIATIONS = 4
+
+
+def reaches(labels: Labels, distances: Floats, k: int) -> Floats:
+    """By label, the distance from the centre beyond which a row is an outlier.
+
+    It is the mean plus four deviations, of the cluster's rows or of all rows if that is more.
+    """
+    counts, sums, squares = _distance_sums(labels, distances, k)
+
+    def reach(count: Floats, total: Floats, squared: Floats) -> Floats:
+        mean = total / count
+        return mean + _REACH_DEVIATIONS * np.sqrt(np.maximum(squared / count - mean**2, 0))
+
+    overall = reach(counts.sum(), sums.sum(), squares.sum()) if k else 0.0
+    return np.maximum(reach(counts, sums, squares), overall) * (1 + 1e-9)
+
+
+@kernel
+def _distance_sums(labels: Labels, distances: Floats, k: int) -> Floats:
+    sums = np.zeros((3, k))
+    for row in range(len(labels)):
+        if labels[row] >= 0:
+            sums[0, labels[row]] += 1
+            sums[1, labels[row]] += distances[row]
+            sums[2, labels[row]] += distances[row] ** 2
+    return sums
