@@ -63,5 +63,11 @@ def plain_distances(space, queries):
     return cdist(queries, points, names[space.metric])
 
 
+def mutual_reachability(space, min_points):
+    matrix = plain_distances(space, space.points)
+    cores = np.partition(matrix, min_points - 1, axis=1)[:, min_points - 1]
+    return np.maximum(matrix, np.maximum.outer(cores, cores))
+
+
 def _angles(points):
     return np.column_stack([np.arcsin(points[:, 2]), np.arctan2(points[:, 1], points[:, 0])])

@@ -3,7 +3,7 @@ import pytest
 
 from dbcluster.core.geometry.neighbours.kdtree import build_index, build_tree, prune_tree
 from dbcluster.core.geometry.neighbours.nearest import kth_nearest, nearest_rows
-from dbcluster.core.geometry.neighbours.reduced_distance import to_distances, widest_gap
+from dbcluster.core.geometry.neighbours.reduced_distance import to_distances, to_rdist
 from dbcluster.core.geometry.space import COSINE, EUCLIDEAN, HAVERSINE, MANHATTAN, Space
 from tests.core.neighbour_cases import every_route, make_space, plain_distances
 from tests.core.support import with_threads
@@ -101,7 +101,7 @@ def test_thread_count_changes_nothing():
 
 @pytest.mark.parametrize("metric", [EUCLIDEAN, MANHATTAN, COSINE, HAVERSINE])
 @pytest.mark.parametrize("distance", [1e-9, 0.1, 3**0.5, 111.2])
-def test_the_widest_gap_is_the_last_within_the_distance(metric, distance):
-    gap = widest_gap(metric, distance)
-    within, beyond = to_distances(metric, np.array([gap, np.nextafter(gap, np.inf)]))
+def test_a_radius_becomes_the_last_reduced_distance_within_it(metric, distance):
+    rdist = to_rdist(metric, distance)
+    within, beyond = to_distances(metric, np.array([rdist, np.nextafter(rdist, np.inf)]))
     assert within <= distance < beyond

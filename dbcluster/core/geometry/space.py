@@ -41,7 +41,7 @@ class Space(NamedTuple):
 
     @property
     def has_coordinates(self) -> bool:
-        """Whether a mean of points is a place."""
+        """Whether points can be averaged, so that a cluster can have a centre."""
         return self.metric not in (GOWER, PRECOMPUTED)
 
     @property

@@ -7,14 +7,14 @@ import numpy as np
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Singles
 from dbcluster.core.data.progress import Progress
 from dbcluster.core.geometry.neighbours.float32_bounds import (
-    Screen,
-    exact_gap,
-    make_screen,
+    Float32Copy,
+    common_origin,
+    exact_rdist,
+    float32_copy,
+    float32_helps,
     products,
-    screen_centre,
-    screen_helps,
 )
-from dbcluster.core.geometry.neighbours.reduced_distance import gap_table, point_gaps
+from dbcluster.core.geometry.neighbours.reduced_distance import point_rdists, rdist_table
 from dbcluster.core.geometry.neighbours.union_find import find, number_sets, unite, unite_in_threads
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import ZERO, kernel
@@ -26,20 +26,20 @@ BLOCK = 512
 Neighbours = Callable[[Ints, int], Bools]
 
 
-def count_in_blocks(space: Space, reach: float, enough: int, progress: Progress) -> Ints:
-    """By row, the rows within a gap of `reach`, itself included. Counting stops at `enough`."""
-    neighbours = _neighbours(space, reach)
+def count_in_blocks(space: Space, radius: float, enough: int, progress: Progress) -> Ints:
+    """By row, how many rows lie within the rdist `radius`. Counting stops at `enough`."""
+    neighbours = _neighbours(space, radius)
     counts = np.zeros(space.n_rows, np.int64)
 
     def count(first: int, stop: int) -> None:
-        seekers = np.arange(first, stop)
+        queries = np.arange(first, stop)
         for start in [*range(first, space.n_rows, BLOCK), *range(0, first, BLOCK)]:
-            is_near = neighbours(seekers, start)
+            is_near = neighbours(queries, start)
             if start == first:
                 np.fill_diagonal(is_near, True)  # gower puts a row with no values at 1 from itself
-            counts[seekers] += is_near.view(np.uint8).sum(axis=1, dtype=np.uint16)
-            seekers = seekers[counts[seekers] < enough]
-            if not len(seekers):
+            counts[queries] += is_near.view(np.uint8).sum(axis=1, dtype=np.uint16)
+            queries = queries[counts[queries] < enough]
+            if not len(queries):
                 break
         progress(stop / space.n_rows)
 
@@ -47,9 +47,9 @@ def count_in_blocks(space: Space, reach: float, enough: int, progress: Progress)
     return counts
 
 
-def link_in_blocks(space: Space, reach: float, progress: Progress) -> Ints:
-    """By row, a number from 0 shared by the rows that gaps of at most `reach` chain together."""
-    neighbours = _neighbours(space, reach)
+def link_in_blocks(space: Space, radius: float, progress: Progress) -> Ints:
+    """Each row's connected component, where rows within the rdist `radius` are linked."""
+    neighbours = _neighbours(space, radius)
 
     def link_to_later_rows(parents: Ints, block: int) -> None:
         first = block * BLOCK
@@ -64,47 +64,47 @@ def link_in_blocks(space: Space, reach: float, progress: Progress) -> Ints:
     return parents
 
 
-def _neighbours(space: Space, reach: float) -> Neighbours:
-    if screen_helps(space):
-        screen = make_screen(space.points, screen_centre(space.points))
+def _neighbours(space: Space, radius: float) -> Neighbours:
+    if float32_helps(space):
+        copy = float32_copy(space.points, common_origin(space.points))
 
-        def screened(rows: Ints, start: int) -> Bools:
-            a, b = screen.take(rows), screen.take(slice(start, start + BLOCK))
-            return _mark_screened(a, b, products(a, b), reach)
+        def bounded(rows: Ints, start: int) -> Bools:
+            a, b = copy.take(rows), copy.take(slice(start, start + BLOCK))
+            return _mark_bounded(a, b, products(a, b), radius)
 
-        return screened
+        return bounded
 
     def measured(rows: Ints, start: int) -> Bools:
         columns = space.points[start : start + BLOCK].T.copy()
-        return _mark_measured(space.metric, gap_table(space), space.points[rows], columns, reach)
+        return _mark_measured(space.metric, rdist_table(space), space.points[rows], columns, radius)
 
     return measured
 
 
 @kernel
 def _mark_measured(
-    metric: int, table: Floats | None, points: Floats, columns: Floats, reach: float
+    metric: int, table: Floats | None, points: Floats, columns: Floats, radius: float
 ) -> Bools:
     is_near, out = np.empty((len(points), columns.shape[1]), np.bool_), np.empty(columns.shape[1])
     for i in range(len(points)):
-        point_gaps(metric, table, points[i], columns, ZERO, out)
+        point_rdists(metric, table, points[i], columns, ZERO, out)
         for j in range(len(out)):
-            is_near[i, j] = out[j] <= reach
+            is_near[i, j] = out[j] <= radius
     return is_near
 
 
 @kernel
-def _mark_screened(a: Screen, b: Screen, dots: Singles, reach: float) -> Bools:
+def _mark_bounded(a: Float32Copy, b: Float32Copy, dots: Singles, radius: float) -> Bools:
     is_near, out = np.empty(dots.shape, np.bool_), np.empty(1)
     for i in range(len(dots)):
-        low_reach, high_reach, n_doubts = reach - a.lows[i], reach - a.highs[i], 0
+        low_radius, high_radius, n_doubts = radius - a.lows[i], radius - a.highs[i], 0
         for j in range(dots.shape[1]):
-            is_sure = b.highs[j] - 2.0 * dots[i, j] <= high_reach
-            is_near[i, j] = b.lows[j] - 2.0 * dots[i, j] <= low_reach
+            is_sure = b.highs[j] - 2.0 * dots[i, j] <= high_radius
+            is_near[i, j] = b.lows[j] - 2.0 * dots[i, j] <= low_radius
             n_doubts += is_near[i, j] != is_sure
         for j in range(dots.shape[1] if n_doubts else 0):
-            if is_near[i, j] & (b.highs[j] - 2.0 * dots[i, j] > high_reach):
-                is_near[i, j] = exact_gap(a.points[i], b.points[j], out) <= reach
+            if is_near[i, j] & (b.highs[j] - 2.0 * dots[i, j] > high_radius):
+                is_near[i, j] = exact_rdist(a.points[i], b.points[j], out) <= radius
     return is_near
 
 

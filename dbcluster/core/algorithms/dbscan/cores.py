@@ -10,7 +10,7 @@ from dbcluster.core.algorithms.dbscan.linking import link_in_tree
 from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.geometry.neighbours.kdtree import Index, KdTree, prune_tree
-from dbcluster.core.geometry.neighbours.reduced_distance import widest_gap
+from dbcluster.core.geometry.neighbours.reduced_distance import to_rdist
 
 
 @dataclass(frozen=True)
@@ -21,21 +21,21 @@ class Cores:
 
 
 def find_cores(index: Index, eps: float, min_points: int, progress: Progress) -> Cores:
-    reach = widest_gap(index.metric, eps)
+    radius = to_rdist(index.metric, eps)
     counting, linking = part(progress, 0, 0.5), part(progress, 0.5, 1)
     if isinstance(index, KdTree):
-        rows, counts = index.rows, count_in_tree(index, reach, min_points, counting)
+        rows, counts = index.rows, count_in_tree(index, radius, min_points, counting)
     else:
-        rows, counts = np.arange(index.n_rows), count_in_blocks(index, reach, min_points, counting)
+        rows, counts = np.arange(index.n_rows), count_in_blocks(index, radius, min_points, counting)
     is_core = counts >= min_points
     labels = np.full(len(rows), NOISE, np.int32)
     if not is_core.any():
         return Cores(labels, rows[:0])
     if isinstance(index, KdTree):
         tree = prune_tree(index, is_core)
-        sets = link_in_tree(tree, reach, linking)
+        sets = link_in_tree(tree, radius, linking)
     else:
-        tree, sets = None, link_in_blocks(index.take(is_core), reach, linking)
+        tree, sets = None, link_in_blocks(index.take(is_core), radius, linking)
     core_rows = rows[is_core]
     labels[core_rows] = _numbered_by_first_row(sets, core_rows)
     return Cores(labels, rows[~is_core & (counts > 1)], tree)

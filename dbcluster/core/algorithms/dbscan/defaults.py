@@ -88,7 +88,7 @@ def _widen(
 ) -> float:
     """The eps with the fewest clusters on the first stretch where the main ones stay apart.
 
-    In few dimensions the knee alone breaks thin clusters at chance gaps, and makes
+    In few dimensions the knee alone breaks thin clusters at chance rdists, and makes
     crumbs of the rims of round ones. The main clusters are those of the `crowded` rows.
     """
     counts: list[int] = []

@@ -1,4 +1,8 @@
-"""A k-d tree: rows ordered so that near ones share a node, with a box around each node."""
+"""The k-d tree (Bentley, 1975), and the steps that its searches are made of.
+
+The rows are reordered so that each node holds a range of near ones, with a bounding box around
+them. A search skips every node whose box is too far away to matter.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,9 +12,9 @@ from numpy.typing import NDArray
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.progress import Progress
-from dbcluster.core.geometry.neighbours.reduced_distance import gap_table
-from dbcluster.core.geometry.space import PRECOMPUTED, Space
-from dbcluster.runtime.jit import kernel
+from dbcluster.core.geometry.neighbours.reduced_distance import box_rdist, point_rdists, rdist_table
+from dbcluster.core.geometry.space import GOWER, MANHATTAN, PRECOMPUTED, Space
+from dbcluster.runtime.jit import kernel, step
 from dbcluster.runtime.threads import map_items
 
 _MAX_BOXED_COLUMNS = 24
@@ -19,12 +23,13 @@ START, STOP, AFTER, LAST_ROW = range(4)
 
 _MIN_BRANCH_SIZE = 1024
 _BRANCHES = 16
+_SAFELY_BELOW = 1 - 1e-12  # a bound that adds up in another order must allow for rounding
 
-_Places = NDArray[np.uint32]  # unsigned, which spares the check for a negative index
+_Positions = NDArray[np.uint32]  # unsigned, which spares the check for a negative index
 
 
 class KdTree(NamedTuple):
-    """A place is a position in the tree's order of rows.
+    """A row's position is its index in the tree's order; `rows` maps it back.
 
     Nodes are in preorder: a node's children are the next node and the one AFTER that one's
     subtree.
@@ -32,9 +37,9 @@ class KdTree(NamedTuple):
 
     metric: int
     table: Floats | None
-    rows: Ints  # by place
-    columns: Floats  # points.T by place, padded so that any leaf can be scanned at full size
-    nodes: Ints  # START and STOP places, the node AFTER the subtree, and its LAST_ROW
+    rows: Ints  # by position
+    columns: Floats  # points.T by position, padded so that any leaf can be scanned at full size
+    nodes: Ints  # START and STOP positions, the node AFTER the subtree, and its LAST_ROW
     lows: Floats
     highs: Floats
     depth: int
@@ -67,14 +72,14 @@ def build_tree(space: Space) -> KdTree:
     trunk = _split_down(columns, rows, 0, n_rows, branch_size)
     spans = np.concatenate(map_items(grow, list(trunk)))
     nodes, lows, highs, depth = _link(spans, columns, rows)
-    table = gap_table(space)
+    table = rdist_table(space)
     return KdTree(space.metric, table, rows, columns, nodes, lows, highs, depth)
 
 
 def prune_tree(tree: KdTree, keep: Bools) -> KdTree:
-    """The tree of the places to `keep`, of which there is at least one."""
-    places = np.concatenate([[0], np.cumsum(keep)])
-    spans = places[tree.nodes[:, [START, STOP]]]
+    """The tree of the positions to `keep`, of which there is at least one."""
+    positions = np.concatenate([[0], np.cumsum(keep)])
+    spans = positions[tree.nodes[:, [START, STOP]]]
     spans = spans[spans[:, START] < spans[:, STOP]]
     # A node that has lost one child is the same as the other.
     spans = spans[np.append(True, (spans[1:] != spans[:-1]).any(axis=1))]
@@ -87,7 +92,7 @@ def prune_tree(tree: KdTree, keep: Bools) -> KdTree:
 
 
 def branches(tree: KdTree) -> list[int]:
-    """Subtrees that share out the rows, as pieces of work for threads."""
+    """Subtrees that share out the rows, as tasks for threads."""
     size = _branch_size(len(tree.rows))
     found, node = [], 0
     while node < len(tree.nodes):
@@ -113,13 +118,77 @@ def tree_bytes(space: Space) -> int:
     return n_rows * (20 + 12 * n_columns)
 
 
+@step
+def is_leaf(tree: KdTree, node: int) -> bool:
+    return tree.nodes[node, AFTER] == node + 1
+
+
+@step
+def children(tree: KdTree, node: int) -> tuple[int, int]:
+    return node + 1, tree.nodes[node + 1, AFTER]
+
+
+@step
+def node_size(tree: KdTree, node: int) -> int:
+    return tree.nodes[node, STOP] - tree.nodes[node, START]
+
+
+@step
+def copy_points(tree: KdTree, leaf: int, points: Floats) -> None:
+    for i in range(node_size(tree, leaf)):
+        for f in range(len(tree.columns)):
+            points[i, f] = tree.columns[f, tree.nodes[leaf, START] + i]
+
+
+@step
+def scan_leaf(tree: KdTree, points: Floats, i: int, leaf: int, out: Floats) -> None:
+    """Reduced distances from point i to the leaf's rows. The rest of `out` means nothing."""
+    point_rdists(tree.metric, tree.table, points[i], tree.columns, tree.nodes[leaf, START], out)
+
+
+@step
+def min_rdist(tree: KdTree, points: Floats, i: int, node: int) -> float:
+    """A lower bound on the rdist from point i to any row of the node."""
+    return box_rdist(tree.metric, tree.table, points, points, i, tree.lows, tree.highs, node)
+
+
+@step
+def min_rdists(tree: KdTree, leaf: int, points: Floats, node: int, out: Floats) -> None:
+    """`min_rdist` for all the rows of a leaf at once, given its `copy_points`."""
+    if tree.metric == GOWER or tree.metric == MANHATTAN:
+        for i in range(node_size(tree, leaf)):
+            out[i] = min_rdist(tree, points, i, node)
+        return
+    start = np.uint64(tree.nodes[leaf, START])
+    for i in range(len(out)):
+        out[i] = 0.0
+    for f in range(len(tree.columns)):
+        low, high = tree.lows[node, f], tree.highs[node, f]
+        for i in range(len(out)):
+            value = tree.columns[f, start + np.uint64(i)]
+            out[i] += (value - min(max(value, low), high)) ** 2 * _SAFELY_BELOW
+
+
+@step
+def min_rdist_dual(tree: KdTree, a: int, b: int) -> float:
+    """A lower bound on the rdist between any rows of two nodes."""
+    return box_rdist(tree.metric, tree.table, tree.lows, tree.highs, a, tree.lows, tree.highs, b)
+
+
+@step
+def max_rdist_dual(tree: KdTree, a: int, b: int) -> float:
+    """An upper bound on the rdist between any rows of two nodes."""
+    span = box_rdist(tree.metric, tree.table, tree.highs, tree.lows, a, tree.highs, tree.lows, b)
+    return np.inf if tree.metric == GOWER else span  # a missing value can lengthen a gower distance
+
+
 def _branch_size(n_rows: int) -> int:
     return max(_MIN_BRANCH_SIZE, n_rows // _BRANCHES)
 
 
 @kernel
 def _split_down(columns: Floats, rows: Ints, start: int, stop: int, size: int) -> Ints:
-    """Reorder the places until no leaf is over `size`. Gives the nodes' spans, in preorder."""
+    """Reorder the rows until no leaf is over `size`. Gives the nodes' spans, in preorder."""
     spans = np.empty((2 * (stop - start), 2), np.int64)
     pending = np.empty(stop - start + 1, np.int64)  # the stops of the nodes still to come
     misplaced = np.empty((2, stop - start + 1), np.uint32)
@@ -139,8 +208,8 @@ def _split_down(columns: Floats, rows: Ints, start: int, stop: int, size: int) -
 
 
 @kernel
-def _split(columns: Floats, rows: Ints, start: int, stop: int, misplaced: _Places) -> int:
-    """Halve the widest side, which keeps boxes square. Gives the second half's first place."""
+def _split(columns: Floats, rows: Ints, start: int, stop: int, misplaced: _Positions) -> int:
+    """Halve the widest side, which keeps boxes square. Gives where the second half starts."""
     side, cut = _widest_side(columns, start, stop, 1 + (stop - start) // 16)
     if side < 0:
         side, cut = _widest_side(columns, start, stop, 1)
@@ -150,7 +219,7 @@ def _split(columns: Floats, rows: Ints, start: int, stop: int, misplaced: _Place
     n_low = 0
     for i in range(len(values)):
         n_low += values[i] <= cut
-    # Listing the swaps first needs no branch, and these branches are a toss of a coin.
+    # Listing the rows on the wrong side first avoids an `if` that the CPU can't predict.
     n_swaps = 0
     for i in range(n_low):
         misplaced[0, n_swaps] = start + i
@@ -166,18 +235,18 @@ def _split(columns: Floats, rows: Ints, start: int, stop: int, misplaced: _Place
 
 
 @kernel
-def _swap(values: Floats | Ints, pairs: _Places, n_pairs: int) -> None:
+def _swap(values: Floats | Ints, pairs: _Positions, n_pairs: int) -> None:
     for i in range(n_pairs):
         a, b = pairs[0, i], pairs[1, i]
         values[a], values[b] = values[b], values[a]
 
 
 @kernel
-def _widest_side(columns: Floats, start: int, stop: int, step: int) -> tuple[int, float]:
-    """The widest column among every `step`th place and its middle, or -1 if they are all alike."""
+def _widest_side(columns: Floats, start: int, stop: int, stride: int) -> tuple[int, float]:
+    """The widest column among every `stride`th row, or -1 if none varies, and its middle."""
     side, width, cut = -1, 0.0, 0.0
     for f in range(len(columns)):
-        low, high, _ = _extent(columns, f, start, stop, step)
+        low, high, _ = _extent(columns, f, start, stop, stride)
         if high - low > width:
             middle = 0.5 * low + 0.5 * high
             side, width, cut = f, high - low, middle if middle < high else low
@@ -185,10 +254,12 @@ def _widest_side(columns: Floats, start: int, stop: int, step: int) -> tuple[int
 
 
 @kernel
-def _extent(columns: Floats, f: int, start: int, stop: int, step: int) -> tuple[float, float, bool]:
+def _extent(
+    columns: Floats, f: int, start: int, stop: int, stride: int
+) -> tuple[float, float, bool]:
     low, high, has_missing = np.inf, -np.inf, False
-    for place in range(start, stop, step):
-        value = columns[f, place]
+    for position in range(start, stop, stride):
+        value = columns[f, position]
         low = value if value < low else low
         high = value if value > high else high
         has_missing |= value != value
@@ -206,8 +277,8 @@ def _link(spans: Ints, columns: Floats, rows: Ints) -> tuple[Ints, Floats, Float
         start, stop = spans[node, START], spans[node, STOP]
         if node + 1 == n_nodes or spans[node + 1, START] == stop:
             after, last_row, depths[node] = node + 1, 0, 1
-            for place in range(start, stop):
-                last_row = max(last_row, rows[place])
+            for position in range(start, stop):
+                last_row = max(last_row, rows[position])
             for f in range(n_columns):
                 low, high, has_missing = _extent(columns, f, start, stop, 1)
                 lows[node, f], highs[node, f] = (-np.inf, np.inf) if has_missing else (low, high)

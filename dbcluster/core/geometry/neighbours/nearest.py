@@ -1,4 +1,4 @@
-"""The nearest rows to given points."""
+"""Nearest-neighbour search: each query keeps its k best rows so far in a max-heap."""
 
 import functools
 from collections.abc import Callable
@@ -8,12 +8,12 @@ import numpy as np
 from dbcluster.core.data.arrays import Floats, Ints, Singles
 from dbcluster.core.data.progress import Progress, silent
 from dbcluster.core.geometry.neighbours.float32_bounds import (
-    Screen,
-    exact_gap,
-    make_screen,
+    Float32Copy,
+    common_origin,
+    exact_rdist,
+    float32_copy,
+    float32_helps,
     products,
-    screen_centre,
-    screen_helps,
 )
 from dbcluster.core.geometry.neighbours.kdtree import (
     LAST_ROW,
@@ -22,14 +22,16 @@ from dbcluster.core.geometry.neighbours.kdtree import (
     Index,
     KdTree,
     build_index,
-)
-from dbcluster.core.geometry.neighbours.reduced_distance import gap_table, point_gaps, to_distances
-from dbcluster.core.geometry.neighbours.walk import (
     children,
-    gap_to_node,
     is_leaf,
+    min_rdist,
     node_size,
     scan_leaf,
+)
+from dbcluster.core.geometry.neighbours.reduced_distance import (
+    point_rdists,
+    rdist_table,
+    to_distances,
 )
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import ZERO, kernel, step
@@ -39,7 +41,7 @@ _BLOCK_VALUES = 32_768  # a block of queries stays in the cache while the rows s
 _MAX_HEAP_VALUES = 1 << 17
 _PRODUCTS = 1 << 18
 
-# Takes queries, and fills each one's heap of gaps and of rows.
+# Takes queries, and fills each one's heap of rdists and of rows.
 _Search = Callable[[Floats, Floats, Ints], None]
 
 
@@ -57,119 +59,126 @@ def kth_nearest(
     index: Index, queries: Floats, k: int, progress: Progress = silent
 ) -> tuple[Ints, Floats]:
     """Each query's kth nearest row and its distance. Every kind of search rounds alike."""
-    rows, gaps = np.empty(len(queries), np.int64), np.empty(len(queries))
+    rows, rdists = kth_nearest_rdists(index, queries, k, progress)
+    return rows, to_distances(index.metric, rdists)
+
+
+def kth_nearest_rdists(
+    index: Index, queries: Floats, k: int, progress: Progress
+) -> tuple[Ints, Floats]:
+    rows, rdists = np.empty(len(queries), np.int64), np.empty(len(queries))
     search = _choose_search(index)
 
     def search_block(start: int, stop: int) -> None:
-        heap_gaps, heap_rows = np.full((stop - start, k), np.inf), np.full((stop - start, k), -1)
-        search(np.ascontiguousarray(queries[start:stop]), heap_gaps, heap_rows)
-        rows[start:stop], gaps[start:stop] = heap_rows[:, 0], heap_gaps[:, 0]
+        heap_rdists, heap_rows = np.full((stop - start, k), np.inf), np.full((stop - start, k), -1)
+        search(np.ascontiguousarray(queries[start:stop]), heap_rdists, heap_rows)
+        rows[start:stop], rdists[start:stop] = heap_rows[:, 0], heap_rdists[:, 0]
         progress(stop / len(queries))
 
     size = max(128, min(_BLOCK_VALUES // queries.shape[1], len(queries) // 8))
     map_ranges(search_block, len(queries), max(1, min(size, _MAX_HEAP_VALUES // k)))
-    return rows, to_distances(index.metric, gaps)
+    return rows, rdists
 
 
 def _choose_search(index: Index) -> _Search:
     if isinstance(index, KdTree):
         return functools.partial(_search_tree, index)
-    if not screen_helps(index):
-        return lambda queries, gaps, rows: _search_all(
-            index.metric, gap_table(index), index.points, queries.T.copy(), gaps, rows
+    if not float32_helps(index):
+        return lambda queries, rdists, rows: _search_all(
+            index.metric, rdist_table(index), index.points, queries.T.copy(), rdists, rows
         )
-    centre = screen_centre(index.points)
-    screen = make_screen(index.points, centre)
+    centre = common_origin(index.points)
+    copy = float32_copy(index.points, centre)
 
-    def search(queries: Floats, gaps: Floats, rows: Ints) -> None:
-        own = make_screen(queries, centre)
+    def search(queries: Floats, rdists: Floats, rows: Ints) -> None:
+        own = float32_copy(queries, centre)
         size = _PRODUCTS // len(queries)
         for start in range(0, index.n_rows, size):
-            others = screen.take(slice(start, start + size))
-            _search_screened(own, others, start, products(own, others), gaps, rows)
+            others = copy.take(slice(start, start + size))
+            _search_bounded(own, others, start, products(own, others), rdists, rows)
 
     return search
 
 
 @kernel
-def _is_nearer(gap: float, row: int, other_gap: float, other_row: int) -> bool:
-    return (gap < other_gap) | ((gap == other_gap) & (row > other_row))
+def _is_nearer(rdist: float, row: int, other_rdist: float, other_row: int) -> bool:
+    return (rdist < other_rdist) | ((rdist == other_rdist) & (row > other_row))
 
 
 @step
-def _replace_farthest(gaps: Floats, rows: Ints, query: int, gap: float, row: int) -> None:
+def _replace_farthest(rdists: Floats, rows: Ints, query: int, rdist: float, row: int) -> None:
     """Put a row in the query's heap, which has its farthest first."""
-    slot, child, size = 0, 1, gaps.shape[1]
+    slot, child, size = 0, 1, rdists.shape[1]
     while child < size:
         other = min(child + 1, size - 1)
         if _is_nearer(
-            gaps[query, child], rows[query, child], gaps[query, other], rows[query, other]
+            rdists[query, child], rows[query, child], rdists[query, other], rows[query, other]
         ):
             child = other
-        if not _is_nearer(gap, row, gaps[query, child], rows[query, child]):
+        if not _is_nearer(rdist, row, rdists[query, child], rows[query, child]):
             break
-        gaps[query, slot], rows[query, slot] = gaps[query, child], rows[query, child]
+        rdists[query, slot], rows[query, slot] = rdists[query, child], rows[query, child]
         slot, child = child, 2 * child + 1
-    gaps[query, slot], rows[query, slot] = gap, row
+    rdists[query, slot], rows[query, slot] = rdist, row
 
 
 @kernel
 def _search_all(
-    metric: int, table: Floats | None, points: Floats, block: Floats, gaps: Floats, rows: Ints
+    metric: int, table: Floats | None, points: Floats, block: Floats, rdists: Floats, rows: Ints
 ) -> None:
-    out = np.empty(len(gaps))
+    out = np.empty(len(rdists))
     for row in range(len(points)):
-        point_gaps(metric, table, points[row], block, ZERO, out)
-        if gaps.shape[1] == 1:  # without a heap the loop needs no branch
+        point_rdists(metric, table, points[row], block, ZERO, out)
+        if rdists.shape[1] == 1:  # without a heap the loop needs no branch
             for query in range(len(out)):
-                gap, least = out[query], gaps[query, 0]
-                rows[query, 0] = row if gap <= least else rows[query, 0]
-                gaps[query, 0] = gap if gap <= least else least
+                rdist, least = out[query], rdists[query, 0]
+                rows[query, 0] = row if rdist <= least else rows[query, 0]
+                rdists[query, 0] = rdist if rdist <= least else least
             continue
         for query in range(len(out)):
-            if out[query] <= gaps[query, 0]:
-                _replace_farthest(gaps, rows, query, out[query], row)
+            if out[query] <= rdists[query, 0]:
+                _replace_farthest(rdists, rows, query, out[query], row)
 
 
 @kernel
-def _search_screened(
-    own: Screen, others: Screen, start: int, dots: Singles, gaps: Floats, rows: Ints
+def _search_bounded(
+    own: Float32Copy, others: Float32Copy, start: int, dots: Singles, rdists: Floats, rows: Ints
 ) -> None:
     out = np.empty(1)
     for query in range(len(dots)):
-        limit = gaps[query, 0] - own.lows[query]
+        limit = rdists[query, 0] - own.lows[query]
         for j in range(dots.shape[1]):
             if others.lows[j] - 2.0 * dots[query, j] <= limit:
-                gap = exact_gap(own.points[query], others.points[j], out)
-                if gap <= gaps[query, 0]:
-                    _replace_farthest(gaps, rows, query, gap, start + j)
-                    limit = gaps[query, 0] - own.lows[query]
+                rdist = exact_rdist(own.points[query], others.points[j], out)
+                if rdist <= rdists[query, 0]:
+                    _replace_farthest(rdists, rows, query, rdist, start + j)
+                    limit = rdists[query, 0] - own.lows[query]
 
 
 @kernel
-def _search_tree(tree: KdTree, queries: Floats, gaps: Floats, rows: Ints) -> None:
+def _search_tree(tree: KdTree, queries: Floats, rdists: Floats, rows: Ints) -> None:
     nodes = tree.nodes
     out = np.empty(LEAF_SIZE)
-    pending, pending_gaps = np.empty(tree.depth + 1, np.int64), np.empty(tree.depth + 1)
+    stack, stack_rdists = np.empty(tree.depth + 1, np.int64), np.empty(tree.depth + 1)
     for query in range(len(queries)):
-        pending[0], pending_gaps[0], top = 0, 0.0, 0
+        stack[0], stack_rdists[0], top = 0, 0.0, 0
         while top >= 0:
-            node, gap = pending[top], pending_gaps[top]
+            node, rdist = stack[top], stack_rdists[top]
             top -= 1
-            if not _is_nearer(gap, nodes[node, LAST_ROW], gaps[query, 0], rows[query, 0]):
+            if not _is_nearer(rdist, nodes[node, LAST_ROW], rdists[query, 0], rows[query, 0]):
                 continue
             if is_leaf(tree, node):
                 start = nodes[node, START]
                 scan_leaf(tree, queries, query, node, out)
                 for j in range(node_size(tree, node)):
-                    if _is_nearer(out[j], tree.rows[start + j], gaps[query, 0], rows[query, 0]):
-                        _replace_farthest(gaps, rows, query, out[j], tree.rows[start + j])
+                    if _is_nearer(out[j], tree.rows[start + j], rdists[query, 0], rows[query, 0]):
+                        _replace_farthest(rdists, rows, query, out[j], tree.rows[start + j])
                 continue
             near, far = children(tree, node)
-            near_gap = gap_to_node(tree, queries, query, near)
-            far_gap = gap_to_node(tree, queries, query, far)
-            if _is_nearer(far_gap, nodes[far, LAST_ROW], near_gap, nodes[near, LAST_ROW]):
-                near, far, near_gap, far_gap = far, near, far_gap, near_gap
-            pending[top + 1], pending_gaps[top + 1] = far, far_gap
-            pending[top + 2], pending_gaps[top + 2] = near, near_gap
+            near_rdist = min_rdist(tree, queries, query, near)
+            far_rdist = min_rdist(tree, queries, query, far)
+            if _is_nearer(far_rdist, nodes[far, LAST_ROW], near_rdist, nodes[near, LAST_ROW]):
+                near, far, near_rdist, far_rdist = far, near, far_rdist, near_rdist
+            stack[top + 1], stack_rdists[top + 1] = far, far_rdist
+            stack[top + 2], stack_rdists[top + 2] = near, near_rdist
             top += 2

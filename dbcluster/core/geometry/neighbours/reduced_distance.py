@@ -1,7 +1,7 @@
-"""Gaps between points and boxes.
+"""Reduced distances between points and boxes, `rdist` for short, as scikit-learn calls them.
 
-A gap ranks pairs as their distance does and is cheaper: it is the squared straight-line
-distance for euclidean, cosine and haversine, and the distance itself for the rest.
+A reduced distance ranks pairs as their distance does, and is cheaper to compute. It is the squared
+straight-line distance for euclidean, cosine and haversine, and the distance itself for the rest.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ _pasted_squared_distances = inline(squared_distances.py_func)  # type: ignore[at
 
 
 def require_measurable(space: Space) -> None:
-    """Refuse points whose gaps overflow, as no search can rank those."""
+    """Refuse points whose squared distances overflow, as no search can rank those."""
     if space.has_coordinates and max(space.points.max(), -space.points.min()) > _LARGEST:
         raise InputError(
             f"A feature goes beyond {_LARGEST:g}, too far to measure distances between rows. "
@@ -34,23 +34,23 @@ def require_measurable(space: Space) -> None:
         )
 
 
-def gap_table(space: Space) -> Floats | None:
-    """The `table` for the kernels here. None stands for squared gaps, and compiles to no calls."""
+def rdist_table(space: Space) -> Floats | None:
+    """The `table` for the kernels here. None means "squared", which numba compiles apart."""
     return None if space.metric in _SQUARED else space.table
 
 
 @kernel
-def to_distances(metric: int, gaps: Floats) -> Floats:
-    """Turn gaps into distances, in place."""
+def to_distances(metric: int, rdists: Floats) -> Floats:
+    """Turn reduced distances into distances, in position."""
     if metric in _SQUARED:
-        for i in range(len(gaps)):
-            gaps[i] = from_squared(metric, gaps[i])
-    return gaps
+        for i in range(len(rdists)):
+            rdists[i] = from_squared(metric, rdists[i])
+    return rdists
 
 
-def widest_gap(metric: int, distance: float) -> float:
-    """The last gap whose distance is at most `distance`. Squaring could miss it by a rounding."""
-    # Floats from 0 are ordered as their bits are.
+def to_rdist(metric: int, distance: float) -> float:
+    """The largest rdist that is within `distance`. Squaring could miss it by a rounding."""
+    # A binary search over the bit patterns, which order floats from 0 as their values do.
     low, high = 0, int(np.float64(np.inf).view(np.int64))
     while high - low > 1:
         middle = (low + high) // 2
@@ -62,10 +62,10 @@ def widest_gap(metric: int, distance: float) -> float:
 
 
 @step
-def point_gaps(
+def point_rdists(
     metric: int, table: Floats | None, point: Floats, columns: Floats, start: int, out: Floats
 ) -> None:
-    """Gaps to places `start` onward of `columns`, as many as fill `out`."""
+    """Reduced distances to the rows of `columns` (points.T) from `start` on, to fill `out`."""
     if table is None:
         _pasted_squared_distances(point, columns, start, out)
     else:
@@ -73,14 +73,14 @@ def point_gaps(
 
 
 @step
-def _side(low_a: float, high_a: float, low_b: float, high_b: float) -> float:
+def _separation(low_a: float, high_a: float, low_b: float, high_b: float) -> float:
     below, above = low_a - high_b, low_b - high_a
     apart = below if below > above else above
     return apart if apart > 0.0 else 0.0  # also for a missing value
 
 
 @step
-def box_gap(
+def box_rdist(
     metric: int,
     table: Floats | None,
     lows_a: Floats,
@@ -90,20 +90,20 @@ def box_gap(
     highs_b: Floats,
     b: int,
 ) -> float:
-    """The least gap between boxes a and b, of which a may be a point.
+    """The least rdist between boxes a and b, of which a may be a point.
 
-    It adds up in the order of `point_gaps`, so no rounding can put it above a gap that it bounds.
+    It adds up in the order of `point_rdists`, so no rounding can lift it above what it bounds.
     """
     total, weight, f, n_columns = 0.0, 0.0, 0, lows_b.shape[1]
     while table is None and f + 4 <= n_columns:
-        p = _side(lows_a[a, f], highs_a[a, f], lows_b[b, f], highs_b[b, f])
-        q = _side(lows_a[a, f + 1], highs_a[a, f + 1], lows_b[b, f + 1], highs_b[b, f + 1])
-        r = _side(lows_a[a, f + 2], highs_a[a, f + 2], lows_b[b, f + 2], highs_b[b, f + 2])
-        s = _side(lows_a[a, f + 3], highs_a[a, f + 3], lows_b[b, f + 3], highs_b[b, f + 3])
+        p = _separation(lows_a[a, f], highs_a[a, f], lows_b[b, f], highs_b[b, f])
+        q = _separation(lows_a[a, f + 1], highs_a[a, f + 1], lows_b[b, f + 1], highs_b[b, f + 1])
+        r = _separation(lows_a[a, f + 2], highs_a[a, f + 2], lows_b[b, f + 2], highs_b[b, f + 2])
+        s = _separation(lows_a[a, f + 3], highs_a[a, f + 3], lows_b[b, f + 3], highs_b[b, f + 3])
         total += (p * p + q * q) + (r * r + s * s)
         f += 4
     while f < n_columns:
-        p = _side(lows_a[a, f], highs_a[a, f], lows_b[b, f], highs_b[b, f])
+        p = _separation(lows_a[a, f], highs_a[a, f], lows_b[b, f], highs_b[b, f])
         if table is None:
             total += p * p
         elif metric == GOWER:

@@ -1,4 +1,4 @@
-"""Disjoint sets, as an array of parents. A set's root is its lowest member."""
+"""Union-find: disjoint sets, as an array of parents. A set's root is its lowest member."""
 
 from collections.abc import Callable
 
