@@ -1,4 +1,4 @@
-"""Building a tree of merges, and cutting it into flat clusters."""
+"""Dendrograms: building one from its merges, and cutting it into flat clusters."""
 
 import numpy as np
 

@@ -1,5 +1,5 @@
 """DBSCAN: clusters are chains of rows with crowded neighbourhoods, and the rest is noise."""
 
-from dbcluster.core.algorithms.dbscan.fit import begin, memory
+from dbcluster.core.algorithms.dbscan.dbscan import begin, memory
 
 __all__ = ["begin", "memory"]

@@ -1,5 +1,5 @@
 """Divisive clustering by splinter average distance (DIANA)."""
 
-from dbcluster.core.algorithms.divisive.fit import begin, memory
+from dbcluster.core.algorithms.divisive.diana import begin, memory
 
 __all__ = ["begin", "memory"]

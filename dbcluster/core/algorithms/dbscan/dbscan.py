@@ -1,11 +1,16 @@
-"""From a problem to DBSCAN's labels."""
+"""DBSCAN (Ester, Kriegel, Sander and Xu, 1996).
+
+A row is core if `min_points` rows, itself included, lie within `eps` of it. Core rows within `eps`
+of each other form clusters. Any other row joins its nearest core row if that is within `eps`, as
+a border row, and is noise otherwise. No list of neighbours is kept, so memory is linear.
+"""
 
 import numpy as np
 
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
-from dbcluster.core.algorithms.dbscan.blocks import BLOCK
-from dbcluster.core.algorithms.dbscan.cores import Cores, find_cores
-from dbcluster.core.algorithms.dbscan.defaults import default_min_points, estimate_eps
+from dbcluster.core.algorithms.dbscan.choose_eps import default_min_points, estimate_eps
+from dbcluster.core.algorithms.dbscan.core_rows import Cores, find_cores
+from dbcluster.core.algorithms.dbscan.cores_by_blocks import BLOCK
 from dbcluster.core.algorithms.labellers import NearestRow
 from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.findings import Caution
@@ -47,16 +52,16 @@ def _with_borders(
     space: Space, cores: Cores, core_rows: Ints, eps: float, progress: Progress
 ) -> Labels:
     """The labels once each other row has joined its nearest core row, if that is within `eps`."""
-    if not len(cores.fringe_rows):
+    if not len(cores.border_candidates):
         return cores.labels
-    queries = space.points[cores.fringe_rows]
+    queries = space.points[cores.border_candidates]
     if cores.tree:
         nearest, distances = kth_nearest(cores.tree, queries, 1, progress)
     else:
         positions, distances = kth_nearest(space.take(core_rows), queries, 1, progress)
         nearest = core_rows[positions]
     labels = cores.labels.copy()
-    labels[cores.fringe_rows] = np.where(distances <= eps, labels[nearest], NOISE)
+    labels[cores.border_candidates] = np.where(distances <= eps, labels[nearest], NOISE)
     return labels
 
 

@@ -9,7 +9,7 @@ from dbcluster.core.geometry.space import Space, distances
 from dbcluster.runtime.jit import ZERO, fast_kernel, kernel
 
 _TIE = 1e-11  # of the largest mean distance: what is closer than this differs only by rounding
-_MOST_SHRINKAGE = 256  # of sums kept by subtraction, before they are added up anew
+_MOST_SHRINKAGE = 256  # sums that subtraction has shrunk this much have lost digits: add them anew
 BATCH_ROWS = 256  # rows in a cluster that is split to the end in one call, and moves in one call
 
 
@@ -31,7 +31,7 @@ class _Split(NamedTuple):
     sums: Floats
     columns: Floats
     to_splinter: Floats  # the sum of the distances to the splinter group
-    barred: Floats  # -inf once the row has moved, else 0
+    has_left: Floats  # -inf once the row has moved, else 0
     gains: Floats
     farthest: Floats  # the largest distance to the splinter group
 
@@ -91,31 +91,31 @@ def start_split(space: Space, division: Division, start: int, stop: int) -> _Spl
 @kernel
 def grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
     """Move the next rows to a splinter group of `n_moved`, and tell if more may follow."""
-    rows, sums, columns, to_splinter, barred, gains, farthest = split
+    rows, sums, columns, to_splinter, has_left, gains, farthest = split
     n_rows = len(rows)
     out, tie = np.empty(n_rows), _TIE * _largest(sums) / n_rows
     for size in range(n_moved + 1, n_moved + 1 + BATCH_ROWS):
-        mover = (
+        leaving = (
             _first_best(gains, tie, tie) if size > 1 else _first_best(sums, -np.inf, tie * n_rows)
         )
-        if mover < 0 or size == n_rows:
+        if leaving < 0 or size == n_rows:
             return False
-        barred[mover] = -np.inf
-        distances(space.metric, space.table, space.points[rows[mover]], columns, ZERO, out)
-        out[mover] = 0.0
+        has_left[leaving] = -np.inf
+        distances(space.metric, space.table, space.points[rows[leaving]], columns, ZERO, out)
+        out[leaving] = 0.0
         per_moved, per_other = 1 / size, 1 / max(n_rows - size - 1, 1)
         for j in range(n_rows):
             to_splinter[j] += out[j]
             farthest[j] = max(farthest[j], out[j])
             to_rest = sums[j] - to_splinter[j]
-            gains[j] = to_rest * per_other - to_splinter[j] * per_moved + barred[j]
+            gains[j] = to_rest * per_other - to_splinter[j] * per_moved + has_left[j]
     return True
 
 
 @kernel
 def finish_split(division: Division, split: _Split, start: int) -> int:
     """Move the splinter group to the front of its cluster, and return where it ends."""
-    cut = start + _partition(split.rows, split.sums, split.to_splinter, split.barred)
+    cut = start + _partition(split.rows, split.sums, split.to_splinter, split.has_left)
     division.starts[cut], division.stops[cut] = start, start + len(split.rows)
     division.spans[cut] = _largest(split.farthest)
     division.exact_sums[cut] = division.exact_sums[start]
@@ -129,7 +129,7 @@ def _first_best(values: Floats, floor: float, tie: float) -> int:
     for first in range(0, len(values), 64):
         block = values[first : first + 64]
         any_above = False
-        for j in range(len(block)):  # vectorises, unlike the search that it mostly spares
+        for j in range(len(block)):  # a vectorised test, which mostly spares the slow loop
             any_above |= block[j] > floor
         if any_above:
             for j in range(len(block)):
@@ -144,17 +144,17 @@ def _largest(values: Floats) -> float:
 
 
 @kernel
-def _partition(rows: Ints, sums: Floats, to_splinter: Floats, barred: Floats) -> int:
+def _partition(rows: Ints, sums: Floats, to_splinter: Floats, has_left: Floats) -> int:
     """Put the rows that left first, each side in order and with its own sums. Counts them."""
     old_rows, old_sums = rows.copy(), sums.copy()
     n_moved = 0
     for j in range(len(rows)):
-        if barred[j]:
+        if has_left[j]:
             rows[n_moved], sums[n_moved] = old_rows[j], to_splinter[j]
             n_moved += 1
     at = n_moved
     for j in range(len(rows)):
-        if not barred[j]:
+        if not has_left[j]:
             rows[at], sums[at] = old_rows[j], old_sums[j] - to_splinter[j]
             at += 1
     return n_moved

@@ -1,10 +1,18 @@
-"""Picks the linkage, and the way to build its tree."""
+"""Agglomerative hierarchical clustering (Lance and Williams, 1967; Müllner, 2011).
+
+Every row starts as a cluster, and the two closest clusters merge until one is left. The linkage
+says what "closest" means, and decides how the tree is built:
+
+- single: the edges of the minimum spanning tree, in order of length (Gower and Ross, 1969);
+- ward and centroid: from each cluster's centre and size, in `ward_centroid`;
+- complete and average: from stored distances between clusters, in `complete_average`.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from dbcluster.core.algorithms.agglomerative import centres, pairwise
+from dbcluster.core.algorithms.agglomerative import complete_average, ward_centroid
 from dbcluster.core.algorithms.clustering import Clusterer, Problem
 from dbcluster.core.algorithms.trees import Edges, cut_tree, require_finite, tree_from_edges
 from dbcluster.core.data.progress import Progress
@@ -19,7 +27,7 @@ _BY_CENTRES = ("ward", "centroid")
 def begin(problem: Problem, progress: Progress) -> Clusterer:
     linkage = _linkage(problem)
     if linkage == "single":
-        first_rows, second_rows, heights = _single_edges(problem.space, progress)
+        first_rows, second_rows, heights = spanning_tree(problem.space, progress)
     else:
         first_rows, second_rows, heights = _merged_edges(problem.space, linkage, progress)
     require_finite(heights)
@@ -37,17 +45,11 @@ def memory(problem: Problem, k: int) -> int:
     linear = 4 * space.points.nbytes + 240 * space.n_rows
     if linkage in _BY_CENTRES:
         return linear
-    return linear + pairwise.memory(len(np.unique(first_copies(space.points))))
+    return linear + complete_average.memory(len(np.unique(first_copies(space.points))))
 
 
 def _linkage(problem: Problem) -> Linkage:
     return problem.options.linkage or ("ward" if problem.space.metric == EUCLIDEAN else "average")
-
-
-def _single_edges(space: Space, progress: Progress) -> Edges:
-    first_rows, second_rows, lengths = spanning_tree(space, progress)
-    order = np.argsort(lengths, kind="stable")
-    return first_rows[order], second_rows[order], lengths[order]
 
 
 def _merged_edges(space: Space, linkage: Linkage, progress: Progress) -> Edges:
@@ -55,7 +57,7 @@ def _merged_edges(space: Space, linkage: Linkage, progress: Progress) -> Edges:
     firsts = first_copies(space.points)
     distinct, counts = np.unique(firsts, return_counts=True)
     copies = np.flatnonzero(firsts != np.arange(space.n_rows))
-    merge = centres.merge_all if linkage in _BY_CENTRES else pairwise.merge_all
+    merge = ward_centroid.merge_all if linkage in _BY_CENTRES else complete_average.merge_all
     edges = merge(space.take(distinct), counts, linkage, progress)
     first, second = distinct[edges[:, :2].T.astype(np.int64)]
     return (

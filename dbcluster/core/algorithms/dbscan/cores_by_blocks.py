@@ -1,4 +1,4 @@
-"""Counting and linking by brute force, a block of pairs at a time, where a tree is no help."""
+"""Counting neighbours and linking core rows by brute force, where a tree is no help."""
 
 from collections.abc import Callable
 

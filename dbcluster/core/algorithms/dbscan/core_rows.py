@@ -1,12 +1,11 @@
-"""DBSCAN's clusters before the border rows join them."""
+"""Finds the core rows and links them into clusters, by whichever search suits the rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.algorithms.dbscan.blocks import count_in_blocks, link_in_blocks
-from dbcluster.core.algorithms.dbscan.counting import count_in_tree
-from dbcluster.core.algorithms.dbscan.linking import link_in_tree
+from dbcluster.core.algorithms.dbscan.cores_by_blocks import count_in_blocks, link_in_blocks
+from dbcluster.core.algorithms.dbscan.cores_by_tree import count_in_tree, link_in_tree
 from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.geometry.neighbours.kdtree import Index, KdTree, prune_tree
@@ -16,7 +15,7 @@ from dbcluster.core.geometry.neighbours.reduced_distance import to_rdist
 @dataclass(frozen=True)
 class Cores:
     labels: Labels  # NOISE for a row that is not core
-    fringe_rows: Ints  # not core, but with a neighbour
+    border_candidates: Ints  # not core, but with a neighbour
     tree: KdTree | None = None  # of the core rows
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dbcluster.core.algorithms.dbscan.cores import find_cores
+from dbcluster.core.algorithms.dbscan.core_rows import find_cores
 from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.data.sampling import sample_rows

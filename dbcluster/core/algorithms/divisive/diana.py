@@ -1,8 +1,12 @@
-"""A whole fit: splits every cluster, and orders the splits into a tree.
+"""DIANA, divisive analysis (Macnaughton-Smith et al., 1964; Kaufman and Rousseeuw, 1990).
 
-Every cluster is split in the end, so the order of the splits can wait until their heights are
-known. A split costs its splinter group times its cluster, since sums of distances are handed down
-and diameters are gathered from below. That keeps a lopsided tree quadratic, in linear memory.
+All rows start in one cluster. To split a cluster, the row that is farthest from the others on
+average starts a splinter group. Rows that are nearer to that group than to the rest then join it,
+one at a time. A split's height is the diameter of the cluster.
+
+Every cluster is split in the end, so the splits are put in order only once their heights are known.
+Sums of distances are handed down and diameters are gathered from below, so a split costs its
+splinter group times its cluster. That keeps even a lopsided tree quadratic, in linear memory.
 """
 
 from dataclasses import replace
@@ -11,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from dbcluster.core.algorithms.clustering import Clusterer, Problem, Tree
-from dbcluster.core.algorithms.divisive.splits import (
+from dbcluster.core.algorithms.divisive.splinter_group import (
     BATCH_ROWS,
     Division,
     diameters,
