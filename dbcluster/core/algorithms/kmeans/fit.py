@@ -1,5 +1,12 @@
-"""A whole k-means fit: starts, Lloyd's iterations and the choice among restarts."""
+"""k-means, by Lloyd's algorithm (Lloyd, 1982, "Least squares quantization in PCM").
 
+It places k centres so that the rows' summed squared distance to their nearest centre is low. Each
+iteration labels every row with its nearest centre, and moves each centre to the mean of its rows.
+That ends in a local optimum, so much of the work goes into the start (initial_centres.py), and
+`restarts` keeps the best of several runs. A step itself is in lloyd.py.
+"""
+
+import math
 from functools import partial
 
 import numpy as np
@@ -11,19 +18,19 @@ from dbcluster.core.algorithms.clustering import (
     Problem,
     ratio_stalled,
 )
-from dbcluster.core.algorithms.kmeans.nearest import NearestCentre, chunk_rows
-from dbcluster.core.algorithms.kmeans.pairs import summed_distances
-from dbcluster.core.algorithms.kmeans.partition import Partition
-from dbcluster.core.algorithms.kmeans.rows import Rows
-from dbcluster.core.algorithms.kmeans.starts import sample_size, starting_partition
-from dbcluster.core.algorithms.refusals import (
-    require_distinct_rows,
-)
+from dbcluster.core.algorithms.kmeans.initial_centres import sample_size, starting_partition
+from dbcluster.core.algorithms.kmeans.lloyd import Partition
+from dbcluster.core.algorithms.kmeans.nearest_centre import NearestCentre, chunk_rows
+from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows
+from dbcluster.core.algorithms.refusals import require_distinct_rows
+from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.geometry.space import squared_distance
 from dbcluster.options import Options
+from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.rowwise import CHUNKS_PER_THREAD, gathered
-from dbcluster.runtime.threads import thread_count
+from dbcluster.runtime.threads import map_ranges, thread_count
 
 
 def begin(problem: Problem, progress: Progress) -> Clusterer:
@@ -32,7 +39,7 @@ def begin(problem: Problem, progress: Progress) -> Clusterer:
 
 def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     options, given = problem.options, problem.start_rows
-    rows = Rows(problem.space.points, problem.space.is_spherical)
+    rows = WeightedRows(problem.space.points, problem.space.is_spherical)
     distinct = rows.distinct(range(len(rows.points)), k)
     require_distinct_rows(len(distinct), k)
     init = options.init if isinstance(options.init, str) and given is None else "auto"
@@ -96,3 +103,21 @@ def memory(problem: Problem, k: int) -> int:
     scratch = thread_count() * (2**21 + 2048 * (k + n_columns))
     sample = sampled * (16 * n_columns + 1024)
     return chunk_totals + scratch + sample + 96 * k * n_columns
+
+
+def summed_distances(centres: Floats) -> float:
+    """BCV: the distances between all pairs of centres, summed."""
+
+    def add_up(start: int, stop: int) -> float:
+        return _summed_distances(centres, start, stop)
+
+    return sum(map_ranges(add_up, len(centres), 1 + 2**21 // centres.size))
+
+
+@fast_kernel
+def _summed_distances(centres: Floats, start: int, stop: int) -> float:
+    total = 0.0
+    for b in range(stop):  # outermost, so that the chunk's centres stay in cache
+        for a in range(max(start, b + 1), stop):
+            total += math.sqrt(squared_distance(centres, a, centres, b))
+    return total

@@ -1,4 +1,9 @@
-"""A whole fit: the lattice, its training and the grouping of its units."""
+"""Self-organising maps (Kohonen, 1990, "The self-organizing map").
+
+A map is a lattice of units, each with a weight vector among the rows. Training draws the weights
+to the rows so that units which touch stay alike (training.py). Each row then belongs to its nearest
+unit, and k-means groups the units into clusters, so one trained map serves every k.
+"""
 
 import math
 
@@ -7,10 +12,9 @@ import numpy as np
 from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Map, Problem
 from dbcluster.core.algorithms.kmeans import NearestCentre, nearest_centres
+from dbcluster.core.algorithms.som.best_matching_units import match_rows
 from dbcluster.core.algorithms.som.lattice import Lattice, build_lattice
-from dbcluster.core.algorithms.som.starts import pca_weights, random_weights
-from dbcluster.core.algorithms.som.survey import survey
-from dbcluster.core.algorithms.som.training import Schedule, train
+from dbcluster.core.algorithms.som.training import Schedule, pca_weights, random_weights, train
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.errors import UnreachableKError
@@ -28,22 +32,22 @@ def begin(problem: Problem, progress: Progress) -> Clusterer:
     wanted = math.ceil(_STEPS_PER_UNIT * math.prod(grid) / space.n_rows)
     epochs = options.epochs or min(wanted, _MOST_DEFAULT_EPOCHS)
     weights = _fit_weights(problem, lattice, epochs, part(progress, 0.0, 0.85))
-    found = survey(space, weights, lattice, part(progress, 0.85, 1.0))
+    matches = match_rows(space, weights, lattice, part(progress, 0.85, 1.0))
 
     def cluster(k: int, progress: Progress) -> Clustering:
-        unit_labels = _group_units(problem, weights, found.hits, k, progress)
+        unit_labels = _group_units(problem, weights, matches.hits, k, progress)
         return Clustering(
-            unit_labels[found.row_units],
+            unit_labels[matches.row_units],
             NearestCentre(weights, unit_labels),
             som=Map(
                 lattice.positions,
                 weights,
-                found.hits,
-                found.u_heights,
+                matches.hits,
+                matches.u_heights,
                 unit_labels,
-                found.row_units,
+                matches.row_units,
             ),
-            measures=found.measures,
+            measures=matches.measures,
             chosen={"grid": grid, "epochs": epochs},
         )
 
@@ -59,7 +63,7 @@ def _grid(problem: Problem) -> list[int]:
 def _fit_weights(problem: Problem, lattice: Lattice, epochs: int, progress: Progress) -> Floats:
     points, options = problem.space.points, problem.options
     rng = np.random.default_rng(options.seed)
-    origin = points[0].copy()  # unlike the mean, a row takes an offset away exactly
+    origin = points[0].copy()  # subtracting a row removes a large offset with no rounding
     start = random_weights if options.init == "random" else pca_weights
     schedule = Schedule(
         n_steps=epochs * len(points),

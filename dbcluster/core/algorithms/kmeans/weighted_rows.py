@@ -1,11 +1,15 @@
-"""The rows that a fit runs on: all of them, or a weighted sample."""
+"""The rows that a k-means step runs on: all of them, or a weighted sample."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.algorithms.kmeans.nearest import chunk_rows, label_chunk
-from dbcluster.core.algorithms.kmeans.screen import middle, screen_for
+from dbcluster.core.algorithms.kmeans.nearest_centre import (
+    chunk_rows,
+    column_medians,
+    float32_centres,
+    label_chunk,
+)
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.geometry.space import squared_distance
 from dbcluster.runtime.jit import fast_kernel, kernel
@@ -15,7 +19,7 @@ from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows, sum_rows, zeros_besi
 _SAME_DIRECTION = 1e-29
 
 
-class Rows(NamedTuple):
+class WeightedRows(NamedTuple):
     points: Floats
     spherical: bool
     weights: Floats = np.empty(0)  # whole numbers, so counts stay exact; none means 1 each
@@ -23,19 +27,19 @@ class Rows(NamedTuple):
     def every_weight(self) -> Floats:
         return self.weights if len(self.weights) else np.ones(len(self.points))
 
-    def take(self, chosen: Ints) -> "Rows":
+    def take(self, chosen: Ints) -> "WeightedRows":
         weights = self.weights[chosen] if len(self.weights) else self.weights
-        return Rows(self.points[chosen], self.spherical, weights)
+        return WeightedRows(self.points[chosen], self.spherical, weights)
 
     def distinct(self, order: Ints | range, wanted: int) -> Ints:
         """The first `wanted` distinct rows in `order`, or as many as there are."""
         tolerance = _SAME_DIRECTION if self.spherical else 0.0
-        found, places = np.empty(0, np.int64), np.empty(wanted, np.int64)
+        found, positions = np.empty(0, np.int64), np.empty(wanted, np.int64)
         # Rows are fetched in growing batches, as the first few are nearly always enough.
         start, size = 0, 2 * wanted
         while len(found) < wanted and start < len(order):
             rows = np.concatenate([found, order[start : start + size]])
-            found = rows[places[: _find_distinct(self.points[rows], tolerance, places)]]
+            found = rows[positions[: _find_distinct(self.points[rows], tolerance, positions)]]
             start, size = start + size, min(4 * size, CHUNK_ROWS)
         return found
 
@@ -45,7 +49,9 @@ class Rows(NamedTuple):
 
         def search(rows: range, points: Floats, own: Labels) -> tuple[Ints, Floats]:
             errors = _squared_errors(points, centres, own)
-            far = Rows(points, spherical).distinct(np.argsort(-errors, kind="stable"), wanted)
+            far = WeightedRows(points, spherical).distinct(
+                np.argsort(-errors, kind="stable"), wanted
+            )
             return rows.start + far, errors[far]
 
         found = map_rows(search, range(len(labels)), self.points, labels)
@@ -54,12 +60,12 @@ class Rows(NamedTuple):
 
 
 def weighted_sample(
-    rows: Rows, size: int, rough_centres: Floats, required: Ints, rng: np.random.Generator
-) -> Rows:
-    """Some `size` to 2 `size` rows, weighted to stand for all.
+    rows: WeightedRows, size: int, rough_centres: Floats, required: Ints, rng: np.random.Generator
+) -> WeightedRows:
+    """An importance sample of `size` to twice `size` rows, with the `required` ones among them.
 
     A row's chance grows with its squared distance from the rough centres, so a handful of far
-    rows is not lost.
+    rows is not lost. Its weight is the number of rows that it stands for.
     """
     errors, total = _least_errors(rows.points, rough_centres)
     n_rows, seed = len(errors), int(rng.integers(2**63))
@@ -79,10 +85,10 @@ def weighted_sample(
 def _least_errors(points: Floats, centres: Floats) -> tuple[Floats, float]:
     """Each row's squared distance to its nearest centre, and their sum."""
     errors = zeros_beside(points)
-    screen = screen_for(centres, middle(centres))
+    centres32 = float32_centres(centres, column_medians(centres))
 
     def measure(chunk: Floats, out: Floats) -> Floats:
-        out[:] = _squared_errors(chunk, centres, label_chunk(chunk, centres, screen))
+        out[:] = _squared_errors(chunk, centres, label_chunk(chunk, centres, centres32))
         return out.sum(keepdims=True)
 
     [total] = sum_rows(measure, points, writes=[errors], size=chunk_rows(*centres.shape))

@@ -1,14 +1,17 @@
-"""The rows that swaps are tried and priced on: all of them, or a sample."""
+"""The rows among which medoids are sought: all of them, or a sample, as in CLARA.
+
+Where distances are costly and the rows are few, they are computed once and kept as a matrix.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.algorithms.kmedoids.swaps import distance_rows
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.progress import Progress
-from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space, given_distances
+from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space, distances, given_distances
+from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.threads import map_ranges
 
 _MOST_ROWS = 20_000
@@ -18,20 +21,21 @@ _MATRIX_ROWS = 4_096
 _MATRIX_COST = 32  # a cheaper distance is as quick to compute again as to look up
 _ROWS_PER_MEDOID = 20
 _MOST_SAMPLE_ROWS = 50_000
+_TILE_BYTES = 2**18  # of rows, which stay in the cache while several are measured against them
 
 
 @dataclass(frozen=True)
-class Arena:
+class WorkingSet:
     rows: Ints  # of the whole input, ascending
     space: Space
-    columns: Floats
+    columns: Floats  # the points transposed, which is how `distances` reads them
 
 
-def build_arena(space: Space, rows: Ints, progress: Progress) -> Arena:
+def build_working_set(space: Space, rows: Ints, progress: Progress) -> WorkingSet:
     part = space if len(rows) == space.n_rows else space.take(rows)
     columns = part.points.T.copy()
     if not _keeps_matrix(space, len(rows)):
-        return Arena(rows, part, columns)
+        return WorkingSet(rows, part, columns)
     matrix = np.empty((len(rows), len(rows)))
 
     def fill(start: int, stop: int) -> None:
@@ -40,10 +44,10 @@ def build_arena(space: Space, rows: Ints, progress: Progress) -> Arena:
 
     map_ranges(fill, len(rows), 64)
     known = given_distances(matrix)
-    return Arena(rows, known, known.points.T.copy())
+    return WorkingSet(rows, known, known.points.T.copy())
 
 
-def arena_size(space: Space, k: int) -> int:
+def working_set_size(space: Space, k: int) -> int:
     """All the rows where a pass over every pair is affordable, else the size of the sample."""
     affordable = min(int(math.sqrt(_PASS_WORK / _distance_cost(space))), _MOST_ROWS)
     if space.n_rows <= max(affordable, _MATRIX_ROWS) or space.metric == PRECOMPUTED:
@@ -52,9 +56,20 @@ def arena_size(space: Space, k: int) -> int:
     return min(space.n_rows, max(usual, min(_ROWS_PER_MEDOID * k, _MOST_SAMPLE_ROWS)))
 
 
-def arena_bytes(space: Space, n_rows: int) -> int:
+def working_set_bytes(space: Space, n_rows: int) -> int:
     matrix = n_rows**2 if _keeps_matrix(space, n_rows) else 0
     return 8 * (matrix + 2 * n_rows * space.points.shape[1])
+
+
+@kernel
+def distance_rows(space: Space, columns: Floats, rows: Ints, out: Floats) -> None:
+    """The distances from each of `rows` to every row."""
+    n = columns.shape[1]
+    tile = max(_TILE_BYTES // (8 * max(len(columns), 1)), 128)
+    for start in range(0, n, tile):
+        for i in range(len(rows)):
+            piece = out[i, start : min(start + tile, n)]
+            distances(space.metric, space.table, space.points[rows[i]], columns, start, piece)
 
 
 def _distance_cost(space: Space) -> int:

@@ -1,0 +1,145 @@
+"""The centres that Lloyd's algorithm starts from.
+
+They are drawn by greedy k-means++ (Arthur and Vassilvitskii, 2007), and by default improved by a
+local search. On a large input, both run on a weighted sample.
+"""
+
+import math
+
+import numpy as np
+
+from dbcluster.core.algorithms.kmeans.lloyd import Partition
+from dbcluster.core.algorithms.kmeans.local_search import improve
+from dbcluster.core.algorithms.kmeans.nearest_centre import column_medians
+from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows, weighted_sample
+from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.core.data.sampling import sample_rows
+from dbcluster.runtime.jit import fast_kernel
+from dbcluster.runtime.rowwise import gathered
+from dbcluster.runtime.threads import map_ranges
+
+# From this many columns, the local search runs on a small sample first, where its moves are cheap.
+_WIDE = 200
+_MORE_STARTS = 20  # divided by k
+_CHEAP_WORK = 2**22  # rows x centres x columns, over all further starts
+_MOST_PER_ROUND = 16
+
+
+def sample_size(k: int, n_columns: int) -> int:
+    """Rows to choose a start on.
+
+    Wide rows need more: in a small cluster each pulls the centre so close that it never leaves.
+    """
+    return max(_cheap_size(k, n_columns), min(k * (n_columns // 2), 2**26 // n_columns))
+
+
+def _cheap_size(k: int, n_columns: int) -> int:
+    """50 rows per cluster, or up to 400 where a pass over them is cheap."""
+    return max(4096, 50 * k, min(400 * k, 2**27 // (k * (n_columns + 8))))
+
+
+def starting_partition(
+    rows: WeightedRows, init: str, distinct: Ints, rng: np.random.Generator, progress: Progress
+) -> Partition:
+    """All rows, labelled by k initial centres. `distinct` holds k rows that are known to differ."""
+    k, (n_rows, n_columns) = len(distinct), rows.points.shape
+    if init == "random" or k == 1:
+        drawn = rng.choice(n_rows, min(n_rows, 100 * k), replace=False)
+        return Partition(rows, rows.points[rows.distinct(np.concatenate([drawn, distinct]), k)])
+    size = sample_size(k, n_columns)
+    if n_rows <= 3 * size:
+        rows = rows._replace(points=gathered(rows.points))
+    if n_rows <= 3 * size and init == "kmeans++":
+        return Partition(rows, kmeans_plus_plus(rows, k, rng, progress))
+
+    rough, rest = _rough_centres(rows, k, rng, part(progress, 0, 0.4)), part(progress, 0.4, 1)
+    if n_rows <= 3 * size:
+        return _best_of_searches(rows, rough, rng, rest)
+    sample = weighted_sample(rows, size, rough, distinct, rng)
+    if init == "kmeans++":
+        return Partition(rows, kmeans_plus_plus(sample, k, rng, rest))
+    return Partition(rows, _best_of_searches(sample, rough, rng, rest).centres)
+
+
+def _best_of_searches(
+    rows: WeightedRows, rough: Floats, rng: np.random.Generator, progress: Progress
+) -> Partition:
+    """The local search from `rough`, and from more starts where k is too small for many swaps."""
+    best = improve(rows, rough, progress)
+    k, (n_rows, n_columns) = len(rough), rows.points.shape
+    for _ in range(min(_MORE_STARTS // k, _CHEAP_WORK // (n_rows * k * (n_columns + 8)))):
+        other = improve(rows, kmeans_plus_plus(rows, k, rng, silent), silent)
+        best = other if other.wcv < best.wcv * (1 - 1e-9) else best
+    return best
+
+
+def _rough_centres(
+    rows: WeightedRows, k: int, rng: np.random.Generator, progress: Progress
+) -> Floats:
+    """Centres from a small uniform sample, to guide the weighted sample and start the search."""
+    n_rows, n_columns = rows.points.shape
+    few = rows.take(sample_rows(n_rows, max(2048, _cheap_size(k, n_columns) // 4), rng))
+    centres = kmeans_plus_plus(few, k, rng, part(progress, 0, 0.3))
+    size = max(2048, 100 * k)
+    if n_columns < _WIDE or n_rows < 3 * size:
+        return centres
+    more = rows.take(sample_rows(n_rows, size, rng))
+    if len(more.distinct(range(size), k)) < k:
+        return centres
+    return improve(more, centres, part(progress, 0.3, 1)).centres
+
+
+def kmeans_plus_plus(
+    rows: WeightedRows, k: int, rng: np.random.Generator, progress: Progress
+) -> Floats:
+    """Each centre is the best of a few rows, drawn by squared distance to the centres so far."""
+    weights = rows.every_weight()
+    points = rows.points - column_medians(rows.points[:: len(weights) // 32 + 1])
+    norms = np.einsum("ij,ij->i", points, points)
+    errors = np.full(len(points), np.inf)
+    chosen: list[int] = []
+    while len(chosen) < k:
+        # Once a new centre barely changes the odds, several are drawn from the same odds, so that
+        # one matrix product serves them all.
+        n_new = 1 + min(len(chosen) // 8, (k - len(chosen)) // 8, _MOST_PER_ROUND - 1)
+        n_trials = 2 + int(math.log(k)) if chosen else 1
+        odds = np.cumsum(weights * errors if chosen else weights)
+        drawn = np.searchsorted(odds, rng.random(n_new * n_trials) * odds[-1])
+        products = _products(points[drawn], points)
+        for first in range(0, len(drawn), n_trials):
+            trials = slice(first, first + n_trials)
+            best = _add_best(products[trials], norms[drawn[trials]], norms, weights, errors)
+            chosen.append(drawn[first + best])
+        progress(len(chosen) / k)
+    return rows.points[chosen]
+
+
+def _products(trials: Floats, points: Floats) -> Floats:
+    out = np.empty((len(trials), len(points)))
+
+    def multiply(start: int, stop: int) -> None:
+        np.matmul(trials, points[start:stop].T, out=out[:, start:stop])
+
+    map_ranges(multiply, len(points), max(512, 2**23 // trials.size))
+    return out
+
+
+@fast_kernel
+def _add_best(
+    products: Floats, trial_norms: Floats, norms: Floats, weights: Floats, errors: Floats
+) -> int:
+    """Find the trial that leaves the least error, and lower `errors` to what it leaves."""
+    best, least = 0, np.inf
+    for trial in range(len(products)):
+        total = 0.0
+        for i in range(len(errors)):
+            squared = norms[i] + trial_norms[trial] - 2 * products[trial, i]
+            total += weights[i] * (squared if squared < errors[i] else errors[i])
+        if total < least:
+            best, least = trial, total
+    for i in range(len(errors)):
+        squared = norms[i] + trial_norms[best] - 2 * products[best, i]
+        squared = squared if squared > 0 else 0.0
+        errors[i] = squared if squared < errors[i] else errors[i]
+    return best
