@@ -120,9 +120,11 @@ def adopt(given: Column) -> Labelling:
 
 
 def score(space: Space, model: FrozenModel) -> Labelling:
-    labels, used = _compact(model.labeller.label(space))
+    found, probabilities = model.labeller.label_with_probabilities(space)
+    labels, used = _compact(found)
     centres = model.centres[used] if space.has_coordinates and len(used) else None
-    return Labelling(Clustering(labels, centres=centres), (used + 1).astype(np.int32))
+    clustering = Clustering(labels, probabilities=probabilities, centres=centres)
+    return Labelling(clustering, (used + 1).astype(np.int32))
 
 
 def _start_rows(keys: Keys, options: Options) -> Ints | None:

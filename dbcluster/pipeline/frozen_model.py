@@ -35,10 +35,6 @@ class FrozenModel:
         ]
         self.stored = stored
         self.recipe = Recipe(features, options["distance"], options["missing"])
-        # forget() leaves no centre for a cluster of one row.
-        unknown = [np.nan] * (stored.anchors.shape[1] - 1)
-        centres = [row["scaled_centre"] or unknown for row in stored.clusters]
-        self.centres = np.array(centres or [unknown], np.float64)
         self.reaches = np.array([row["reach"] for row in stored.clusters], np.float64)
         self.segment_of = {row["cluster"]: row["segment_id"] for row in stored.clusters}
         ALGORITHMS[stored.run["algorithm"]].load()  # which defines its labeller
@@ -47,6 +43,10 @@ class FrozenModel:
             stored.anchors[:, 0].astype(np.int32) - 1,
             **stored.run["labeller"],
         )
+        # forget() leaves no centre for a cluster of one row.
+        unknown = [np.nan] * self.labeller.n_dimensions
+        centres = [row["scaled_centre"] or unknown for row in stored.clusters]
+        self.centres = np.array(centres or [unknown], np.float64)
 
     def place(self, columns: Sequence[Column], n_rows: int) -> Labels | None:
         """Labels for another fit's rows, by the features that it shares with this one.
@@ -72,8 +72,7 @@ class FrozenModel:
             return None
 
         space = space.take(usable)
-        anchors = self.labeller.anchors[:, dimensions].copy()
-        found = replace(self.labeller, anchors=anchors).label(space)
+        found = self.labeller.on_dimensions(dimensions).label(space)
         is_far = distances_to_centres(space, found, centres) > self.reaches[found]
         labels = np.full(n_rows, NOISE, np.int32)
         labels[usable] = np.where(is_far | ~is_distinct[found], NOISE, found)

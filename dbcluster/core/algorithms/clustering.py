@@ -74,6 +74,7 @@ class Clustering:
     tree: Tree | None = None
     som: Map | None = None
     fitted_rows: Ints | None = None  # where the fit saw only these; they are the tree's rows
+    probabilities: Floats | None = None  # how sure each row's label is, from 0 to 1
     converged: bool = True
     iterations: tuple[Iteration, ...] = ()
     measures: tuple[Measure, ...] = ()

@@ -1,12 +1,12 @@
 """How a finished fit labels new rows. Each fit returns its own way, and a model stores it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
 from dbcluster.core.geometry.neighbours.nearest import index_for, kth_nearest
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.rowwise import per_row
@@ -20,7 +20,7 @@ class Labeller(ABC):
     are stored as JSON.
     """
 
-    anchors: Floats  # (anchors, dimensions)
+    anchors: Floats  # (anchors, dimensions), and after those whatever else a rule keeps for each
     labels: Labels  # of each anchor
     rows: Ints | None = None  # where the anchors are the source's rows, which forget() removes
 
@@ -33,6 +33,18 @@ class Labeller(ABC):
 
     @abstractmethod
     def label(self, space: Space) -> Labels: ...
+
+    def label_with_probabilities(self, space: Space) -> tuple[Labels, Floats | None]:
+        """The labels and, where the rule can tell, how sure each is."""
+        return self.label(space), None
+
+    @property
+    def n_dimensions(self) -> int:
+        return self.anchors.shape[1]
+
+    def on_dimensions(self, kept: Bools | slice) -> "Labeller":
+        """The same rule for points that have only these dimensions."""
+        return replace(self, anchors=self.anchors[:, kept].copy())
 
     def settings(self) -> dict[str, Any]:
         """All that `restore` needs besides the anchors and their labels."""

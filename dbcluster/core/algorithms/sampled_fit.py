@@ -26,8 +26,10 @@ def extend(fitted: Clustering, rows: Ints, space: Space) -> Clustering:
     """From the clustering of `rows`, one of the whole space."""
     labeller = fitted.labeller
     assert labeller
-    labels = labeller.label(space)
+    labels, probabilities = labeller.label_with_probabilities(space)
     labels[rows] = fitted.labels
+    if probabilities is not None:
+        probabilities[rows] = fitted.probabilities
     message = (
         f"The clusters were fitted on a sample of {len(rows):,} of the {space.n_rows:,} rows, and "
         'the others were labelled by nearness. Raise the option "sample" to find smaller clusters.'
@@ -35,6 +37,7 @@ def extend(fitted: Clustering, rows: Ints, space: Space) -> Clustering:
     return replace(
         fitted,
         labels=labels,
+        probabilities=probabilities,
         fitted_rows=rows,
         medoids=None if fitted.medoids is None else rows[fitted.medoids],
         labeller=labeller if labeller.rows is None else replace(labeller, rows=rows[labeller.rows]),

@@ -77,7 +77,7 @@ def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[
     return partition.wcv, Clustering(
         gathered(partition.labels),
         NearestCentre(partition.centres, np.arange(len(partition.centres), dtype=np.int32)),
-        partition.centres,
+        centres=partition.centres,
         converged=converged,
         iterations=tuple(history),
         cautions=() if converged else (_not_converged(options.max_iter),),
