@@ -6,6 +6,7 @@ import sys
 
 from benchmarks.harness import Row, Timing
 from dbcluster.runtime.memory import readable
+from dbcluster.runtime.threads import limit_blas
 
 SUBJECTS = [
     "jobs", "tables", "kmeans", "trees", "density", "kmedoids", "som", "measures", "models",
@@ -28,6 +29,7 @@ def _show(subject: str) -> None:
     print(f"\n### {subject}\n")
     print("| work | ours | peer | its time | ratio | target | memory, ours / peer | notes |")
     print("|---|--:|---|--:|--:|---|--:|---|", flush=True)
+    limit_blas()  # as in a worker; `timed_peer` lifts it
     for row in importlib.import_module(f"benchmarks.{subject}").rows():
         print(f"| {' | '.join(_cells(row))} |", flush=True)
 

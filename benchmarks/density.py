@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed, timed_peer
 from dbcluster.algorithms import AGGLOMERATIVE, DBSCAN, Algorithm
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
@@ -44,7 +44,7 @@ def _time_fit(algorithm: Algorithm, space: Space, options: Options) -> tuple[flo
 
 def _single_beside_fastcluster(work: str, points: np.ndarray) -> Row:
     seconds, ours = _time_fit(AGGLOMERATIVE, Space(points), SINGLE)
-    peer_seconds, merges = timed(lambda: fastcluster.linkage_vector(points, "single"))
+    peer_seconds, merges = timed_peer(lambda: fastcluster.linkage_vector(points, "single"))
     quality = _compare_heights(ours, merges[:, 2])
     return Row(work, seconds, "2x", "fastcluster", peer_seconds, quality)
 
@@ -52,7 +52,7 @@ def _single_beside_fastcluster(work: str, points: np.ndarray) -> Row:
 def _single_beside_quitefastmst() -> Row:
     points = blobs(1_000_000, 2, 100, 20)
     seconds, ours = _time_fit(AGGLOMERATIVE, Space(points), SINGLE)
-    peer_seconds, (lengths, _) = timed(lambda: quitefastmst.mst_euclid(points))
+    peer_seconds, (lengths, _) = timed_peer(lambda: quitefastmst.mst_euclid(points))
     quality = _compare_heights(ours, lengths)
     return Row("single, 1M x 2", seconds, "1x", "quitefastmst", peer_seconds, quality)
 
@@ -65,7 +65,7 @@ def _beside_dbscan(work: str, space: Space, eps: float) -> Row:
     is_gps = space.metric == HAVERSINE
     straight_eps = 2 * np.sin(eps / EARTH_RADIUS_METRES / 2) if is_gps else eps
     seconds, ours = _time_fit(DBSCAN, space, Options(eps=eps, min_points=MIN_POINTS))
-    peer_seconds, (labels, is_core) = timed(
+    peer_seconds, (labels, is_core) = timed_peer(
         lambda: dbscan.DBSCAN(space.points, straight_eps, MIN_POINTS)
     )
     # This peer gets a few core rows wrong, so a third party decides.
@@ -87,7 +87,7 @@ def _with_estimated_eps(work: str, space: Space) -> Row:
 def _wide_beside_scikit_learn() -> Row:
     points, eps = blobs(20_000, 384, 20, 1), 27
     seconds, ours = _time_fit(DBSCAN, Space(points), Options(eps=eps, min_points=MIN_POINTS))
-    peer_seconds, peer = timed(lambda: cluster.DBSCAN(eps, min_samples=MIN_POINTS).fit(points))
+    peer_seconds, peer = timed_peer(lambda: cluster.DBSCAN(eps, min_samples=MIN_POINTS).fit(points))
     quality = _compare_cores(ours, peer.labels_, peer.core_sample_indices_)
     return Row("DBSCAN, 20k x 384, eps 27", seconds, "2x", "scikit-learn", peer_seconds, quality)
 

@@ -1,5 +1,6 @@
 """What every benchmark shares: data, timing and the result row. Memory is read on Linux."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 
@@ -15,6 +17,7 @@ class Timing(float):
     """Seconds, with the most resident memory that the work added to its process."""
 
     added_bytes: int
+    had_every_thread = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,10 @@ class Row:
     peer: str = ""
     peer_seconds: float | None = None
     quality: str = ""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.peer_seconds, Timing) and not self.peer_seconds.had_every_thread:
+            raise ValueError(f"{self.peer} must be timed with timed_peer")
 
 
 def blobs(n_rows: int, n_columns: int, k: int, spread: float, seed: int = 0) -> np.ndarray:
@@ -53,6 +60,14 @@ def timed(
     best = Timing(min(times))
     best.added_bytes = max(0, peak_memory(pid) - before)
     return best, result
+
+
+def timed_peer(work: Callable[[], Result], repeats: int = 3) -> tuple[Timing, Result]:
+    """As `timed`, with every thread for BLAS and OpenMP. Our own code leaves BLAS one."""
+    with threadpool_limits(os.cpu_count()):
+        seconds, result = timed(work, repeats)
+    seconds.had_every_thread = True
+    return seconds, result
 
 
 def reset_peak_memory(pid: int | None = None) -> int:

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sqlalchemy import create_engine
 
 from benchmarks import scripts
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed, timed_peer
 from benchmarks.service import Service, service
 
 
@@ -31,8 +31,7 @@ def _beside(running: Service, read: str, target: str, peer: str, script) -> Row:
     seconds, run_id = running.timed(lambda: running.run("large", {"read": read}, k=32))
     phases = ", ".join(f"{name} {time:.2f}" for name, time in running.phases(run_id).items())
     running.settle()
-    with scripts.every_core():
-        peer_seconds, wss = timed(lambda: script(running))
+    peer_seconds, wss = timed_peer(lambda: script(running))
     note = f"WSS {running.metric(run_id, 'wss') / wss:.3f} of the script's; {phases}"
     return Row(f"1M x 16, k 32, `{read}`", seconds, target, peer, peer_seconds, note)
 

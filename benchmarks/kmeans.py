@@ -5,15 +5,13 @@ from collections.abc import Iterator
 import faiss
 import numpy as np
 from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed, timed_peer
 from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
-from dbcluster.runtime.threads import thread_count
 
 # Name, rows, columns, k, spread.
 SHAPES = [
@@ -38,8 +36,7 @@ def _fit(problem: Problem, k: int) -> Clustering:
 
 def _with_defaults(name: str, points: np.ndarray, k: int) -> Row:
     seconds, ours = timed(lambda: _fit(Problem(Space(points)), k))
-    with threadpool_limits(thread_count()):  # importing dbcluster leaves BLAS one thread
-        peer_seconds, peer = timed(lambda: KMeans(k, random_state=0).fit(points))
+    peer_seconds, peer = timed_peer(lambda: KMeans(k, random_state=0).fit(points))
     wss = ((points - ours.centres[ours.labels]) ** 2).sum()
     quality = f"WSS {wss / peer.inertia_:.4f} of scikit-learn's"
     return Row(f"k-means defaults, {name}", seconds, "3x", "scikit-learn", peer_seconds, quality)
@@ -49,11 +46,10 @@ def _from_same_start(name: str, points: np.ndarray, k: int) -> Row:
     start = np.random.default_rng(0).choice(len(points), k, replace=False)
     problem = Problem(Space(points), Options(max_iter=ITERATIONS, tol=0), start)
     seconds, ours = timed(lambda: _fit(problem, k))
-    with threadpool_limits(thread_count()):
-        model = KMeans(k, init=points[start], max_iter=ITERATIONS, tol=0)
-        peers = {"scikit-learn": timed(lambda: model.fit(points))[0]}
-        singles = points.astype(np.float32)
-        peers["faiss"] = timed(lambda: _faiss_labels(singles, start, len(ours.iterations)))[0]
+    model = KMeans(k, init=points[start], max_iter=ITERATIONS, tol=0)
+    peers = {"scikit-learn": timed_peer(lambda: model.fit(points))[0]}
+    singles = points.astype(np.float32)
+    peers["faiss"] = timed_peer(lambda: _faiss_labels(singles, start, len(ours.iterations)))[0]
     fastest = min(peers, key=peers.__getitem__)
     quality = f"{np.count_nonzero(ours.labels != model.labels_)} labels differ from scikit-learn's"
     work = f"k-means, same start, {len(ours.iterations)} iterations, {name}"

@@ -6,7 +6,7 @@ import kmedoids
 import numpy as np
 from sklearn.metrics import pairwise_distances
 
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed, timed_peer
 from dbcluster.algorithms import KMEDOIDS
 from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.data.progress import silent
@@ -29,7 +29,7 @@ def rows() -> Iterator[Row]:
     points = blobs(10_000, 8, 10, spread=2)
     _cost(Space(points[:100]), 10)
     seconds, cost = timed(lambda: _cost(Space(points), 10))
-    peer_seconds, peer = timed(
+    peer_seconds, peer = timed_peer(
         lambda: kmedoids.fasterpam(pairwise_distances(points), 10, random_state=0)
     )
     yield Row(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.metrics import silhouette_score
 
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed, timed_peer
 from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.findings import Measure
@@ -38,7 +38,7 @@ def _silhouette(space: Space, clustering: Clustering, options: Options) -> Measu
 def _exact_silhouette() -> Row:
     space, clustering = _fitted(50_000, 16, 10, 2)
     seconds, ours = timed(lambda: _silhouette(space, clustering, Options(silhouette="exact")))
-    peer_seconds, theirs = timed(lambda: silhouette_score(space.points, clustering.labels), 1)
+    peer_seconds, theirs = timed_peer(lambda: silhouette_score(space.points, clustering.labels), 1)
     quality = f"differs by {np.abs(theirs - ours.value):.0e}"
     work = "exact silhouette, 50k x 16, k 10"
     return Row(work, seconds, "10x", "scikit-learn", peer_seconds, quality)

@@ -12,8 +12,8 @@ from sklearn.cluster import KMeans
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import Row, blobs, timed
-from benchmarks.scripts import as_matrix, every_core, read_arrow, write_labels
+from benchmarks.harness import Row, blobs, timed, timed_peer
+from benchmarks.scripts import as_matrix, read_arrow, write_labels
 from benchmarks.service import Service, service
 
 N_VERSIONS, N_CUSTOMERS = 50, 200_000
@@ -79,14 +79,13 @@ def _predictions(running: Service, reader: psycopg.Connection[Any]) -> Iterator[
 
 def _script(running: Service, table: str, fitted: Pipeline | None) -> Pipeline:
     """Reads, fits or scores, and writes indexed labels. It keeps no history and matches nothing."""
-    with every_core():
-        source = read_arrow(running, f"SELECT * FROM {table}")
-        points = as_matrix(source, source.column_names[1:])
-        if fitted is None:
-            fitted = make_pipeline(StandardScaler(), KMeans(32, random_state=0)).fit(points)
-            labels = fitted[-1].labels_
-        else:
-            labels = fitted.predict(points)
+    source = read_arrow(running, f"SELECT * FROM {table}")
+    points = as_matrix(source, source.column_names[1:])
+    if fitted is None:
+        fitted = make_pipeline(StandardScaler(), KMeans(32, random_state=0)).fit(points)
+        labels = fitted[-1].labels_
+    else:
+        labels = fitted.predict(points)
     write_labels(running, source["id"], labels)
     return fitted
 
@@ -105,8 +104,8 @@ def _jobs(running: Service, n_rows: int) -> Iterator[Row]:
         options = Jsonb({"read": read})
         return running.timed(lambda: running.finish(query, table, table, options), 1)
 
-    refit_seconds, fitted = timed(lambda: _script(running, table, None), 2)
-    score_seconds, _ = timed(lambda: _script(running, table, fitted), 2)
+    refit_seconds, fitted = timed_peer(lambda: _script(running, table, None), 2)
+    score_seconds, _ = timed_peer(lambda: _script(running, table, fitted), 2)
     for task, query, peer_seconds in (
         (
             "refit",

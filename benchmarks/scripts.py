@@ -2,23 +2,16 @@
 
 import io
 import itertools
-import os
 from urllib.parse import quote
 
 import adbc_driver_postgresql.dbapi as adbc
 import connectorx
 import numpy as np
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
 from benchmarks.service import Service
 
 _table_numbers = itertools.count()
-
-
-def every_core() -> threadpool_limits:
-    """Importing dbcluster leaves BLAS one thread, and a script would have them all."""
-    return threadpool_limits(os.cpu_count())
 
 
 def new_table() -> str:

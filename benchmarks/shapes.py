@@ -8,7 +8,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import scripts
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed_peer
 from benchmarks.service import Service, service
 
 _PEER = "connectorx, scikit-learn, ADBC"
@@ -53,8 +53,7 @@ def _beside_script(running: Service, name: str, table: str, k: int | None) -> Ro
         scripts.write_labels(running, found["id"], fit.labels_)
         return fit.inertia_
 
-    with scripts.every_core():
-        peer_seconds, wss = timed(script)
+    peer_seconds, wss = timed_peer(script)
     return Row(name, seconds, "2x", _PEER, peer_seconds, _quality(running, run_id, wss))
 
 
@@ -77,8 +76,7 @@ def _wide_vectors(running: Service, n_rows: int, silhouette: str) -> Row:
         scripts.write_labels(running, keys, fit.labels_)
         return fit.inertia_
 
-    with scripts.every_core():
-        peer_seconds, wss = timed(script)
+    peer_seconds, wss = timed_peer(script)
     work, peer = (
         f"{n_rows // 1000}k x 1,536 pgvector, k 20, {silhouette}",
         "binary COPY, scikit-learn, ADBC",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from minisom import MiniSom
 
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed, timed_peer
 from dbcluster.algorithms import SOM
 from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.data.progress import silent
@@ -33,7 +33,7 @@ def rows() -> Iterator[Row]:
     points = blobs(50_000, 16, K, spread=2)
     _ours(points[:1_000])
     seconds, (error, folds) = timed(lambda: _ours(points))
-    peer_seconds, peer = timed(lambda: _peer(points), repeats=1)
+    peer_seconds, peer = timed_peer(lambda: _peer(points), repeats=1)
     yield Row(
         "SOM 20 x 20, 50k x 16, 2 epochs",
         seconds,

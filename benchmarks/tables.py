@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler, normalize
 
 from benchmarks import scripts
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed_peer
 from benchmarks.service import Service, service
 from dbcluster.core.geometry.space import EARTH_RADIUS_METRES
 
@@ -65,8 +65,7 @@ def _embeddings(running: Service) -> Iterator[Row]:
 
     by_sklearn = KMeans(k, random_state=0, copy_x=False).fit_predict
     for name, fit in (("scikit-learn", by_sklearn), ("faiss", by_faiss)):
-        with scripts.every_core():
-            peer_seconds, labels = timed(lambda fit=fit: script(fit))
+        peer_seconds, labels = timed_peer(lambda fit=fit: script(fit))
         note = f"cosine cost {ours / _cosine_cost(vectors, labels):.3f} of the script's"
         work = f"100k x {width} pgvector, cosine, k {k}"
         yield Row(work, seconds, "2x", f"binary COPY, {name}, ADBC", peer_seconds, note)
@@ -92,7 +91,7 @@ def _gps(running: Service) -> Iterator[Row]:
         scripts.write_labels(running, table["id"].to_numpy(), labels)
         return labels
 
-    peer_seconds, labels = timed(script)
+    peer_seconds, labels = timed_peer(script)
     k = running.value("SELECT k FROM dbcluster.runs WHERE run_id = %s", run_id)
     note = f"{k} clusters, and the script {labels.max() + 1}"
     work = "500k GPS points, DBSCAN at 50 m"
@@ -119,8 +118,7 @@ def _mixed(running: Service) -> Row:
         scripts.write_labels(running, table["id"].to_numpy(), fit.labels_)
         return fit.inertia_
 
-    with scripts.every_core():
-        peer_seconds, wss = timed(script)
+    peer_seconds, wss = timed_peer(script)
     note = f"WSS {running.metric(run_id, 'wss') / wss:.3f} of the script's"
     work = "200k rows of 6 numbers and 3 categories, imputed, k 8"
     return Row(work, seconds, "2x", "connectorx, scikit-learn, ADBC", peer_seconds, note)

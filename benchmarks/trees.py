@@ -9,7 +9,7 @@ from pathlib import Path
 import fastcluster
 import numpy as np
 
-from benchmarks.harness import Row, blobs, timed
+from benchmarks.harness import Row, blobs, timed, timed_peer
 from dbcluster.algorithms import AGGLOMERATIVE, DIVISIVE, Algorithm
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
@@ -46,7 +46,7 @@ def _time_ours(
 def _agglomerative(points: np.ndarray, linkage: Linkage) -> Row:
     peer = "linkage_vector" if linkage in ("ward", "centroid") else "linkage"
     seconds, result = _time_ours(AGGLOMERATIVE, points, Options(linkage=linkage))
-    peer_seconds, merges = timed(lambda: getattr(fastcluster, peer)(points, linkage))
+    peer_seconds, merges = timed_peer(lambda: getattr(fastcluster, peer)(points, linkage))
     quality = _agreement(result, merges[:, 2])
     return Row(f"{linkage}, 20k x 8", seconds, "2x", f"fastcluster {peer}", peer_seconds, quality)
 

@@ -1,8 +1,14 @@
 import pytest
 
 from dbcluster.demo import CUSTOMERS
+from dbcluster.runtime.threads import limit_blas
 from tests.support.database import Cluster
 from tests.support.servers import any_server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _as_in_a_worker():
+    limit_blas()
 
 
 @pytest.fixture(scope="session")

@@ -7,20 +7,32 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
-import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the limit below covers it)
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A threaded BLAS would fight our threads, and sum in an order that depends on their number.
-threadpool_limits(1, user_api="blas")
-
 _pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="kernel")
 _local = threading.local()
 _count = os.cpu_count() or 1
+
+
+def limit_blas() -> None:
+    """Give BLAS one thread, in the whole process. Whoever owns a process that computes calls it.
+
+    A threaded BLAS would compete with our threads, and sum in an order that depends on its own.
+    """
+    _native_libraries().limit(limits=1, user_api="blas")
+
+
+@cache
+def _native_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads numpy's BLAS and SciPy's, so that both are found)
+
+    return ThreadpoolController()
 
 
 def set_thread_count(count: int) -> None:

@@ -15,13 +15,14 @@ from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.job import run_job
 from dbcluster.pipeline.monitor import Monitor
 from dbcluster.runtime import memory
-from dbcluster.runtime.threads import set_thread_count
+from dbcluster.runtime.threads import limit_blas, set_thread_count
 from dbcluster.service.messages import Advance, Ended, Ready
 from dbcluster.service.settings import Settings
 from dbcluster.service.warm_up import warm_up
 
 
 def serve(pipe: Connection, settings: Settings) -> None:
+    limit_blas()
     set_thread_count(settings.threads)
     tempfile.tempdir = str(settings.spill_dir) if settings.spill_dir else None
     connections = Connections(settings.url, settings.source_url, settings.dask_address)

@@ -7,11 +7,13 @@ from functools import partial
 import pytest
 from distributed import Client, LocalCluster
 from psycopg.conninfo import make_conninfo
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from dbcluster.db.results.write import write_label_part
 from dbcluster.pipeline import fit
 from dbcluster.pipeline import job as pipeline
-from dbcluster.pipeline.distributed import cluster as dask_cluster
+from dbcluster.runtime.dask import cluster as dask_cluster
+from dbcluster.runtime.dask.task import Task
 from dbcluster.service.background import background_worker
 from tests.service import scale_cases
 from tests.service.scale_cases import N_ROWS, REQUESTS, TABLE
@@ -218,3 +220,11 @@ def test_a_scheduler_that_stops_fails_the_job(database, monkeypatch):
         monkeypatch.setattr(dask_cluster, "CONNECT_SECONDS", 2)
         monkeypatch.setattr(database.connections, "dask_address", doomed.scheduler_address)
         assert "cannot be reached" in database.owner.failure("big", k=2)
+
+
+def test_tasks_run_with_one_blas_thread(dask):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    dask.run(lambda: threadpool_limits(2, user_api="blas") and None)
+    assert dask.submit(Task(blas_threads, lambda value: NotImplemented)).result() == {1}

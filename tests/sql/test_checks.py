@@ -173,7 +173,7 @@ def test_nothing_is_unpickled_or_evaluated():
     forbidden = {"pickle", "cloudpickle", "marshal", "shelve", "eval", "exec", "allow_pickle"}
     package = Path(dbcluster.__file__).parent
     # That one packs the worker's own tasks for Dask, and is given nothing from the database.
-    for path in set(package.rglob("*.py")) - {package / "pipeline/distributed/parcel.py"}:
+    for path in set(package.rglob("*.py")) - {package / "runtime/dask/task.py"}:
         nodes = list(ast.walk(ast.parse(path.read_text())))
         names = {
             getattr(n, field, None) for n in nodes for field in ("id", "name", "module", "arg")

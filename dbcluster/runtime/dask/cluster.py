@@ -10,19 +10,19 @@ from uuid import uuid4
 from distributed import Client, Future, KilledWorker
 
 from dbcluster.errors import MachineError
-from dbcluster.pipeline.connections import Connections
-from dbcluster.pipeline.distributed.parcel import Parcel
+from dbcluster.runtime.dask.task import Task
 
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 60
+
+MakeTask = Callable[[Callable[..., Any]], Task]
 
 
 class Cluster:
     """A task's result is never changed, so Dask can compute it again if its worker is lost."""
 
-    def __init__(self, client: Client, connections: Connections) -> None:
-        self._client, self._address = client, connections.dask_address
-        self._urls = connections.urls
+    def __init__(self, client: Client, address: str, make_task: MakeTask) -> None:
+        self._client, self._address, self._make_task = client, address, make_task
 
     def thread_count(self) -> int:
         return sum(self._client.nthreads().values())
@@ -30,7 +30,7 @@ class Cluster:
     def submit(self, work: Callable[..., Any], *futures: Future) -> Future:
         """`work` on the results of `futures`."""
         key = f"dbcluster-{uuid4().hex}"
-        return self._client.submit(Parcel(work, self._urls), *futures, key=key)
+        return self._client.submit(self._make_task(work), *futures, key=key)
 
     def fetch(self, futures: Sequence[Future]) -> list[Any]:
         for future in futures:
@@ -53,11 +53,11 @@ class Cluster:
 
 
 @contextmanager
-def connect(connections: Connections) -> Iterator[Cluster]:
+def connect(address: str, make_task: MakeTask) -> Iterator[Cluster]:
     """When it ends, the scheduler forgets the job's tasks and frees their memory."""
     try:
-        with _client(connections.dask_address) as client:
-            yield Cluster(client, connections)
+        with _client(address) as client:
+            yield Cluster(client, address, make_task)
     except KilledWorker:
         raise MachineError(
             "Dask workers kept dying in this job. Check their logs, and that each has enough "
@@ -65,12 +65,12 @@ def connect(connections: Connections) -> Iterator[Cluster]:
         ) from None
     except (OSError, CancelledError):
         raise MachineError(
-            f"the Dask scheduler at {connections.dask_address} cannot be reached. Start it, or "
+            f"the Dask scheduler at {address} cannot be reached. Start it, or "
             "run the worker without --dask, then submit the job again."
         ) from None
 
 
-def _client(address: str | None) -> Client:
+def _client(address: str) -> Client:
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:  # the latter for tls:// with no certificates

@@ -1,4 +1,4 @@
-"""An array whose shards lie on Dask workers."""
+"""An array whose shards, which are runs of consecutive rows, lie on Dask workers."""
 
 import math
 from collections import deque
@@ -10,22 +10,22 @@ import numpy as np
 from distributed import Future
 from numpy.typing import DTypeLike
 
-from dbcluster.pipeline.distributed.cluster import Cluster
+from dbcluster.runtime.dask.cluster import Cluster
 from dbcluster.runtime.rowwise import Array, Item, Result, Sharded, map_rows
 
 
-class Held(NamedTuple):
-    """One of the arrays in a task's result."""
+class ShardRef(NamedTuple):
+    """Where a shard is. A task gives a tuple of arrays, and the shard is one of them."""
 
     future: Future
-    place: int
+    position: int
 
 
 class DaskArray(Sharded):
     def __init__(
         self,
         cluster: Cluster,
-        shards: list[Held],
+        shards: list[ShardRef],
         shard_rows: int,
         shape: tuple[int, ...],
         dtype: DTypeLike,
@@ -55,14 +55,14 @@ class DaskArray(Sharded):
 
     def __setitem__(self, row: int, value: Any) -> None:
         shard, offset = divmod(int(row), self._shard_rows)
-        future, place = self._shards[shard]
-        changed = self._cluster.submit(partial(_with_value, place, offset, value), future)
-        self._shards[shard] = Held(changed, 0)
+        future, position = self._shards[shard]
+        changed = self._cluster.submit(partial(_with_value, position, offset, value), future)
+        self._shards[shard] = ShardRef(changed, 0)
 
     def run_pass(
         self, work: Callable[..., Result], size: int, reads: Sequence[Any], writes: Sequence[Any]
     ) -> Iterator[Result]:
-        # Slices of this machine's arrays travel with the tasks, so only some are under way.
+        # A task carries slices of this machine's arrays, so few are submitted at a time.
         under_way: deque[tuple[int, Future]] = deque()
         most = 16 + 4 * self._cluster.thread_count() if len(self._shards) > 16 else 16
         for shard in range(len(self._shards)):
@@ -74,8 +74,8 @@ class DaskArray(Sharded):
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         # Each depends on our shard, so that Dask makes it on the same worker.
         futures = [
-            self._cluster.submit(partial(_zeros, place, shape[1:], dtype), future)
-            for future, place in self._shards
+            self._cluster.submit(partial(_zeros, position, shape[1:], dtype), future)
+            for future, position in self._shards
         ]
         return self._like(futures, shape, dtype)
 
@@ -93,7 +93,8 @@ class DaskArray(Sharded):
         items: Sequence[Item],
         progress: Callable[[float], None],
     ) -> list[Result]:
-        shared = self._cluster.submit(partial(_boxed, work))
+        # Sent once, however many items there are.
+        shared = self._cluster.submit(partial(_identity, work))
         futures = [self._cluster.submit(partial(_call, item), shared) for item in items]
         results = []
         for future in futures:
@@ -102,7 +103,7 @@ class DaskArray(Sharded):
         return results
 
     def _like(self, futures: list[Future], shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        shards = [Held(future, 0) for future in futures]
+        shards = [ShardRef(future, 0) for future in futures]
         return cast(Array, DaskArray(self._cluster, shards, self._shard_rows, shape, dtype))
 
     def _rows(self, shard: int) -> slice:
@@ -111,7 +112,7 @@ class DaskArray(Sharded):
     def _take(self, ascending: Array) -> list[Future]:
         shards, starts = np.unique(ascending // self._shard_rows, return_index=True)
         return [
-            self._cluster.submit(partial(_take, held.place, offsets), held.future)
+            self._cluster.submit(partial(_take, held.position, offsets), held.future)
             for held, offsets in zip(
                 (self._shards[shard] for shard in shards),
                 np.split(ascending % self._shard_rows, starts[1:]),
@@ -127,20 +128,22 @@ class DaskArray(Sharded):
         reads: Sequence[Any],
         writes: Sequence[Any],
     ) -> Future:
-        """Gives the future of the results, and of what was written for this machine."""
+        """Submit one shard's pass. The future has its results, and its writes to local arrays."""
         futures, arguments = [], []
         for array in (*reads, *writes):
             if isinstance(array, DaskArray):
-                future, place = array._shards[shard]
+                future, position = array._shards[shard]
                 futures.append(future)
-                arguments.append(place)
+                arguments.append(position)
             else:
                 arguments.append(array[self._rows(shard)])
         done = self._cluster.submit(partial(_run_pass, work, size, arguments, len(reads)), *futures)
-        staying = [place for place, array in enumerate(writes, 1) if isinstance(array, DaskArray)]
-        for place in staying:
-            writes[place - 1]._shards[shard] = Held(done, place)
-        return self._cluster.submit(partial(_without, staying), done) if staying else done
+        remote = [
+            position for position, array in enumerate(writes, 1) if isinstance(array, DaskArray)
+        ]
+        for position in remote:
+            writes[position - 1]._shards[shard] = ShardRef(done, position)
+        return self._cluster.submit(partial(_without, remote), done) if remote else done
 
     def _finish(self, started: list[tuple[int, Future]], writes: Sequence[Any]) -> Iterator[Any]:
         answers = self._cluster.fetch([future for _, future in started])
@@ -157,7 +160,7 @@ class DaskArray(Sharded):
 def _run_pass(
     work: Callable[..., Any], size: int, arguments: list[Any], n_reads: int, *held: Sequence[Array]
 ) -> tuple[Any, ...]:
-    """An integer argument stands for that array of the next of `held`."""
+    """An integer among the arguments is a shard's position in the next tuple of `held`."""
     sources = iter(held)
     arrays = [next(sources)[each] if isinstance(each, int) else each for each in arguments]
     writes = [array.copy() for array in arrays[n_reads:]]
@@ -169,12 +172,12 @@ def _writable(array: Any) -> Any:
     return np.require(array, requirements="W") if isinstance(array, np.ndarray) else array
 
 
-def _without(places: list[int], held: tuple[Any, ...]) -> list[Any]:
-    return [None if place in places else each for place, each in enumerate(held)]
+def _without(positions: list[int], held: tuple[Any, ...]) -> list[Any]:
+    return [None if position in positions else each for position, each in enumerate(held)]
 
 
-def _take(place: int, offsets: Array, held: Sequence[Array]) -> Array:
-    return held[place][offsets]
+def _take(position: int, offsets: Array, held: Sequence[Array]) -> Array:
+    return held[position][offsets]
 
 
 def _joined(*parts: Array) -> tuple[Array]:
@@ -182,18 +185,18 @@ def _joined(*parts: Array) -> tuple[Array]:
 
 
 def _zeros(
-    place: int, widths: tuple[int, ...], dtype: DTypeLike, held: Sequence[Array]
+    position: int, widths: tuple[int, ...], dtype: DTypeLike, held: Sequence[Array]
 ) -> tuple[Array]:
-    return (np.zeros((len(held[place]), *widths), dtype),)
+    return (np.zeros((len(held[position]), *widths), dtype),)
 
 
-def _with_value(place: int, offset: int, value: Any, held: Sequence[Array]) -> tuple[Array]:
-    changed = held[place].copy()
+def _with_value(position: int, offset: int, value: Any, held: Sequence[Array]) -> tuple[Array]:
+    changed = held[position].copy()
     changed[offset] = value
     return (changed,)
 
 
-def _boxed(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+def _identity(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
     return work
 
 
