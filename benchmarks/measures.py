@@ -11,7 +11,7 @@ from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.choose_k import choose_k
-from dbcluster.core.evaluation.internal import measure_internal
+from dbcluster.core.evaluation.internal_measures import measure_internal
 from dbcluster.core.evaluation.structure import assess_structure
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options

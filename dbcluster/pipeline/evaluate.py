@@ -8,8 +8,8 @@ from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.evaluation.exemplars import find_exemplars
-from dbcluster.core.evaluation.external import External, measure_external
-from dbcluster.core.evaluation.internal import Internal, measure_internal
+from dbcluster.core.evaluation.external_measures import External, measure_external
+from dbcluster.core.evaluation.internal_measures import Internal, measure_internal
 from dbcluster.core.evaluation.projection import Projection, project
 from dbcluster.core.evaluation.structure import assess_structure
 from dbcluster.core.explain import Explanation, explain

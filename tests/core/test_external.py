@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from dbcluster.core.evaluation.external import measure_external
+from dbcluster.core.evaluation.external_measures import measure_external
 
 
 def measure(labels, classes):

@@ -5,8 +5,8 @@ from sklearn import metrics
 
 from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.progress import silent
-from dbcluster.core.evaluation import pairs, sample
-from dbcluster.core.evaluation.internal import measure_internal
+from dbcluster.core.evaluation import distance_sums, silhouette_sample
+from dbcluster.core.evaluation.internal_measures import measure_internal
 from dbcluster.core.geometry.space import (
     EARTH_RADIUS_METRES,
     GOWER,
@@ -98,8 +98,8 @@ def test_tight_clusters_far_apart_keep_their_digits():
 @pytest.mark.parametrize(("d", "k"), [(3, 4), (9, 150)])
 @pytest.mark.parametrize("most_sums", [1, 2**23])
 def test_pairwise_measures_match_the_matrix(name, d, k, most_sums, monkeypatch):
-    monkeypatch.setattr(pairs, "_TILE", 64)
-    monkeypatch.setattr(pairs, "_MOST_SUMS", most_sums)
+    monkeypatch.setattr(distance_sums, "_TILE", 64)
+    monkeypatch.setattr(distance_sums, "_MOST_SUMS", most_sums)
     points, labels = blobs(290, d, k)
     space, matrix = space_and_matrix(name, points)
     result, found = measure(space, labels)
@@ -186,8 +186,8 @@ def test_a_sample_holds_small_clusters_and_keeps_the_mean():
 def test_sampled_pairwise_sums_of_squares_estimate_the_exact_ones(k, monkeypatch):
     points, labels = blobs(3000, 4, k)
     exact = measure(points, labels)[1]
-    monkeypatch.setattr(sample, "EXACT_ROWS", 100)
-    monkeypatch.setattr(sample, "_affordable_rows", lambda space, k: (600, 1500))
+    monkeypatch.setattr(silhouette_sample, "EXACT_ROWS", 100)
+    monkeypatch.setattr(silhouette_sample, "_affordable_rows", lambda space, k: (600, 1500))
     found = measure(given_distances(cdist(points, points)), labels)[1]
     for name in ("wss", "tss", "silhouette"):
         assert found[name].sample_size < 1000

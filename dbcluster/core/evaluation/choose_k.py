@@ -8,10 +8,10 @@ import numpy as np
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part
-from dbcluster.core.evaluation.gap import Gap
-from dbcluster.core.evaluation.sample import draw_sample
-from dbcluster.core.evaluation.scatter import measure_scatter
-from dbcluster.core.evaluation.silhouette import survey_pairs
+from dbcluster.core.evaluation.gap_statistic import GapStatistic
+from dbcluster.core.evaluation.silhouette import summarise_pairs
+from dbcluster.core.evaluation.silhouette_sample import draw_sample
+from dbcluster.core.evaluation.sums_of_squares import sums_of_squares
 from dbcluster.core.geometry.space import Space
 from dbcluster.errors import InputError, UnreachableKError
 from dbcluster.options import Options
@@ -44,7 +44,7 @@ def choose_k(space: Space, clusterer: Clusterer, options: Options, progress: Pro
             f"Choosing k from {lowest} to {highest} needs at least {lowest + 1} rows, but there "
             f"are {space.n_rows}. Give k, lower k_range or add rows."
         )
-    gap = Gap(space, ks[-1], options.seed)
+    gap = GapStatistic(space, ks[-1], options.seed)
     table: dict[int, dict[str, float | None]] = {}
     best: tuple[float, int, Clustering] | None = None
     refusals: list[UnreachableKError] = []
@@ -100,11 +100,11 @@ def _score(
         return
     labellings = [clustering.labels for clustering in fits.values()]
     sample = draw_sample(space, labellings, options)
-    surveys = survey_pairs(space, labellings, sample, progress)
-    for (k, clustering), survey in zip(fits.items(), surveys, strict=True):
-        scatter = measure_scatter(space, clustering, survey)
-        silhouette = np.average(survey.cluster_means(survey.silhouettes), weights=scatter.sizes)
-        yield k, float(silhouette), float(scatter.wss.sum())
+    summaries = summarise_pairs(space, labellings, sample, progress)
+    for (k, clustering), pairs in zip(fits.items(), summaries, strict=True):
+        squares = sums_of_squares(space, clustering, pairs)
+        silhouette = np.average(pairs.cluster_means(pairs.silhouettes), weights=squares.sizes)
+        yield k, float(silhouette), float(squares.wss.sum())
 
 
 def _add_elbows(table: dict[int, dict[str, float | None]]) -> None:

@@ -1,4 +1,8 @@
-"""A sample of the rows in two dimensions, for scatter plots."""
+"""A sample of the rows in two dimensions, for scatter plots.
+
+The axes are principal components, or those of pivot MDS (Brandes and Pich 2006) where the space has
+no coordinates.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,10 +60,10 @@ def _sample(labels: Labels, preferred: Ints, required: Ints, rng: np.random.Gene
 def _by_landmarks(space: Space, rng: np.random.Generator) -> Floats:
     """Coordinates from the doubly centred squared distances to a few rows (pivot MDS)."""
     landmarks = sample_rows(space.n_rows, _LANDMARKS, rng)
-    columns, gaps = space.points.T.copy(), np.empty((len(landmarks), space.n_rows))
-    for landmark, out in zip(landmarks, gaps, strict=True):
+    columns, lengths = space.points.T.copy(), np.empty((len(landmarks), space.n_rows))
+    for landmark, out in zip(landmarks, lengths, strict=True):
         distances(space.metric, space.table, space.points[landmark], columns, 0, out)
-    squares = gaps.T**2
+    squares = lengths.T**2
     return squares - squares.mean(axis=1, keepdims=True)
 
 

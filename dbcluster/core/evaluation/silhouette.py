@@ -1,4 +1,9 @@
-"""Silhouettes of one or several labellings, from one pass over the pairs of rows."""
+"""The silhouette (Rousseeuw 1987) of one or several labellings, from one pass over the pairs.
+
+A row's silhouette is (b - a) / max(a, b), where a is its mean distance to its own cluster and b its
+least mean distance to another. The same pass gathers what the Dunn index needs, and the sums of
+squares of spaces that have no coordinates.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,24 +13,24 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.progress import Progress, part, silent
-from dbcluster.core.evaluation.pairs import Cells, Extremes, panels, summed_distances
-from dbcluster.core.evaluation.sample import EXACT_ROWS, Sample
+from dbcluster.core.evaluation.distance_sums import Extremes, RowGroups, row_bands, summed_distances
+from dbcluster.core.evaluation.silhouette_sample import EXACT_ROWS, Sample
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import Sharded
 from dbcluster.runtime.threads import map_ranges
 
 _ROWS_PER_TASK = 256
-_SHARED_PANELS = 64
+_DASK_BANDS = 64
 
 
 @dataclass(frozen=True)
-class Survey:
+class PairSummary:
     """What the pass found for one labelling, by scored row."""
 
     rows: Ints
     clusters: Labels
-    weights: Floats  # the rows that each stood for when measured to
+    weights: Floats  # how many of the table's rows each stands for
     own: Floats  # mean distance to the cluster's other rows; NaN for a lone row
     silhouettes: Floats
     # Only where the space has no coordinates: the mean squared distance to the cluster's
@@ -41,37 +46,41 @@ class Survey:
         return means
 
 
-def survey_pairs(
+def summarise_pairs(
     space: Space, labellings: Sequence[Labels], sample: Sample, progress: Progress
-) -> list[Survey]:
-    """Rows that agree in every labelling form a cell, and any cluster is a sum of cells."""
+) -> list[PairSummary]:
+    """One summary for each labelling.
+
+    Rows that agree in every labelling form a group. Any cluster is a union of groups, so the summed
+    distances to each group serve all the labellings.
+    """
     keys = np.array([~sample.scored, *(labels[sample.rows] for labels in labellings)], np.int64)
     order = np.lexsort(keys[::-1])
     keys, rows, weights = keys[:, order], sample.rows[order], sample.weights[order]
     opens = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))
     starts = np.flatnonzero(opens)
     clusters = np.ascontiguousarray(keys[1:, starts])
-    cells = Cells(np.append(starts, len(rows)), np.cumsum(opens) - 1, clusters[0])
+    groups = RowGroups(np.append(starts, len(rows)), np.cumsum(opens) - 1, clusters[0])
 
     n_scored = int(sample.scored.sum())
-    chosen, layout = space.take(rows), (cells.starts, cells.of_row, clusters, weights[starts])
+    chosen, layout = space.take(rows), (groups.starts, groups.of_row, clusters, weights[starts])
 
-    def survey_panel(panel: range, progress: Progress) -> tuple[Floats, Extremes]:
-        powers, extremes = summed_distances(chosen, cells, panel, progress)
-        found = np.zeros((2, len(clusters), 3, len(panel)))
+    def summarise_band(band: range, progress: Progress) -> tuple[Floats, Extremes]:
+        powers, extremes = summed_distances(chosen, groups, band, progress)
+        found = np.zeros((2, len(clusters), 3, len(band)))
         for sums, out in zip(powers, found, strict=False):
-            work = partial(_mean_distances, sums, panel.start, *layout, out)
-            map_ranges(work, len(panel), _ROWS_PER_TASK)
+            work = partial(_mean_distances, sums, band.start, *layout, out)
+            map_ranges(work, len(band), _ROWS_PER_TASK)
         return found, extremes
 
-    # A pair within a panel is measured once, so on one machine the fewer panels the better.
+    # A pair within a band is measured once, so on one machine the fewer bands the better.
     if isinstance(space.points, Sharded) and n_scored > EXACT_ROWS:
-        parts = panels(chosen, cells, n_scored, at_least=_SHARED_PANELS)
-        results = space.points.spread(partial(survey_panel, progress=silent), parts, progress)
+        parts = row_bands(chosen, groups, n_scored, at_least=_DASK_BANDS)
+        results = space.points.spread(partial(summarise_band, progress=silent), parts, progress)
     else:
         results = [
-            survey_panel(panel, part(progress, panel.start / n_scored, panel.stop / n_scored))
-            for panel in panels(chosen, cells, n_scored, at_least=1)
+            summarise_band(band, part(progress, band.start / n_scored, band.stop / n_scored))
+            for band in row_bands(chosen, groups, n_scored, at_least=1)
         ]
     found = np.concatenate([means for means, _ in results], axis=-1)
     extremes = Extremes(*np.concatenate([ends for _, ends in results], axis=-1))
@@ -79,7 +88,7 @@ def survey_pairs(
     rows, weights = rows[:n_scored], weights[:n_scored]
     sample_size = None if sample.is_whole else n_scored
     return [
-        Survey(
+        PairSummary(
             rows, labels[rows], weights, own, _silhouettes(own, other), squares[0], squares[2],
             extremes, sample_size,
         )
@@ -94,7 +103,7 @@ def _silhouettes(own: Floats, other: Floats) -> Floats:
 
 @kernel
 def _mean_distances(
-    sums: Floats, first: int, starts: Ints, cell_of_row: Ints, clusters: Ints, weights: Floats,
+    sums: Floats, first: int, starts: Ints, group_of_row: Ints, clusters: Ints, weights: Floats,
     out: Floats, start: int, stop: int,
 ) -> None:  # fmt: skip
     """Each row's mean to its own cluster, least mean to another, and sum to all others."""
@@ -104,20 +113,20 @@ def _mean_distances(
         for label in labels:
             k = max(k, label + 1)
         totals, masses, counts = np.zeros((k, stop - start)), np.zeros(k), np.zeros(k)
-        for cell in range(len(labels)):
-            size, weight = starts[cell + 1] - starts[cell], weights[cell]
-            counts[labels[cell]] += size
-            masses[labels[cell]] += size * weight
-            source, target = sums[cell, start:stop], totals[labels[cell]]
+        for group in range(len(labels)):
+            size, weight = starts[group + 1] - starts[group], weights[group]
+            counts[labels[group]] += size
+            masses[labels[group]] += size * weight
+            source, target = sums[group, start:stop], totals[labels[group]]
             for j in range(len(source)):
                 target[j] += weight * source[j]
         own = out[labelling, 0, start:stop]
         least = out[labelling, 1, start:stop]
         outside = out[labelling, 2, start:stop]
         for j in range(stop - start):
-            cell = cell_of_row[first + start + j]
-            label = labels[cell]
-            mean = totals[label, j] / (masses[label] - weights[cell])
+            group = group_of_row[first + start + j]
+            label = labels[group]
+            mean = totals[label, j] / (masses[label] - weights[group])
             own[j] = mean if counts[label] > 1 else np.nan
             totals[label, j], least[j] = -1.0, np.inf
         for label in range(k):

@@ -8,15 +8,15 @@ from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.sampling import shuffled_rows
-from dbcluster.core.evaluation.crowding import (
+from dbcluster.core.evaluation.cluster_tendency import (
     categories_go_together,
     distances_to_others,
     falls_apart,
+    has_close_neighbours,
     hopkins,
-    is_crowded,
 )
-from dbcluster.core.evaluation.flat import flat_points, smoothed
-from dbcluster.core.evaluation.valleys import has_valley
+from dbcluster.core.evaluation.flat_coordinates import flat_points, smoothed
+from dbcluster.core.evaluation.multimodality import is_multimodal
 from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space
 from dbcluster.options import Options
 
@@ -73,13 +73,13 @@ def _has_groups(
         return True
     if not points.any():
         return False
-    if is_crowded(points, rng) or falls_apart(points):
+    if has_close_neighbours(points, rng) or falls_apart(points):
         return True
     if space.has_coordinates and points.shape[1] > _WIDE_COLUMNS:
         # The error of a centre grows with the columns, so these take rows beyond the sample.
         size = len(rows) + _ROWS_PER_CENTRE * int(labels.max())
-        return has_valley(space.points, labels, shuffled_rows(space.n_rows, size, rng))
-    return has_valley(points, labels[rows], np.arange(len(rows)))
+        return is_multimodal(space.points, labels, shuffled_rows(space.n_rows, size, rng))
+    return is_multimodal(points, labels[rows], np.arange(len(rows)))
 
 
 def _neighbour_rows(n_columns: int) -> int:
@@ -107,9 +107,9 @@ def _stand_apart(space: Space, labels: Labels, sizes: Ints, rows: Ints) -> bool:
     clusters = labels[rows]
     if len(labels) > _TINY_TABLE and len(rows) < 3 * len(np.unique(clusters)):
         return False
-    gaps, same = distances_to_others(space.take(rows), len(rows)), clusters[:, None] == clusters
-    np.fill_diagonal(gaps, 0.0)
-    return bool(gaps[~same].min() > gaps[same].max())
+    between, same = distances_to_others(space.take(rows), len(rows)), clusters[:, None] == clusters
+    np.fill_diagonal(between, 0.0)
+    return bool(between[~same].min() > between[same].max())
 
 
 def _follow_neighbours(space: Space, labels: Labels, sizes: Ints, rows: Ints) -> bool:

@@ -10,7 +10,7 @@ import itertools
 import numpy as np
 
 from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
-from dbcluster.core.evaluation.scatter import means_from
+from dbcluster.core.evaluation.sums_of_squares import means_from
 
 _MOST_TRIED = 2000
 _MOST_PRODUCTS = 3e8
@@ -21,7 +21,7 @@ _DEPTH = 0.8  # a valley holds less than this share of the lower peak,
 _STANDARD_ERRORS = 3.7  # by this many standard errors
 
 
-def has_valley(points: Floats, labels: Labels, rows: Ints) -> bool:
+def is_multimodal(points: Floats, labels: Labels, rows: Ints) -> bool:
     """Looks only at `rows`, which come in random order."""
     n_tried = min(len(rows) // 2, _MOST_TRIED)
     guides = np.full(len(labels), NOISE, dtype=np.int32)

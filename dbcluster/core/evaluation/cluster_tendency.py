@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from dbcluster.core.data.arrays import Floats
-from dbcluster.core.evaluation.tiles import Tiles
+from dbcluster.core.evaluation.distance_tiles import DistanceTiles
 from dbcluster.core.geometry.axes import principal_axes
 from dbcluster.core.geometry.duplicates import distinct_rows
 from dbcluster.core.geometry.space import Space
@@ -22,9 +22,9 @@ _FEW_ROWS = 200
 
 def distances_to_others(space: Space, n_probes: int) -> Floats:
     """Distances from the first rows to every row, with infinity for a row to itself."""
-    gaps = Tiles(space).between(range(min(n_probes, space.n_rows)), range(space.n_rows))
-    np.fill_diagonal(gaps, np.inf)
-    return gaps
+    between = DistanceTiles(space).between(range(min(n_probes, space.n_rows)), range(space.n_rows))
+    np.fill_diagonal(between, np.inf)
+    return between
 
 
 def hopkins(points: Floats, n_probes: int, rng: np.random.Generator) -> float:
@@ -37,7 +37,7 @@ def hopkins(points: Floats, n_probes: int, rng: np.random.Generator) -> float:
     return float(nearest[:n_probes].sum() / nearest.sum())
 
 
-def is_crowded(points: Floats, rng: np.random.Generator) -> bool:
+def has_close_neighbours(points: Floats, rng: np.random.Generator) -> bool:
     """Whether neighbours are nearer than uniform or Gaussian data of this covariance allow."""
     points = points[:_MOST_ROWS]
     if points.shape[1] > _MOST_COLUMNS:
@@ -61,9 +61,9 @@ def falls_apart(points: Floats) -> bool:
     # Along a line, one chance gap is enough to part the rows, so it takes more links.
     squares = np.linalg.svd(points, compute_uv=False) ** 2
     n_links = (9 if squares[0] > 0.9 * squares.sum() else 6) + len(points) // 60
-    gaps = distances_to_others(Space(points), len(points))
-    reach = np.partition(gaps, n_links - 1, axis=1)[:, n_links - 1, None]
-    return bool(connected_components(gaps <= reach, directed=False)[0] > 1)
+    between = distances_to_others(Space(points), len(points))
+    reach = np.partition(between, n_links - 1, axis=1)[:, n_links - 1, None]
+    return bool(connected_components(between <= reach, directed=False)[0] > 1)
 
 
 def categories_go_together(space: Space, rng: np.random.Generator) -> bool:
@@ -73,9 +73,9 @@ def categories_go_together(space: Space, rng: np.random.Generator) -> bool:
         return False
 
     def reach(points: Floats) -> float:
-        gaps = distances_to_others(space._replace(points=points), len(points))
+        between = distances_to_others(space._replace(points=points), len(points))
         n_near = max(2, len(points) // 8)
-        return float(np.partition(gaps, n_near, axis=1)[:, :n_near].mean())
+        return float(np.partition(between, n_near, axis=1)[:, :n_near].mean())
 
     points = space.points[:200].copy()
     found, shuffled = reach(points), []

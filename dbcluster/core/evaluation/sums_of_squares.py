@@ -1,4 +1,8 @@
-"""How rows spread about their clusters' centres."""
+"""Sums of squares within and between clusters, and each row's distance to its centre.
+
+Where a space has no coordinates, Huygens' identity gives them: a group's sum of squares is the sum
+of its pairs' squared distances over its size.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +12,7 @@ import numpy as np
 from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.counting import first_rows_and_sizes
-from dbcluster.core.evaluation.silhouette import Survey
+from dbcluster.core.evaluation.silhouette import PairSummary
 from dbcluster.core.geometry.centres import distances_to_centres
 from dbcluster.core.geometry.space import MANHATTAN, Space, from_squared
 from dbcluster.runtime.jit import fast_kernel, kernel
@@ -19,7 +23,7 @@ _CHUNK_VALUES = 2**19
 
 
 @dataclass(frozen=True)
-class Scatter:
+class SumsOfSquares:
     """Arrays are by cluster, but for `distances`, which is by row."""
 
     sizes: Ints
@@ -31,29 +35,31 @@ class Scatter:
     radii: Floats  # mean distances
     within: Floats
     between: float
-    # As reported: about k-means' own centres, else as above.
-    anchors: Space
+    # What the run reports. k-means may stop with its centres just off the means, and reports the
+    # sums about those centres. For other algorithms these repeat the figures above.
+    reported_centres: Space
     wss: Floats
     tss: float
     sample_size: int | None = None
 
 
-def measure_scatter(space: Space, clustering: Clustering, survey: Survey) -> Scatter:
+def sums_of_squares(space: Space, clustering: Clustering, pairs: PairSummary) -> SumsOfSquares:
     if space.has_coordinates:
-        return scatter_of_points(space, clustering)
-    return _scatter_of_pairs(space, clustering, survey)
+        return sums_about_means(space, clustering)
+    return _sums_from_pairs(space, clustering, pairs)
 
 
 def means_from(origin: Floats, points: Floats, labels: Labels, k: int) -> tuple[Floats, Ints]:
     """Each cluster's mean less `origin`, and its size. An empty cluster's mean is arbitrary."""
-    # Sums of differences from a member lose nothing to an offset, and are 0 for duplicates.
+    # Summing each row's difference from its cluster's first row keeps the digits that a large
+    # offset would take, and gives exactly 0 for a cluster of identical rows.
     firsts, sizes = first_rows_and_sizes(labels, k)
     members = points[firsts]
     sums = sum_rows(partial(_sum_offsets, members), points, labels, size=_chunk_rows(points, k))
     return members - origin + sums / np.maximum(sizes, 1)[:, None], sizes
 
 
-def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
+def sums_about_means(space: Space, clustering: Clustering) -> SumsOfSquares:
     points, labels, k = space.points, clustering.labels, clustering.k
     origin = points[np.argmax(labels >= 0)]
     means, sizes = means_from(origin, points, labels, k)
@@ -63,47 +69,48 @@ def scatter_of_points(space: Space, clustering: Clustering) -> Scatter:
     centres = np.ascontiguousarray(centres, dtype=np.float64)
 
     distances = allocate(len(points))
-    spread = partial(_spread, space.metric, origin, means, centres)
+    measure = partial(_measure_rows, space.metric, origin, means, centres)
     size = _chunk_rows(points, k)
-    within, radii, to_centres = sum_rows(spread, points, labels, writes=[distances], size=size)
+    within, radii, to_centres = sum_rows(measure, points, labels, writes=[distances], size=size)
     middle = sizes @ means / sizes.sum()
     between = float(sizes @ ((means - middle) ** 2).sum(axis=1)) if k > 1 else 0.0
 
-    anchors, wss, tss = means, within, float(within.sum()) + between
+    reported_centres, wss, tss = means, within, float(within.sum()) + between
     if clustering.centres is not None and clustering.medoids is None and within.any():
-        anchors, wss = centres, to_centres
-        if space.is_spherical:  # like with like: the overall centre lies on the sphere too
+        reported_centres, wss = centres, to_centres
+        if space.is_spherical:  # the centres lie on the sphere, so the overall one must too
             tss += sizes.sum() * (1 - float(np.linalg.norm(middle + origin))) ** 2
     medoids = clustering.medoids
     if medoids is None:
         medoids = _least_rows(labels, distances, k)
-    return Scatter(
+    return SumsOfSquares(
         sizes, centres, medoids, distances, Space(means), radii / sizes, within, between,
-        Space(anchors), wss, tss,
+        Space(reported_centres), wss, tss,
     )  # fmt: skip
 
 
-def _scatter_of_pairs(space: Space, clustering: Clustering, survey: Survey) -> Scatter:
+def _sums_from_pairs(space: Space, clustering: Clustering, pairs: PairSummary) -> SumsOfSquares:
     """With no coordinates, a sum of squares is that of the pairs' distances over the size."""
     labels, k = clustering.labels, clustering.k
     sizes = clustering.sizes
     medoids = clustering.medoids
     if medoids is None:
-        medoids = survey.rows[_least_rows(survey.clusters, survey.own, k)]
+        medoids = pairs.rows[_least_rows(pairs.clusters, pairs.own, k)]
     centres = space.take(medoids)
     distances = distances_to_centres(space, labels, centres.points)
     distances[medoids] = 0.0
     radii = (
-        sum_rows(lambda own, gaps: np.bincount(own + 1, gaps, k + 1), labels, distances)[1:] / sizes
+        sum_rows(lambda own, lengths: np.bincount(own + 1, lengths, k + 1), labels, distances)[1:]
+        / sizes
     )
 
-    within = (sizes - 1) / 2 * survey.cluster_means(np.nan_to_num(survey.own_squares))
-    across = sizes @ survey.cluster_means(survey.other_squares)
+    within = (sizes - 1) / 2 * pairs.cluster_means(np.nan_to_num(pairs.own_squares))
+    across = sizes @ pairs.cluster_means(pairs.other_squares)
     tss = float((sizes @ within + across / 2) / sizes.sum())
     between = tss - float(within.sum()) if k > 1 else 0.0
-    return Scatter(
+    return SumsOfSquares(
         sizes, centres.points, medoids, distances, centres, radii, within, between,
-        centres, within, tss, survey.sample_size,
+        centres, within, tss, pairs.sample_size,
     )  # fmt: skip
 
 
@@ -141,7 +148,7 @@ def _sum_offsets(members: Floats, points: Floats, labels: Labels) -> Floats:
 
 
 @fast_kernel
-def _spread(
+def _measure_rows(
     metric: int, origin: Floats, means: Floats, centres: Floats,
     points: Floats, labels: Labels, distances: Floats,
 ) -> Floats:  # fmt: skip
@@ -152,15 +159,16 @@ def _spread(
         if label < 0:
             distances[row] = np.nan
             continue
-        for f in range(len(shifted)):  # a loop apart, or the two subtractions would be regrouped
+        # In a loop of its own, or the compiler would regroup the subtractions and lose digits.
+        for f in range(len(shifted)):
             shifted[f] = points[row, f] - origin[f]
-        to_mean = to_centre = blocks = 0.0
+        to_mean = to_centre = city_blocks = 0.0
         for f in range(points.shape[1]):
             to_mean += (shifted[f] - means[label, f]) ** 2
             to_centre += (points[row, f] - centres[label, f]) ** 2
-            blocks += abs(points[row, f] - centres[label, f])
+            city_blocks += abs(points[row, f] - centres[label, f])
         totals[0, label] += to_mean
         totals[1, label] += np.sqrt(to_mean)
         totals[2, label] += to_centre
-        distances[row] = blocks if metric == MANHATTAN else from_squared(metric, to_centre)
+        distances[row] = city_blocks if metric == MANHATTAN else from_squared(metric, to_centre)
     return totals

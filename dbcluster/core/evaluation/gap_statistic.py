@@ -1,4 +1,8 @@
-"""The gap statistic of Tibshirani, Walther and Hastie, on a small sample."""
+"""The gap statistic (Tibshirani, Walther and Hastie 2001), on a small sample.
+
+It is how far a clustering's log WSS lies below that of k-means on data without groups, which are
+drawn uniformly from the box along the sample's principal axes.
+"""
 
 import math
 
@@ -9,8 +13,8 @@ from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.core.data.progress import silent
 from dbcluster.core.data.sampling import shuffled_rows
-from dbcluster.core.evaluation.flat import flat_points
-from dbcluster.core.evaluation.scatter import scatter_of_points
+from dbcluster.core.evaluation.flat_coordinates import flat_points
+from dbcluster.core.evaluation.sums_of_squares import sums_about_means
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 
@@ -19,7 +23,7 @@ _LEAST_ROWS, _MOST_ROWS, _ROWS_PER_CLUSTER = 300, 1000, 10
 _MOST_AXES = 32
 
 
-class Gap:
+class GapStatistic:
     """Compares clusterings with k-means on uniform data in the sample's principal box."""
 
     def __init__(self, space: Space, largest_k: int, seed: int) -> None:
@@ -55,7 +59,7 @@ class Gap:
 
 
 def _wss(space: Space, clustering: Clustering) -> float:
-    return float(scatter_of_points(space, clustering).within.sum())
+    return float(sums_about_means(space, clustering).within.sum())
 
 
 def _principal_sides(points: Floats) -> Floats:

@@ -1,4 +1,8 @@
-"""A small sample in flat coordinates, which is where structureless data can be imitated."""
+"""Euclidean coordinates for a sample from any space, so that it can be compared with noise.
+
+Given distances go through landmark multidimensional scaling (de Silva and Tenenbaum 2004), a sphere
+through a map projection, and Gower's distance gives its numeric features.
+"""
 
 import numpy as np
 
@@ -68,12 +72,12 @@ def smoothed(points: Floats, rng: np.random.Generator) -> Floats:
     """
     most = min(_FEW_VALUES, len(points) // 8)
     ascending = np.sort(points[:_STEP_ROWS], axis=0)
-    gaps = np.diff(ascending, axis=0)
-    n_steps = np.count_nonzero(gaps, axis=0)
+    rises = np.diff(ascending, axis=0)
+    n_steps = np.count_nonzero(rises, axis=0)
     is_stepped = (n_steps > 0) & (n_steps < most)
     if (n_steps >= most).any():
         is_stepped &= n_steps > 1
     if not is_stepped.any():
         return points
-    steps = np.where(gaps > 0, gaps, np.inf).min(axis=0)
+    steps = np.where(rises > 0, rises, np.inf).min(axis=0)
     return points + np.where(is_stepped, steps, 0) * rng.uniform(-0.5, 0.5, points.shape)

@@ -1,4 +1,8 @@
-"""Measures of agreement between clusters and known classes."""
+"""External validity measures: how well the clusters agree with known classes.
+
+Purity, entropy, mutual information and its normalised form, and the adjusted Rand index (Hubert and
+Arabie 1985) all come from one contingency table.
+"""
 
 from dataclasses import dataclass
 

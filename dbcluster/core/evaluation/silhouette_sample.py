@@ -1,4 +1,8 @@
-"""Which rows the pairwise measures look at."""
+"""The rows on which the silhouette and the Dunn index are estimated, where all would take too long.
+
+It is a stratified sample: small clusters are drawn more often, and each row is weighted by the
+inverse of its chance (Horvitz and Thompson 1952).
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +13,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
 from dbcluster.core.data.counting import cluster_sizes
-from dbcluster.core.evaluation.tiles import uses_products
+from dbcluster.core.evaluation.distance_tiles import uses_products
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import map_rows
@@ -17,18 +21,18 @@ from dbcluster.runtime.spill import allocate
 
 EXACT_ROWS = 20_000
 _LEAST_SCORED = 2000
-# The least of many noisy means is too low, so many clusters call for more rows to measure to.
+# b is the least of k - 1 estimated means, and so reads low unless each has enough rows behind it.
 _TARGETS_PER_CLUSTER = 64
 _SMALL_CLUSTER_ROWS = 40
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Rows to measure to. Those that are `scored` are also measured from."""
+    """The `scored` rows get a silhouette, from their distances to all of `rows`."""
 
     rows: Ints
     scored: Bools
-    weights: Floats  # the rows that each stands for
+    weights: Floats  # how many of the table's rows each stands for
     is_whole: bool
 
 
@@ -56,7 +60,7 @@ def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) ->
 
 
 def _affordable_rows(space: Space, k: int) -> tuple[int, int]:
-    """How many rows to measure from and to, for about the same work at any width."""
+    """How many rows to score and how many to draw, for about the same work at any width."""
     cost = space.points.shape[1] * (1 if uses_products(space) else 8)
     side = max(_LEAST_SCORED, math.isqrt(int(2.5e7 / (1 + cost / 160))))
     n_targets = min(max(side, _TARGETS_PER_CLUSTER * k), 3 * side)

@@ -1,4 +1,8 @@
-"""Distances between runs of rows, by matrix products where those are quicker."""
+"""Rectangles of a distance matrix, by matrix products where those are quicker.
+
+For wide rows, |x - y|^2 = |x|^2 + |y|^2 - 2 x.y hands the work to BLAS. That form loses digits when
+x and y are close, so those pairs are measured again from their differences.
+"""
 
 import numpy as np
 
@@ -22,7 +26,7 @@ def uses_products(space: Space) -> bool:
     return space.metric in (EUCLIDEAN, COSINE) and space.points.shape[1] >= _WIDE
 
 
-class Tiles:
+class DistanceTiles:
     """Rectangles of a space's distance matrix."""
 
     def __init__(self, space: Space) -> None:
