@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Engine, text
 from sqlalchemy.exc import OperationalError
 
-from dbcluster.db.connect import explain_error
+from dbcluster.db.connect import explain_error, with_users_settings
 from dbcluster.db.schema.installation import require_installed
 from dbcluster.errors import InputError
 
@@ -24,7 +24,7 @@ def submit(engine: Engine, request: Record) -> int:
             :truth, :model, CAST(:options AS jsonb))
     """)
     arguments = request | {"options": json.dumps(request["options"])}
-    with engine.begin() as connection:
+    with with_users_settings(engine).begin() as connection:
         require_installed(connection)
         if not connection.scalar(
             text("SELECT has_any_column_privilege('dbcluster.jobs', 'INSERT')")

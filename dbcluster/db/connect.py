@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection, Engine, create_engine
+from sqlalchemy import Connection, Engine, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from dbcluster.errors import InputError
@@ -25,14 +25,31 @@ _DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "60000",
 }
+# What psycopg and our SQL rely on, whatever a database or a role has as its default.
+_PINNED_SETTINGS = """
+    SET LOCAL DateStyle = ISO;
+    SET LOCAL IntervalStyle = postgres;
+    SET LOCAL extra_float_digits = 1;
+    SET LOCAL bytea_output = hex;
+    SET LOCAL array_nulls = on;
+    SET LOCAL standard_conforming_strings = on;
+    SET LOCAL quote_all_identifiers = off;
+    SET LOCAL row_security = on;
+    SET LOCAL jit = off;
+    SET LOCAL statement_timeout = 0;
+    SET LOCAL idle_in_transaction_session_timeout = 0;
+"""
 # A password with a bare @ or / spills into the host or the database, which errors quote.
 _SPILLED_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 
 
 def open_engine(url: str) -> Engine:
-    """An engine for a libpq URL. What the URL leaves out comes from libpq's PG* variables."""
+    """An engine for a libpq URL. What the URL leaves out comes from libpq's PG* variables.
+
+    Each of its transactions starts with `pin_settings`.
+    """
     settings: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "utf8"}
-    return create_engine(
+    engine = create_engine(
         "postgresql+psycopg://",
         # Prepared statements would collide behind a pooler.
         creator=lambda: psycopg.connect(**settings, prepare_threshold=None),
@@ -41,6 +58,22 @@ def open_engine(url: str) -> Engine:
         pool_pre_ping=True,
         hide_parameters=True,
     )
+    event.listen(engine, "begin", pin_settings)
+    return engine
+
+
+def pin_settings(connection: Connection) -> None:
+    """For this transaction only, as a pooler hands the session on. So not under autocommit."""
+    session = driver(connection)
+    if session.autocommit or connection.get_execution_options().get("keeps_settings"):
+        return
+    since_17 = "SET LOCAL transaction_timeout = 0" if session.info.server_version >= 170000 else ""
+    connection.exec_driver_sql(_PINNED_SETTINGS + since_17)
+
+
+def with_users_settings(engine: Engine) -> Engine:
+    """The engine with nothing pinned, so that a submit sees just what the user's SELECT would."""
+    return engine.execution_options(keeps_settings=True)
 
 
 def _parse(url: str) -> dict[str, Any]:
@@ -77,4 +110,10 @@ def explain_error(error: BaseException) -> str:
     """A database error's cause and remedy, without the SQL around them."""
     cause = driver_error(error)
     message = cause.diag.message_primary or " ".join(str(cause).split())
-    return f"{message}. {cause.diag.message_hint}" if cause.diag.message_hint else message
+    hint = cause.diag.message_hint
+    if isinstance(cause, psycopg.errors.CharacterNotInRepertoire):  # in a SQL_ASCII database
+        hint = (
+            "A name or a value is stored in another encoding. Rename it or leave it out, or "
+            "cluster a view that passes it through convert()."
+        )
+    return f"{message}. {hint}" if hint else message

@@ -76,6 +76,9 @@ class Service:
         """
         return self.db.admin.column(query, name)
 
+    def await_backend(self, wait_event):
+        until(lambda: wait_event in self.backends())
+
     @contextmanager
     def outage(self, mode):
         self.server.stop(mode)
