@@ -114,7 +114,7 @@ BEGIN
 END
 $$;
 
--- Kinds of one family are read in the same units.
+-- Kinds of one family are read in the same units. The worker asks here too.
 CREATE OR REPLACE FUNCTION dbcluster_private.kind_family(kind text)
 RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE

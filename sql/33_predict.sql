@@ -1,129 +1,6 @@
 -- Scoring one row inside a query. It follows the worker's arithmetic step by step, so that the two
 -- break ties alike.
 
--- As in the worker, a time with no zone is in UTC.
-CREATE OR REPLACE FUNCTION dbcluster_private.epoch_seconds(value text)
-RETURNS float8 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET timezone = 'UTC' AS $$
-BEGIN
-    RETURN date_part('epoch', value::timestamptz);
-END
-$$;
-
--- The functions from here to predict() run under its search_path, as a SET clause costs time.
-
--- A feature's value as numbers, in the units that the worker reads; NULL where it is missing.
-CREATE OR REPLACE FUNCTION dbcluster_private.feature_values(feature dbcluster_private.features, given jsonb)
-RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    value constant text := given #>> '{}';
-    is_text constant boolean := jsonb_typeof(given) = 'string';
-BEGIN
-    RETURN CASE
-        WHEN value IS NULL THEN array_fill(NULL::float8, ARRAY[cardinality(feature.fill)])
-        WHEN feature.kind = 'category' THEN ARRAY[coalesce(
-            array_position(feature.categories, value),
-            array_position(feature.categories, rtrim(value)),  -- char(n) is padded in JSON
-            0) - 1]
-        -- pgvector's types come as text, and hold single precision.
-        WHEN feature.kind = 'vector' AND is_text THEN translate(value, '[]', '{}')::float4[]::float8[]
-        WHEN feature.kind = 'vector' THEN ('{' || translate(value, '[]', '') || '}')::float8[]
-        WHEN feature.kind = 'date' THEN ARRAY[date_part('epoch', value::date) / 86400]
-        WHEN feature.kind IN ('timestamp', 'timestamptz') THEN ARRAY[epoch_seconds(value)]
-        WHEN feature.kind = 'interval' THEN ARRAY[date_part('epoch', value::interval)]
-        WHEN jsonb_typeof(given) = 'boolean' THEN ARRAY[value::boolean::int]
-        -- Money is text with a currency sign.
-        WHEN is_text AND value ~ '\d' AND value ~ '[^-+.,\deE ]' THEN ARRAY[value::money::numeric::float8]
-        ELSE ARRAY[value::float8]
-    END;
-EXCEPTION WHEN data_exception THEN
-    RAISE 'feature "%" cannot be %', feature.name, left(given::text, 100) USING ERRCODE = 'DC001',
-        HINT = format('The model reads it as a %s. Pass it as to_jsonb(row) does.', feature.kind);
-END
-$$;
-
--- The row as a prepared point, or NULL if scoring would exclude it.
-CREATE OR REPLACE FUNCTION dbcluster_private.prepared_point(
-    features dbcluster_private.features[], metric text, missing text, data jsonb
-) RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    feature dbcluster_private.features;
-    given jsonb;
-    vals float8[];
-    x float8;
-    is_whole boolean;
-    n_whole integer := 0;
-    point float8[] := '{}';
-BEGIN
-    FOREACH feature IN ARRAY features LOOP
-        given := data -> feature.name;
-        IF given IS NULL THEN
-            SELECT value INTO given FROM jsonb_each(data) WHERE lower(key) = lower(feature.name);
-            IF NOT FOUND THEN
-                RAISE 'the row has no "%", which the model needs', feature.name USING ERRCODE = 'DC001',
-                    HINT = 'Pass every feature, as to_jsonb(row) does. Give null for a missing value.';
-            END IF;
-        END IF;
-        vals := feature_values(feature, given);
-        IF cardinality(vals) <> cardinality(feature.fill) THEN
-            RAISE 'feature "%" has % values, but the model was fitted on %',
-                feature.name, cardinality(vals), cardinality(feature.fill)
-                USING ERRCODE = 'DC001', HINT = 'Pass a vector of the same length.';
-        END IF;
-
-        is_whole := true;
-        FOR i IN 1 .. cardinality(vals) LOOP
-            x := vals[i];
-            IF x IS NULL OR abs(x) >= 'Infinity' THEN  -- NaN sorts above infinity
-                IF missing = 'error' THEN
-                    RAISE 'feature "%" is missing', feature.name USING ERRCODE = 'DC001',
-                        HINT = 'Fill it in, or refit with the option "missing" set to "skip" or "impute".';
-                END IF;
-                x := nullif(feature.fill[i], 'NaN');
-                is_whole := x IS NOT NULL;
-            END IF;
-            IF feature.kind = 'category' AND metric <> 'gower' THEN
-                FOR category IN 0 .. cardinality(feature.categories) - 1 LOOP
-                    point := point || (x = category)::int * feature.weight;
-                END LOOP;
-                CONTINUE;
-            ELSIF feature.log THEN
-                x := CASE
-                    WHEN abs(x) >= 1 THEN sign(x) * ln(1 + abs(x))
-                    WHEN 1 + abs(x) > 1 THEN ln(1 + abs(x)) * (x / (1 + abs(x) - 1))  -- keeps a small x's digits
-                    ELSE x
-                END;
-                -- The worker's log may differ in its last bit, which cosine would take for a direction.
-                IF abs(x - feature.center[i]) < 1e-15 * abs(x) THEN
-                    x := feature.center[i];
-                END IF;
-            END IF;
-            x := (x - feature.center[i]) / feature.spread[i] * CASE metric WHEN 'gower' THEN 1 ELSE feature.weight END;
-            IF abs(x) > 1e140 THEN
-                RAISE 'feature "%" is too large to measure distances with', feature.name
-                    USING ERRCODE = 'DC001', HINT = 'Fix the value, or refit with it in the option "log".';
-            END IF;
-            point := point || x;
-        END LOOP;
-        n_whole := n_whole + is_whole::int;
-    END LOOP;
-
-    IF n_whole = 0 OR (n_whole < cardinality(features) AND missing = 'skip') THEN
-        RETURN NULL;
-    ELSIF metric = 'haversine' THEN
-        IF abs(point[1]) > 90 OR abs(point[2]) > 360 THEN
-            RAISE 'latitude %, longitude % is not on the globe', point[1], point[2]
-                USING ERRCODE = 'DC001', HINT = 'Give degrees, and check that the two are not swapped.';
-        END IF;
-        x := cos(radians(point[1]));
-        RETURN ARRAY[x * cos(radians(point[2])), x * sin(radians(point[2])), sin(radians(point[1]))];
-    ELSIF metric = 'cosine' THEN
-        x := (SELECT sqrt(sum(v * v)) FROM unnest(point) AS v WHERE abs(v) > 1e-150);
-        RETURN CASE WHEN x > 0 THEN ARRAY(SELECT v / x FROM unnest(point) AS v) END;
-    END IF;
-    RETURN point;
-END
-$$;
-
 -- Ranks points as their distance does. Gives up, with some larger value, once past `bound`.
 -- The worker's search for a nearest row adds its squares in fours, and that for a centre one by one.
 CREATE OR REPLACE FUNCTION dbcluster_private.point_gap(
@@ -140,13 +17,13 @@ BEGIN
             first integer := 1;
         BEGIN
             FOREACH feature IN ARRAY features LOOP
-                FOR i IN first .. first + cardinality(feature.fill) - 1 LOOP
+                FOR i IN first .. first + feature.width - 1 LOOP
                     CONTINUE WHEN a[i] IS NULL OR b[i] = 'NaN';
                     total := total + feature.weight
                         * CASE feature.kind WHEN 'category' THEN (a[i] <> b[i])::int ELSE abs(a[i] - b[i]) END;
                     weight := weight + feature.weight;
                 END LOOP;
-                first := first + cardinality(feature.fill);
+                first := first + feature.width;
             END LOOP;
             RETURN coalesce(total / nullif(weight, 0), 1);
         END;
@@ -193,6 +70,7 @@ DECLARE
     metric text;
     missing text;
     recipe features[];
+    steps steps[];
     prepared float8[];
     anchor record;
     gap float8;
@@ -202,8 +80,9 @@ DECLARE
     reach float8;
 BEGIN
     SELECT r.algorithm, r.labeller ->> 'rule', r.options ->> 'distance', r.options ->> 'missing',
-        ARRAY(SELECT f FROM features f WHERE f.run_id = run ORDER BY f.position)
-    INTO algorithm, rule, metric, missing, recipe FROM runs r WHERE r.run_id = run;
+        ARRAY(SELECT f FROM features f WHERE f.run_id = run ORDER BY f.position),
+        ARRAY(SELECT s FROM steps s WHERE s.run_id = run ORDER BY s.position)
+    INTO algorithm, rule, metric, missing, recipe, steps FROM runs r WHERE r.run_id = run;
     IF traits(algorithm) -> 'predicts' <> 'true' OR metric = 'precomputed' THEN
         RAISE 'model "%" (%, % distance) has no centres to predict from', model, algorithm, metric
             USING ERRCODE = 'DC001', HINT = format('Use dbcluster.score(), or fit one of these on features: %s.',
@@ -211,7 +90,7 @@ BEGIN
     ELSIF jsonb_typeof(data) <> 'object' THEN
         RAISE 'the row must be a JSON object' USING ERRCODE = 'DC001', HINT = 'Pass to_jsonb(row).';
     END IF;
-    prepared := prepared_point(recipe, metric, missing, data);
+    prepared := prepared_point(recipe, steps, missing, data);
     IF prepared IS NULL THEN
         RETURN;
     END IF;

@@ -53,11 +53,17 @@ JOIN dbcluster_private.dimensions USING (run_id),
 WHERE centre IS NOT NULL;
 
 CREATE OR REPLACE VIEW dbcluster.preparation WITH (security_invoker) AS
-SELECT run_id, name AS feature, kind, log, weight,
-    CASE WHEN kind = 'vector' THEN element::integer END AS element,
-    nullif(each.fill, 'NaN') AS fill, each.center, each.spread, f.position
+SELECT f.run_id, f.name AS feature, f.kind, own.log_units IS NOT NULL AS log, f.weight,
+    CASE WHEN f.kind = 'vector' THEN each.element END AS element,
+    each.fill, coalesce(each.center, 0) AS center, coalesce(each.spread, 1) AS spread, f.position
 FROM dbcluster_private.features f,
-    unnest(f.fill, f.center, f.spread) WITH ORDINALITY AS each (fill, center, spread, element);
+    LATERAL (
+        SELECT min(numbers) FILTER (WHERE step = 'fill'), min(numbers) FILTER (WHERE step = 'log'),
+            min(numbers) FILTER (WHERE step = 'scale')
+        FROM dbcluster_private.steps s WHERE s.run_id = f.run_id AND s.feature = f.position
+    ) AS own (fills, log_units, scales),
+    ROWS FROM (generate_series(1, f.width), unnest(own.fills), unnest(own.scales[1:1]), unnest(own.scales[2:2]))
+        AS each (element, fill, center, spread);
 
 CREATE OR REPLACE VIEW dbcluster.iterations WITH (security_invoker) AS
 SELECT run_id, iteration, wcv, bcv, bcv / nullif(wcv, 0) AS ratio, moved

@@ -12,11 +12,12 @@ from dbcluster.core.algorithms.labellers import Labeller
 from dbcluster.core.data.arrays import NOISE, Floats, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.geometry.centres import distances_to_centres
-from dbcluster.core.prepare import Feature, Recipe
+from dbcluster.core.prepare import Feature
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.transform import apply_recipe
 from dbcluster.db.results.stored import StoredVersion
 from dbcluster.errors import InputError
+from dbcluster.pipeline.stored_recipe import load_recipe
 
 _LEAST_ISOLATION = 0.5  # of a centre's lead over its neighbour, the share that must remain
 
@@ -25,16 +26,8 @@ class FrozenModel:
     """Its labels are the version's cluster numbers less one."""
 
     def __init__(self, stored: StoredVersion) -> None:
-        options = stored.run["options"]
-        features = [
-            Feature(
-                *(row[name] for name in ("name", "kind", "categories", "log", "weight")),
-                *(np.array(row[name], np.float64) for name in ("fill", "center", "spread")),
-            )
-            for row in stored.features
-        ]
         self.stored = stored
-        self.recipe = Recipe(features, options["distance"], options["missing"])
+        self.recipe = load_recipe(stored.recipe)
         self.reaches = np.array([row["reach"] for row in stored.clusters], np.float64)
         self.segment_of = {row["cluster"]: row["segment_id"] for row in stored.clusters}
         ALGORITHMS[stored.run["algorithm"]].load()  # which defines its labeller
@@ -54,15 +47,15 @@ class FrozenModel:
         NOISE where a row lacks one, lies out of reach, or falls to a cluster that those features
         don't tell from its neighbours. None if they can place no row.
         """
-        given = {_signature(column): column for column in columns}
-        is_shared = [_signature(feature) in given for feature in self.recipe.features]
+        given = {self._signature(column): column for column in columns}
+        is_shared = [self._signature(feature) in given for feature in self.recipe.features]
         is_spherical = self.recipe.distance in ("cosine", "haversine")
         if not (all if is_spherical else any)(is_shared) or not len(self.labeller.anchors):
             return None
         dimensions = slice(None) if is_spherical else np.repeat(is_shared, self.recipe.widths())
         recipe = replace(self.recipe, features=list(compress(self.recipe.features, is_shared)))
         try:
-            space = apply_recipe([given[_signature(each)] for each in recipe.features], recipe)
+            space = apply_recipe([given[self._signature(each)] for each in recipe.features], recipe)
         except InputError:  # such as vectors of another length
             return None
         usable = ~missing_rows(space.points) | (recipe.missing == "pairwise")
@@ -78,11 +71,9 @@ class FrozenModel:
         labels[usable] = np.where(is_far | ~is_distinct[found], NOISE, found)
         return labels
 
-
-def _signature(feature: Column | Feature) -> tuple[str, str]:
-    """The same for two features that can be compared."""
-    family = {"money": "number", "boolean": "number", "timestamptz": "timestamp"}
-    return feature.name, family.get(feature.kind, feature.kind)
+    def _signature(self, feature: Column | Feature) -> tuple[str, str]:
+        """The same for two features that can be compared."""
+        return feature.name, self.stored.families[feature.kind]
 
 
 def _isolation(centres: Floats) -> Floats:

@@ -12,6 +12,7 @@ from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.prepare import Dataset, prepare_dataset
 from dbcluster.pipeline.read import Reading, read
 from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.stored_recipe import load_recipe
 from dbcluster.pipeline.write import write
 from dbcluster.runtime import spill
 
@@ -30,7 +31,9 @@ def compute(job: Job, reading: Reading, monitor: Monitor) -> Run:
     """The phases that need no database."""
     model = FrozenModel(reading.version) if reading.version else None
     with monitor.phase("prepare"):
-        data = prepare_dataset(reading.source, reading.options, model.recipe if model else None)
+        base = reading.version or reading.tree
+        recipe = load_recipe(base.recipe) if base else None
+        data = prepare_dataset(reading.source, reading.options, recipe)
     with monitor.phase("fit") as progress:
         labelled = _label(job, reading, data, model, progress)
     with monitor.phase("evaluate") as progress:

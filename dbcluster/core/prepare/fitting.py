@@ -1,28 +1,44 @@
-"""Works out each feature's fill, centre, spread and weight."""
+"""Fits a recipe: works out the steps that each feature takes, and their numbers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.findings import Caution
-from dbcluster.core.prepare.exclusions import missing_rows
-from dbcluster.core.prepare.moments import Moments, measure_moments
-from dbcluster.core.prepare.recipe import Feature, Recipe, filled_and_logged, missing_policy
-from dbcluster.core.prepare.suspicions import (
+from dbcluster.core.prepare.cautions import (
     cautions_for,
     check_categories,
     is_heavily_skewed,
     looks_like_an_id,
 )
+from dbcluster.core.prepare.exclusions import missing_rows
+from dbcluster.core.prepare.moments import Moments, measure_moments
+from dbcluster.core.prepare.recipe import Feature, Recipe, missing_policy
+from dbcluster.core.prepare.steps import (
+    Fill,
+    Globe,
+    Log,
+    OneHot,
+    Scale,
+    Step,
+    UnitLength,
+    Weight,
+    apply_steps,
+    as_rows,
+)
 from dbcluster.errors import InputError
-from dbcluster.options import Options, Scale
+from dbcluster.options import Options
 from dbcluster.runtime.rowwise import per_row, sum_rows
 from dbcluster.runtime.threads import map_items
 
 MAX_DIMENSIONS = 20_000
+
+_ROW_STEPS: dict[str, list[Step]] = {"cosine": [UnitLength()], "haversine": [Globe()]}
 
 
 class _Fitted(NamedTuple):
@@ -35,7 +51,8 @@ def fit_recipe(columns: Sequence[Column], options: Options) -> tuple[Recipe, tup
         return (_fit_category if column.kind == "category" else _fit_numbers)(column, options)
 
     fitted = map_items(fit, columns) if _is_large(columns) else [fit(each) for each in columns]
-    recipe = Recipe([each.feature for each in fitted], options.distance, missing_policy(options))
+    features, row_steps = [each.feature for each in fitted], _ROW_STEPS.get(options.distance, [])
+    recipe = Recipe(features, options.distance, missing_policy(options), row_steps)
     if (n_dimensions := sum(recipe.widths())) > MAX_DIMENSIONS:
         raise InputError(
             f"the features make {n_dimensions:,} dimensions, over the limit of "
@@ -62,83 +79,92 @@ def _fit_category(column: Column, options: Options) -> _Fitted:
         raise _nothing_to_impute(column)
 
     constant = len(categories) < 2
-    fill = counts[counts > 0].argmax() if imputing else np.nan
     weight = 0.0 if constant else options.weights.get(column.name, 1.0)
-    arrays = np.array([fill], np.float64), np.zeros(1), np.ones(1)
+    steps: list[Step] = [Fill(_matrix(counts[counts > 0].argmax()))] if imputing else []
+    if options.distance != "gower":
+        steps.append(OneHot(_matrix(len(categories))))
     suspicions = {
         "constant_feature": constant,
         "imputed_values": imputing and counts.sum() < len(column.values),
         "numeric_text": holds_numbers,
     }
-    return _Fitted(Feature(column.name, "category", categories, False, weight, *arrays), suspicions)
+    steps += _weighting(weight, options)
+    return _Fitted(Feature(column.name, "category", 1, categories, weight, steps), suspicions)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # values that large are refused when applied
 def _fit_numbers(column: Column, options: Options) -> _Fitted:
-    width = column.width
     log, imputing = column.name in options.log, options.missing == "impute"
-    fill = _fill(column) if imputing else np.full(width, np.nan)
+    steps: list[Step] = [Fill(_matrix(_fill(column)))] if imputing else []
+    if log:
+        steps.append(Log(_matrix(np.ones(column.width))))
     weight = options.weights.get(column.name, 1.0)
-    center, spread = np.zeros(width), np.ones(width)
     suspicions = {"imputed_values": imputing and bool(missing_rows(column.values).any())}
 
     scale = _scale(column, options)
     if options.distance != "haversine" and (column.kind != "vector" or scale != "none"):
-        moments = measure_moments(column.values, fill, log)
-        center, spread = _center_and_spread(scale, moments, column.values, fill, log)
+        moments = measure_moments(column.values, steps)
+        if scale != "none" and not np.isnan(moments.low).all():
+            steps.append(_fit_scale(scale, moments, column, steps))
         # Unscaled, a constant still sets a row's direction.
         if moments.is_constant and (options.distance, scale) != ("cosine", "none"):
             weight, suspicions["constant_feature"] = 0.0, True
         elif column.kind != "vector" and weight > 0:
             suspicions["heavy_skew"] = not log and is_heavily_skewed(column, moments)
             suspicions["looks_like_id"] = not log and looks_like_an_id(column, moments)
-    feature = Feature(column.name, column.kind, [], log, weight, fill, center, spread)
-    return _Fitted(feature, suspicions)
+    steps += _weighting(weight, options)
+    return _Fitted(Feature(column.name, column.kind, column.width, [], weight, steps), suspicions)
 
 
-def _scale(column: Column, options: Options) -> Scale:
+def _matrix(*rows: ArrayLike) -> Floats:
+    return np.vstack(rows, dtype=np.float64)
+
+
+def _weighting(weight: float, options: Options) -> list[Step]:
+    """Gower weighs a feature in the distance, not in the point."""
+    return [] if weight == 1 or options.distance == "gower" else [Weight(_matrix(weight))]
+
+
+def _scale(column: Column, options: Options) -> str:
     if options.distance == "gower":
         return "minmax"
     return options.scale or ("none" if column.kind == "vector" else "standard")
 
 
-def _center_and_spread(
-    scale: Scale, moments: Moments, values: Floats, fill: Floats, log: bool
-) -> tuple[Floats, Floats]:
-    if scale == "none" or np.isnan(moments.low).all():
-        return np.zeros(len(fill)), np.ones(len(fill))
+def _fit_scale(scale: str, moments: Moments, column: Column, steps: list[Step]) -> Scale:
     if scale == "standard":
         center, spread = moments.mean, moments.deviation
     elif scale == "minmax":
         center, spread = moments.low, moments.high - moments.low
     else:
-        first, center, third = _quantiles(values, fill, log, [0.25, 0.5, 0.75])
+        first, center, third = _quantiles(column, steps, [0.25, 0.5, 0.75])
         # A column that is mostly one value has no spread between its quartiles.
         spread = np.where(third > first, third - first, moments.deviation)
-    return np.nan_to_num(center), np.where(spread > 0, spread, 1.0)
+    return Scale(_matrix(np.nan_to_num(center), np.where(spread > 0, spread, 1.0)))
 
 
 def _fill(column: Column) -> Floats:
-    unfilled = np.full(column.width, np.nan)
     if column.kind == "vector":
         fill = measure_moments(column.values).mean
     else:
-        [fill] = _quantiles(column.values, unfilled, False, [0.5])
+        [fill] = _quantiles(column, [], [0.5])
     if np.isnan(fill).any():
         raise _nothing_to_impute(column)
     return fill
 
 
-def _quantiles(values: Floats, fill: Floats, log: bool, shares: list[float]) -> Floats:
-    """A row for each share, and a column for each element."""
+def _quantiles(column: Column, steps: list[Step], shares: list[float]) -> Floats:
+    """Of the values after `steps`: a row for each share, and a column for each element."""
 
     def of_element(element: int) -> Floats:
+        own_steps = [replace(step, numbers=step.numbers[:, [element]]) for step in steps]
+
         def read(chunk: Floats) -> Floats:
-            known = filled_and_logged(chunk.reshape(len(chunk), -1)[:, element], fill[element], log)
+            known = apply_steps(own_steps, as_rows(chunk.reshape(len(chunk), -1)[:, element]))[:, 0]
             return np.where(np.isnan(known), np.inf, known)
 
         # Sorted in place, as a copy might not fit in memory.
-        ascending = per_row(read, values)
+        ascending = per_row(read, column.values)
         ascending.sort()
         known = ascending[: np.searchsorted(ascending, np.inf)]
         if not len(known):
@@ -147,7 +173,7 @@ def _quantiles(values: Floats, fill: Floats, log: bool, shares: list[float]) -> 
         below, above = (known[(places + step).astype(np.int64)] for step in (0, fractions > 0))
         return below + (above - below) * fractions
 
-    return np.stack([of_element(element) for element in range(len(fill))], axis=1)
+    return np.stack([of_element(element) for element in range(column.width)], axis=1)
 
 
 def _nothing_to_impute(column: Column) -> InputError:

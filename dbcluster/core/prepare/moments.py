@@ -1,12 +1,13 @@
 """The range, mean, deviation and skew of a column, over the values that it has."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
-from dbcluster.core.prepare.recipe import filled_and_logged
+from dbcluster.core.prepare.steps import Step, apply_steps, as_rows
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.rowwise import map_rows
 
@@ -28,11 +29,14 @@ class Moments:
 
 
 @np.errstate(all="ignore")
-def measure_moments(values: Floats, fill: Floats | float = np.nan, log: bool = False) -> Moments:
-    """Each chunk is summed in its own origin and unit, and then moved to those of the whole."""
+def measure_moments(values: Floats, steps: Sequence[Step] = ()) -> Moments:
+    """Of the values after `steps`.
+
+    Each chunk is summed in its own origin and unit, and then moved to those of the whole.
+    """
 
     def summarise(chunk: Floats) -> Floats:
-        rows = filled_and_logged(chunk.reshape(len(chunk), -1), fill, log)
+        rows = apply_steps(steps, as_rows(chunk))
         low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
         sums = _central_sums(np.ascontiguousarray(rows.T), low, 1 / _unit(low, high))
         return np.vstack([low, high, sums])

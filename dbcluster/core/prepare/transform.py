@@ -1,6 +1,6 @@
-"""Applies a recipe to columns, and turns points back into original units."""
+"""Applies a recipe to columns in one pass, and turns points back into the table's units."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from dbcluster.core.data.arrays import Bools, Floats
 from dbcluster.core.data.columns import Column
 from dbcluster.core.geometry.space import METRICS, NO_TABLE, Space
-from dbcluster.core.prepare.recipe import Feature, Recipe, filled_and_logged
+from dbcluster.core.prepare.recipe import Feature, Recipe
+from dbcluster.core.prepare.steps import apply_steps, as_rows, undo_steps
 from dbcluster.errors import InputError
 from dbcluster.runtime.rowwise import map_rows, zeros_beside
 
@@ -18,28 +19,24 @@ _LARGEST = 1e140  # sums of squares stay finite below this
 
 def apply_recipe(columns: Sequence[Column], recipe: Recipe) -> Space:
     readers = [_reader(*pair) for pair in zip(columns, recipe.features, strict=True)]
-    places = _places(recipe)
-    width = places[-1].stop
-    points = zeros_beside(columns[0].values, 3 if recipe.distance == "haversine" else width)
+    slices = _slices(recipe)
+    width = slices[-1].stop
+    n_dimensions = apply_steps(recipe.row_steps, np.zeros((1, width))).shape[1]
+    points = zeros_beside(columns[0].values, n_dimensions)
 
     def fill(*chunks: Floats) -> None:
         *values, out = chunks
-        # Scalars are gathered column by column, which is faster than writing across rows.
-        # The padding keeps a row's values out of one cache set.
-        block = out if len(places) == 1 else np.empty((width, len(out) + 8)).T[:-8]
-        for feature, read, chunk, place in zip(
-            recipe.features, readers, values, places, strict=True
-        ):
-            _transform(recipe, feature, read(chunk).reshape(len(out), -1), block[:, place])
+        parts = (
+            _transform(feature, read(chunk))
+            for feature, read, chunk in zip(recipe.features, readers, values, strict=True)
+        )
+        rows = _side_by_side(parts, slices, len(out))
         if recipe.distance == "haversine":
-            block = _on_globe(block, recipe)
-        if block is not out:
-            out[:] = block
-        if recipe.distance == "cosine":
-            _to_unit_length(out)
+            _require_on_globe(rows, recipe)
+        out[:] = apply_steps(recipe.row_steps, rows)
 
     # Enough rows to outweigh a numpy call for each feature, and few enough for the cache.
-    size = max(512, min(max(2**18, 2**13 * len(places)), 2**21) // width)
+    size = max(512, min(max(2**18, 2**13 * len(slices)), 2**21) // width)
     map_rows(fill, *(column.values for column in columns), writes=[points], size=size)
     table = _gower_table(recipe) if recipe.distance == "gower" else NO_TABLE
     return Space(points, METRICS[recipe.distance], table)
@@ -53,17 +50,12 @@ def zero_vectors(space: Space) -> Bools:
 
 @np.errstate(over="ignore")
 def original_units(recipe: Recipe, points: Floats) -> Floats:
-    """A column for each of the recipe's dimensions; NaN where the points don't tell."""
-    if recipe.distance == "haversine":
-        x, y, z = points.T
-        return np.degrees(np.stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)], axis=1))
-    values = np.full(points.shape, np.nan)
-    for feature, place in zip(recipe.features, _places(recipe), strict=True):
-        weight = _multiplier(recipe, feature)
-        if weight == 0 or (feature.kind == "category" and not recipe.is_one_hot(feature)):
-            continue
-        found = points[:, place] / weight * feature.spread + feature.center
-        values[:, place] = np.sign(found) * np.expm1(np.abs(found)) if feature.log else found
+    """A column for each of the features' dimensions; NaN where the points don't tell."""
+    rows = undo_steps(recipe.row_steps, points)
+    values = np.full(rows.shape, np.nan)
+    for feature, part in zip(recipe.features, _slices(recipe), strict=True):
+        if feature.kind != "category" or feature.is_one_hot:
+            values[:, part] = undo_steps(feature.steps, rows[:, part])
     return values
 
 
@@ -78,58 +70,52 @@ def recoder(column: Column, categories: Sequence[str]) -> Callable[[Floats], Flo
     return lambda values: codes[np.nan_to_num(values, nan=-1).astype(np.int64)]
 
 
-def _places(recipe: Recipe) -> list[slice]:
+def _slices(recipe: Recipe) -> list[slice]:
+    """Where each feature's numbers lie in a row."""
     return [slice(*ends) for ends in pairwise(accumulate(recipe.widths(), initial=0))]
-
-
-def _multiplier(recipe: Recipe, feature: Feature) -> float:
-    """Gower weighs a feature in the distance, not in the point."""
-    return 1.0 if recipe.distance == "gower" else feature.weight
 
 
 def _reader(column: Column, feature: Feature) -> Callable[[Floats], Floats]:
     """Puts the column's values in the terms that the feature was fitted in."""
-    if column.width != len(feature.center):
+    if column.width != feature.width:
         raise InputError(
             f'"{feature.name}" has {column.width} values, but the model was fitted on '
-            f"{len(feature.center)}. Score vectors of the same length, or refit."
+            f"{feature.width}. Score vectors of the same length, or refit."
         )
     return recoder(column, feature.categories) if feature.kind == "category" else np.asarray
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _transform(recipe: Recipe, feature: Feature, values: Floats, out: Floats) -> None:
-    values = filled_and_logged(values, feature.fill, feature.log)
-    if recipe.is_one_hot(feature):
-        out[:] = values == np.arange(out.shape[1])
-    else:
-        np.subtract(values, feature.center, out=out)
-        if (feature.spread != 1).any():
-            out /= feature.spread
-    if (multiplier := _multiplier(recipe, feature)) != 1:
-        out *= multiplier
-    if out.max() > _LARGEST or out.min() < -_LARGEST:
+def _transform(feature: Feature, values: Floats) -> Floats:
+    out = apply_steps(feature.steps, as_rows(values))
+    if np.fmax.reduce(out, None, initial=0) > _LARGEST or (
+        np.fmin.reduce(out, None, initial=0) < -_LARGEST
+    ):
         raise InputError(
             f'"{feature.name}" has values too large to measure distances with. Fix those rows, or '
             'name it in the option "log".'
         )
+    return out
 
 
-def _to_unit_length(rows: Floats) -> None:
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    rows /= np.where(lengths > 0, lengths, np.inf)[:, None]
+def _side_by_side(parts: Iterator[Floats], slices: list[slice], n_rows: int) -> Floats:
+    if len(slices) == 1:
+        return next(parts)
+    # Filling whole columns is faster than writing across rows. The padding keeps a row's values
+    # from falling into one cache set.
+    rows = np.empty((slices[-1].stop, n_rows + 8)).T[:-8]
+    for part, columns in zip(parts, slices, strict=True):
+        rows[:, columns] = part
+    return rows
 
 
-def _on_globe(degrees: Floats, recipe: Recipe) -> Floats:
+def _require_on_globe(degrees: Floats, recipe: Recipe) -> None:
     for feature, values, limit in zip(recipe.features, degrees.T, (90, 360), strict=True):
         if abs(worst := values[np.abs(values).argmax()]) > limit:
             raise InputError(
                 f'"{feature.name}" holds {worst:g}, which is not on the globe. Name latitude first '
                 "and longitude second, both in degrees."
             )
-    latitude, longitude = np.radians(degrees.T)
-    ring = np.cos(latitude)
-    return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
 
 
 def _gower_table(recipe: Recipe) -> Floats:

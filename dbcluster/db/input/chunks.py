@@ -14,7 +14,7 @@ from dbcluster.errors import InputError
 MAX_TEXT_BYTES = 2000  # an index entry holds little more
 
 _KEY_KINDS = {"int": "keys", "decimal": "texts", "uuid": "texts", "text": "texts"}
-_VALUE_KINDS = {
+VALUE_KINDS = {
     **dict.fromkeys(
         ["number", "money", "boolean", "date", "timestamp", "timestamptz", "interval"], "numbers"
     ),
@@ -24,8 +24,8 @@ _VALUE_KINDS = {
 _CHANNELS = {
     "key": _KEY_KINDS,
     "pair": dict.fromkeys(_KEY_KINDS, "texts"),
-    "feature": _VALUE_KINDS,
-    "describe": _VALUE_KINDS,
+    "feature": VALUE_KINDS,
+    "describe": VALUE_KINDS,
     "truth": {"category": "texts"},
     "labels": {"category": "texts"},
 }

@@ -1,6 +1,7 @@
 """Reads back what later jobs need of an earlier run: its tree, or its frozen version."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, RowMapping, text
 
 from dbcluster.db.connect import driver
+from dbcluster.db.input.chunks import VALUE_KINDS
 from dbcluster.db.input.wire import fixed_array
 from dbcluster.errors import InputError
 
@@ -15,7 +17,17 @@ _BATCH_VALUES = 1_000_000
 
 
 @dataclass(frozen=True)
+class StoredRecipe:
+    """A run's resolved options, and its rows of the tables `features` and `steps`."""
+
+    options: dict[str, Any]
+    features: list[RowMapping]
+    steps: list[RowMapping]
+
+
+@dataclass(frozen=True)
 class StoredTree:
+    recipe: StoredRecipe
     job_options: dict[str, Any]
     run_options: dict[str, Any]
     merges: NDArray[np.float64]  # left node, right node, height, size
@@ -26,7 +38,8 @@ class StoredVersion:
     """Each list has the rows of the table of that name."""
 
     run: RowMapping
-    features: list[RowMapping]
+    recipe: StoredRecipe
+    families: dict[str, str]  # by kind of column; those of one family are read in the same units
     clusters: list[RowMapping]
     distributions: list[RowMapping]
     anchors: NDArray[np.float64]  # the cluster, then the point
@@ -46,14 +59,15 @@ def load_tree(connection: Connection, run_id: int) -> StoredTree:
         range(run["n_fitted"] + 1, 2 * run["n_fitted"]),
         width=4,
     )
-    return StoredTree(connection.scalar(given, {"id": run_id}), run["options"], merges)
+    recipe = _recipe(connection, run_id)
+    return StoredTree(recipe, connection.scalar(given, {"id": run_id}), run["options"], merges)
 
 
 def load_version(connection: Connection, run_id: int) -> StoredVersion:
-    def rows(table: str, order: str) -> list[RowMapping]:
-        query = f"SELECT * FROM dbcluster_private.{table} WHERE run_id = :id ORDER BY {order}"
-        return list(connection.execute(text(query), {"id": run_id}).mappings())
-
+    rows = partial(_rows, connection, run_id)
+    families = text(
+        "SELECT k, dbcluster_private.kind_family(k) FROM unnest(CAST(:kinds AS text[])) k"
+    )
     last = rows("anchors", "position DESC LIMIT 1")
     anchors = _matrix(
         connection,
@@ -66,12 +80,25 @@ def load_version(connection: Connection, run_id: int) -> StoredVersion:
         width=1 + len(last[0]["point"]) if last else 1,
     )
     return StoredVersion(
-        features=rows("features", "position"),
+        recipe=_recipe(connection, run_id),
+        families=dict(connection.execute(families, {"kinds": list(VALUE_KINDS)}).all()),
         clusters=rows("clusters", "cluster"),
         distributions=rows("distributions", "feature"),
         anchors=anchors,
         run=_run(connection, run_id),  # last, to notice a deletion that began meanwhile
     )
+
+
+def _recipe(connection: Connection, run_id: int) -> StoredRecipe:
+    features, steps = (
+        _rows(connection, run_id, name, "position") for name in ("features", "steps")
+    )
+    return StoredRecipe(_run(connection, run_id)["options"], features, steps)
+
+
+def _rows(connection: Connection, run_id: int, table: str, order: str) -> list[RowMapping]:
+    query = f"SELECT * FROM dbcluster_private.{table} WHERE run_id = :id ORDER BY {order}"
+    return list(connection.execute(text(query), {"id": run_id}).mappings())
 
 
 def _run(connection: Connection, run_id: int) -> RowMapping:

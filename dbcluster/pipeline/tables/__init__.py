@@ -7,6 +7,7 @@ import numpy as np
 
 from dbcluster.db.results.copy import Columns
 from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.stored_recipe import recipe_tables
 from dbcluster.pipeline.tables import clusters, findings, rows, structures
 from dbcluster.runtime.rowwise import per_row
 
@@ -56,7 +57,7 @@ def label_columns(run: Run) -> Columns:
 def result_tables(run: Run) -> dict[str, Any]:
     """All but `runs` and `labels`, by table name."""
     return {
-        "features": clusters.features(run),
+        **(recipe_tables(run.data.prepared.recipe) if run.data.prepared else {}),
         "clusters": clusters.clusters(run),
         "profiles": clusters.profiles(run),
         "rules": clusters.rules(run),

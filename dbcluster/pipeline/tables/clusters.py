@@ -1,4 +1,4 @@
-"""The tables that describe each cluster, and the features that they are described in."""
+"""The tables that describe each cluster."""
 
 from typing import Any
 
@@ -9,18 +9,6 @@ from dbcluster.core.prepare import Prepared
 from dbcluster.core.prepare.transform import original_units
 from dbcluster.db.results.copy import Columns, Rows, text_column
 from dbcluster.pipeline.run import Run
-
-
-def features(run: Run) -> Rows:
-    if not run.data.prepared:
-        return []
-    recipe = run.data.prepared.recipe
-    return [
-        vars(feature)
-        | {name: getattr(feature, name).tolist() for name in ("fill", "center", "spread")}
-        | {"position": position, "dimensions": recipe.dimensions(feature)}
-        for position, feature in enumerate(recipe.features, start=1)
-    ]
 
 
 def clusters(run: Run) -> Columns:
@@ -51,7 +39,7 @@ def _centres_in_original_units(run: Run, prepared: Prepared, centres: Floats) ->
     starts = np.cumsum([0, *recipe.widths()])
     weightless: dict[tuple[str, str | None], int] = {}
     for column, feature, start in zip(prepared.features, recipe.features, starts, strict=False):
-        if recipe.is_one_hot(feature):
+        if feature.is_one_hot:
             if feature.weight == 0:
                 places = enumerate(feature.categories, start)
                 weightless |= {(column.name, category): place for place, category in places}

@@ -1,0 +1,151 @@
+-- Turns one row into a point for predict(), by the steps that a run stored. Nothing is decided
+-- here: the arithmetic is that of dbcluster/core/prepare/steps.py, and NULL is its NaN.
+
+-- As in the worker, a time with no zone is in UTC.
+CREATE OR REPLACE FUNCTION dbcluster_private.epoch_seconds(value text)
+RETURNS float8 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET timezone = 'UTC' AS $$
+BEGIN
+    RETURN date_part('epoch', value::timestamptz);
+END
+$$;
+
+-- The functions below run under the search_path of their caller, as a SET clause costs time.
+
+-- A feature's value as numbers, in the units that the worker reads; NULL where it is missing.
+CREATE OR REPLACE FUNCTION dbcluster_private.feature_values(feature dbcluster_private.features, given jsonb)
+RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    value constant text := given #>> '{}';
+    is_text constant boolean := jsonb_typeof(given) = 'string';
+BEGIN
+    RETURN CASE
+        WHEN value IS NULL THEN array_fill(NULL::float8, ARRAY[feature.width])
+        WHEN feature.kind = 'category' THEN ARRAY[coalesce(
+            array_position(feature.categories, value),
+            array_position(feature.categories, rtrim(value)),  -- char(n) is padded in JSON
+            0) - 1]
+        -- pgvector's types come as text, and hold single precision.
+        WHEN feature.kind = 'vector' AND is_text THEN translate(value, '[]', '{}')::float4[]::float8[]
+        WHEN feature.kind = 'vector' THEN ('{' || translate(value, '[]', '') || '}')::float8[]
+        WHEN feature.kind = 'date' THEN ARRAY[date_part('epoch', value::date) / 86400]
+        WHEN feature.kind IN ('timestamp', 'timestamptz') THEN ARRAY[epoch_seconds(value)]
+        WHEN feature.kind = 'interval' THEN ARRAY[date_part('epoch', value::interval)]
+        WHEN jsonb_typeof(given) = 'boolean' THEN ARRAY[value::boolean::int]
+        -- Money is text with a currency sign.
+        WHEN is_text AND value ~ '\d' AND value ~ '[^-+.,\deE ]' THEN ARRAY[value::money::numeric::float8]
+        ELSE ARRAY[value::float8]
+    END;
+EXCEPTION WHEN data_exception THEN
+    RAISE 'feature "%" cannot be %', feature.name, left(given::text, 100) USING ERRCODE = 'DC001',
+        HINT = format('The model reads it as a %s. Pass it as to_jsonb(row) does.', feature.kind);
+END
+$$;
+
+-- `numbers` is the step's matrix. Gives NULL for a row that the step has no answer for.
+CREATE OR REPLACE FUNCTION dbcluster_private.apply_step(step text, numbers float8[], vals float8[], after_log boolean)
+RETURNS float8[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    n constant integer := cardinality(vals);
+    x float8;
+BEGIN
+    CASE step
+    WHEN 'scale' THEN
+        FOR i IN 1 .. n LOOP
+            x := vals[i] - numbers[1][i];
+            -- The worker's log may differ in its last bit, which cosine would take for a direction.
+            vals[i] := CASE WHEN after_log AND abs(x) < 1e-15 * abs(vals[i]) THEN 0 ELSE x / numbers[2][i] END;
+        END LOOP;
+    WHEN 'log' THEN
+        FOR i IN 1 .. n LOOP
+            x := vals[i] / numbers[1][i];
+            vals[i] := CASE
+                WHEN abs(x) >= 1 THEN sign(x) * ln(1 + abs(x))
+                WHEN 1 + abs(x) > 1 THEN ln(1 + abs(x)) * (x / (1 + abs(x) - 1))  -- keeps a small x's digits
+                ELSE x
+            END;
+        END LOOP;
+    WHEN 'fill' THEN
+        FOR i IN 1 .. n LOOP
+            vals[i] := coalesce(vals[i], numbers[1][i]);
+        END LOOP;
+    WHEN 'weight' THEN
+        FOR i IN 1 .. n LOOP
+            vals[i] := vals[i] * numbers[1][1];
+        END LOOP;
+    WHEN 'one_hot' THEN
+        x := vals[1];
+        vals := '{}';
+        FOR i IN 1 .. numbers[1][1]::integer LOOP
+            vals[i] := (x = i - 1)::integer;
+        END LOOP;
+    WHEN 'globe' THEN
+        IF abs(vals[1]) > 90 OR abs(vals[2]) > 360 THEN
+            RAISE 'latitude %, longitude % is not on the globe', vals[1], vals[2]
+                USING ERRCODE = 'DC001', HINT = 'Give degrees, and check that the two are not swapped.';
+        END IF;
+        x := cos(radians(vals[1]));
+        vals := ARRAY[x * cos(radians(vals[2])), x * sin(radians(vals[2])), sin(radians(vals[1]))];
+    WHEN 'unit_length' THEN
+        x := (SELECT sqrt(sum(v * v)) FROM unnest(vals) AS v WHERE abs(v) > 1e-150);
+        vals := CASE WHEN x > 0 THEN ARRAY(SELECT v / x FROM unnest(vals) AS v) END;
+    END CASE;
+    RETURN vals;
+END
+$$;
+
+-- The row as a prepared point, or NULL if scoring would exclude it.
+CREATE OR REPLACE FUNCTION dbcluster_private.prepared_point(
+    features dbcluster_private.features[], steps dbcluster_private.steps[], missing text, data jsonb
+) RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    feature dbcluster_private.features;
+    next integer := 1;  -- of the steps
+    given jsonb;
+    vals float8[];
+    is_whole boolean;
+    n_whole integer := 0;
+    point float8[] := '{}';
+BEGIN
+    FOREACH feature IN ARRAY features LOOP
+        given := data -> feature.name;
+        IF given IS NULL THEN
+            SELECT value INTO given FROM jsonb_each(data) WHERE lower(key) = lower(feature.name);
+            IF NOT FOUND THEN
+                RAISE 'the row has no "%", which the model needs', feature.name USING ERRCODE = 'DC001',
+                    HINT = 'Pass every feature, as to_jsonb(row) does. Give null for a missing value.';
+            END IF;
+        END IF;
+        vals := feature_values(feature, given);
+        IF cardinality(vals) <> feature.width THEN
+            RAISE 'feature "%" has % values, but the model was fitted on %', feature.name, cardinality(vals), feature.width
+                USING ERRCODE = 'DC001', HINT = 'Pass a vector of the same length.';
+        END IF;
+        vals := array_replace(array_replace(array_replace(vals, 'NaN', NULL), 'Infinity', NULL), '-Infinity', NULL);
+
+        WHILE steps[next].feature = feature.position LOOP
+            vals := apply_step(steps[next].step, steps[next].numbers, vals,
+                steps[next - 1].step = 'log' AND steps[next - 1].feature = feature.position);
+            next := next + 1;
+        END LOOP;
+        is_whole := array_position(vals, NULL) IS NULL;
+        IF missing = 'error' AND NOT is_whole THEN
+            RAISE 'feature "%" is missing', feature.name USING ERRCODE = 'DC001',
+                HINT = 'Fill it in, or refit with the option "missing" set to "skip" or "impute".';
+        ELSIF 1e140 < ANY (vals) OR -1e140 > ANY (vals) THEN
+            RAISE 'feature "%" is too large to measure distances with', feature.name
+                USING ERRCODE = 'DC001', HINT = 'Fix the value, or refit with it in the option "log".';
+        END IF;
+        n_whole := n_whole + is_whole::integer;
+        point := point || vals;
+    END LOOP;
+
+    IF n_whole = 0 OR (n_whole < cardinality(features) AND missing = 'skip') THEN
+        RETURN NULL;
+    END IF;
+    WHILE next <= cardinality(steps) AND point IS NOT NULL LOOP
+        point := apply_step(steps[next].step, steps[next].numbers, point, false);
+        next := next + 1;
+    END LOOP;
+    RETURN point;
+END
+$$;
