@@ -98,6 +98,9 @@ BEGIN
     IF dependence IS NOT NULL THEN
         RAISE 'a direct read could see other rows than you do: %', dependence
             USING ERRCODE = 'DC001', HINT = 'Leave out the option "read", to use a snapshot.';
+    ELSIF submitter IS NULL THEN
+        RAISE 'a direct read needs the rights of its submitter, whose role has been dropped'
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Submit the job again as another role.';
     ELSIF logins = '{}' THEN
         RETURN;  -- No worker is alive. The one that takes the job checks its own login.
     ELSIF own_logins = '{}' THEN

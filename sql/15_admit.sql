@@ -5,9 +5,9 @@ RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $
 DECLARE
     base runs;
 BEGIN
-    SELECT * INTO base FROM runs WHERE run_id = job.base_run AND acts_as(owner);
+    SELECT * INTO base FROM runs WHERE run_id = job.base_run AND acts_as(holder_id);
     IF base.task = 'cut' THEN
-        SELECT * INTO base FROM runs WHERE run_id = base.base_run AND acts_as(owner);
+        SELECT * INTO base FROM runs WHERE run_id = base.base_run AND acts_as(holder_id);
     END IF;
     IF base.run_id IS NULL THEN
         RAISE 'you have no finished run % to cut', job.base_run
@@ -36,7 +36,7 @@ DECLARE
     base runs;
 BEGIN
     SELECT runs.* INTO base FROM runs JOIN models USING (model)
-    WHERE run_id = job.base_run AND task = 'fit' AND acts_as(models.owner);
+    WHERE run_id = job.base_run AND task = 'fit' AND acts_as(models.owner_id);
     IF NOT FOUND THEN
         RAISE 'run % is not a version of a model that you own', job.base_run
             USING ERRCODE = 'DC002', HINT = 'Only its owner scores with a model; others can use dbcluster.predict().';
@@ -80,7 +80,7 @@ BEGIN
     ELSIF job.task = 'score' THEN
         job := as_score(job, source);
     ELSIF is_model_name_taken(job.model)
-        AND NOT EXISTS (SELECT FROM models WHERE model = job.model AND acts_as(owner))
+        AND NOT EXISTS (SELECT FROM models WHERE model = job.model AND acts_as(owner_id))
     THEN
         RAISE 'model "%" belongs to another role', job.model
             USING ERRCODE = 'insufficient_privilege', HINT = 'Choose another name.';

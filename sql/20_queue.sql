@@ -106,6 +106,7 @@ RETURN format('dbcluster job %s/%s', job_id, claim_token);
 CREATE OR REPLACE FUNCTION dbcluster_private.rescue_jobs()
 RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
+    PERFORM follow_roles();
     PERFORM end_attempt(id, token, 'lost', 'the worker stopped answering. Check its log.')
     FROM (
         SELECT id, token FROM dbcluster.jobs

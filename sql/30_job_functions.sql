@@ -105,7 +105,7 @@ RETURNS dbcluster.jobs LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     job dbcluster.jobs;
 BEGIN
-    SELECT * INTO job FROM dbcluster.jobs WHERE id = job_id AND caller_acts_as(owner);
+    SELECT * INTO job FROM dbcluster.jobs WHERE id = job_id AND caller_acts_as(holder_id);
     IF NOT FOUND THEN
         RAISE 'you have no job %', job_id USING ERRCODE = 'DC002', HINT = 'See dbcluster.jobs for your jobs.';
     END IF;

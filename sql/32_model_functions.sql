@@ -6,7 +6,7 @@ RETURNS dbcluster_private.models LANGUAGE plpgsql SET search_path FROM CURRENT A
 DECLARE
     owned models;
 BEGIN
-    SELECT * INTO owned FROM models WHERE model = model_name AND caller_acts_as(owner) FOR NO KEY UPDATE;
+    SELECT * INTO owned FROM models WHERE model = model_name AND caller_acts_as(owner_id) FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RAISE 'you own no model "%"', model_name
             USING ERRCODE = 'DC002', HINT = 'See dbcluster.models for the models and their owners.';
@@ -90,7 +90,7 @@ BEGIN
         RAISE 'role "%" does not exist', role USING ERRCODE = 'undefined_object',
             HINT = 'Give the name as pg_roles has it. To share with every reader, name dbcluster_reader.';
     END IF;
-    INSERT INTO shares VALUES (model, role, owned.owner) ON CONFLICT DO NOTHING;
+    INSERT INTO shares (model, role_id, owner_id) VALUES (model, enrol(role::name), owned.owner_id) ON CONFLICT DO NOTHING;
 END
 $$;
 
@@ -98,7 +98,7 @@ CREATE OR REPLACE FUNCTION dbcluster.unshare(model text, role text)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 BEGIN
     PERFORM own_model(model);
-    DELETE FROM shares s WHERE s.model = unshare.model AND s.role = unshare.role;
+    DELETE FROM shares s WHERE s.model = unshare.model AND role_name(s.role_id) = unshare.role;
     IF NOT FOUND THEN
         RAISE 'model "%" is not shared with "%"', model, role
             USING ERRCODE = 'DC002', HINT = 'See dbcluster.shares for the roles that it is shared with.';

@@ -55,7 +55,7 @@ DECLARE
 BEGIN
     -- A first version brings its model along as it ends, so the model is looked up once more
     -- when the job can no longer change.
-    PERFORM FROM models WHERE model = job.model AND caller_acts_as(owner) FOR NO KEY UPDATE;
+    PERFORM FROM models WHERE model = job.model AND caller_acts_as(owner_id) FOR NO KEY UPDATE;
     PERFORM FROM dbcluster.jobs WHERE id = job.id FOR UPDATE;
     IF EXISTS (SELECT FROM runs WHERE runs.run_id = job.id AND model IS NOT NULL) THEN
         published := (own_model(job.model)).published_run;
@@ -97,8 +97,7 @@ RETURNS SETOF dbcluster.jobs LANGUAGE sql STABLE SET search_path FROM CURRENT AS
     SELECT * FROM dbcluster.jobs
     WHERE id IN (SELECT run_id FROM runs WHERE model = owned.model)
        OR base_run IN (SELECT run_id FROM runs WHERE model = owned.model)
-       OR (model = owned.model
-           AND pg_has_role(to_regrole(quote_ident(owner))::oid, to_regrole(quote_ident(owned.owner))::oid, 'USAGE'))
+       OR (model = owned.model AND inherits(holder_id, owned.owner_id))
 $$;
 
 CREATE OR REPLACE FUNCTION dbcluster.delete_model(model text)

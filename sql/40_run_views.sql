@@ -3,7 +3,7 @@
 
 CREATE OR REPLACE VIEW dbcluster.runs WITH (security_invoker) AS
 SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r.converged, r.finished_at,
-    r.task, r.owner, r.source, r.key, r.labels, r.base_run,
+    r.task, dbcluster_private.role_name(r.owner_id) AS owner, r.source, r.key, r.labels, r.base_run,
     coalesce(m.published_run = r.run_id, false) AS is_published,
     r.options ->> 'distance' AS distance_name,
     r.options ->> 'linkage' AS linkage,

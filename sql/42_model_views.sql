@@ -1,13 +1,14 @@
 -- Models, their segments, and how both move over time. Segment -1 is DBSCAN's noise.
 
 CREATE OR REPLACE VIEW dbcluster.models WITH (security_invoker) AS
-SELECT m.model, m.owner, r.version, r.run_id, r.algorithm, r.k, r.n_rows,
+SELECT m.model, dbcluster_private.role_name(m.owner_id) AS owner, r.version, r.run_id, r.algorithm, r.k, r.n_rows,
     m.last_version AS latest_version, m.created_at
 FROM dbcluster_private.models m
 LEFT JOIN dbcluster_private.runs r ON r.run_id = m.published_run;
 
 CREATE OR REPLACE VIEW dbcluster.shares WITH (security_invoker) AS
-SELECT model, role FROM dbcluster_private.shares;
+SELECT DISTINCT model, role FROM dbcluster_private.shares, dbcluster_private.live_role_name(role_id) AS role
+WHERE role IS NOT NULL;
 
 CREATE OR REPLACE VIEW dbcluster.segments WITH (security_invoker) AS
 SELECT r.model, r.version, e.segment_id, s.segment_name, e.event,

@@ -1,20 +1,36 @@
 -- Who sees which rows. The schema's owner, which the worker logs in as, sees all of them.
+-- `migrate` has dropped the policies that were there before.
+
+-- The models that the current role owns, or that are shared with it.
+CREATE OR REPLACE FUNCTION dbcluster_private.visible_models()
+RETURNS text[] LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN ARRAY(SELECT model FROM models);
+END
+$$;
 
 DO $$
 DECLARE
+    -- As subqueries, these are worked out once in a query, and not for each row.
+    mine constant text := ' = ANY ((SELECT my_roles())::integer[])';
+    of_visible_model constant text := 'model = ANY ((SELECT visible_models())::text[])';
     secured record;
 BEGIN
     FOR secured IN
         WITH rules (table_id, visible) AS (
             VALUES
-                ('dbcluster.jobs'::regclass, 'acts_as(owner)'),
+                -- The statement that inserts a role's first job can't yet see the role's id, and
+                -- RETURNING must pass this check. No stored job lacks its role.
+                ('dbcluster.jobs'::regclass, 'holder_id' || mine || ' OR holder_id <> ALL (ARRAY(SELECT id FROM roles))'),
                 ('inputs', 'EXISTS (SELECT FROM dbcluster.jobs WHERE id = job_id)'),
-                ('chunks', 'EXISTS (SELECT FROM dbcluster.jobs WHERE id = job_id)'),
-                ('shares', 'acts_as(owner) OR acts_as(role)'),
-                ('models', 'acts_as(owner) OR EXISTS (SELECT FROM shares s WHERE s.model = models.model)'),
-                ('runs', 'CASE WHEN model IS NULL THEN acts_as(owner) ELSE model IN (SELECT model FROM models) END'),
-                ('segments', 'model IN (SELECT model FROM models)'),
-                ('members', 'model IN (SELECT model FROM models)'),
+                -- A team may see what its member submitted, but not the rows that were read for it.
+                ('chunks', 'EXISTS (SELECT FROM dbcluster.jobs WHERE id = job_id AND owner_id' || mine || ')'),
+                ('shares', 'owner_id' || mine || ' OR role_id' || mine),
+                ('models', 'owner_id' || mine || ' OR model IN (SELECT model FROM shares)'),
+                ('runs', 'holder_id' || mine || ' OR ' || of_visible_model),
+                ('segments', of_visible_model),
+                ('members', of_visible_model),
+                ('roles', 'true'),
                 ('workers', 'true'),
                 ('algorithms', 'true'),
                 ('options', 'true'),
@@ -30,13 +46,13 @@ BEGIN
         WHERE relkind = 'r' AND (relnamespace = 'dbcluster_private'::regnamespace OR visible IS NOT NULL)
     LOOP
         EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', secured.table_id);
-        EXECUTE format('DROP POLICY IF EXISTS visible ON %s', secured.table_id);
         EXECUTE format('CREATE POLICY visible ON %s FOR SELECT USING (%s)', secured.table_id, secured.visible);
+        -- Backups are made by this role's members, and must be whole.
+        EXECUTE format('CREATE POLICY backup ON %s FOR SELECT TO pg_read_all_data USING (true)', secured.table_id);
     END LOOP;
 END
 $$;
 
-DROP POLICY IF EXISTS submit ON dbcluster.jobs;
 CREATE POLICY submit ON dbcluster.jobs FOR INSERT WITH CHECK (owner = current_user);
 
 -- Input can be added to a job only by the transaction that submits it.
@@ -44,8 +60,6 @@ CREATE OR REPLACE FUNCTION dbcluster_private.is_being_submitted(job bigint)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN EXISTS (SELECT FROM dbcluster.jobs WHERE id = job AND submitted_in = pg_current_xact_id_if_assigned());
 
-DROP POLICY IF EXISTS submit ON dbcluster_private.chunks;
 CREATE POLICY submit ON dbcluster_private.chunks FOR INSERT WITH CHECK (is_being_submitted(job_id));
 
-DROP POLICY IF EXISTS submit ON dbcluster_private.inputs;
 CREATE POLICY submit ON dbcluster_private.inputs FOR INSERT WITH CHECK (is_being_submitted(job_id));

@@ -47,6 +47,7 @@ BEGIN
     FOR described IN
         WITH glossary (term, comment) AS (VALUES
             ('algorithm', 'kmeans, kmedoids, agglomerative, divisive, som or dbscan.'),
+            ('asked', 'The request as it was submitted, before defaults were filled in.'),
             ('applies_to', 'The algorithms and tasks that take the option.'),
             ('assigned_at', 'When the run that gave this label ended.'),
             ('attempts', 'Times that a worker took the job. The third lost attempt fails it.'),
@@ -86,6 +87,7 @@ BEGIN
             ('from_version', 'The version that was published before.'),
             ('height', 'Distance at which the node was formed; 0 for a row.'),
             ('hits', 'Rows whose nearest unit this is.'),
+            ('holder_id', 'For internal use: stands for the role that may see and manage the job.'),
             ('id', 'The run_id of the results.'),
             ('is_alive', 'Whether its heartbeat is within its lease.'),
             ('is_busy', 'Whether it is running a job.'),
@@ -130,6 +132,7 @@ BEGIN
             ('options', 'A JSON object; see the view dbcluster.options.'),
             ('overall_mean', 'Mean or share over all labelled rows.'),
             ('owner', 'The role that made it.'),
+            ('owner_id', 'For internal use: stands for the owner, whatever its name.'),
             ('parent', 'NULL for the root.'),
             ('phase', 'read, prepare, fit, evaluate or write.'),
             ('position', 'The feature''s place in the job''s list, from 1.'),

@@ -5,8 +5,8 @@ import re
 from tests.support.everything import contents, relations
 
 OURS = "('dbcluster'::regnamespace, 'dbcluster_private'::regnamespace)"
-# They tell only whether a model's name is free, and totals over all jobs.
-DEFINERS_FOR_ANYONE = {"is_model_name_taken", "queue_totals"}
+# They tell only whether a model's name is free, totals over all jobs, and a role's id.
+DEFINERS_FOR_ANYONE = {"is_model_name_taken", "queue_totals", "enrol"}
 
 
 def test_every_view_runs_as_its_reader_and_every_table_has_row_security(populated):

@@ -2,13 +2,13 @@
 
 import psycopg
 import pytest
-from psycopg.conninfo import make_conninfo
 
 from tests.support.cases import TWO_GROUPS
 from tests.support.everything import contents, relations
-from tests.support.session import Session
 
-ABOUT_THE_SERVICE = {"workers", "queue", "options", "algorithms", "installation", "alembic_version"}
+ABOUT_THE_SERVICE = {
+    "workers", "queue", "options", "algorithms", "installation", "alembic_version", "roles",
+}  # fmt: skip
 # Arguments that would work if the caller owned ann's work.
 ARGUMENTS = {
     "model": "shared", "run_id": 1, "version": 1, "segment_id": 1, "name": "renamed", "keep": 0,
@@ -65,7 +65,10 @@ def test_no_relation_can_be_changed_by_hand(populated, login):
             with pytest.raises(psycopg.Error) as raised:
                 session.execute(change.format(name))
             # No right, or a view that can't be written to by anyone.
-            assert raised.value.sqlstate in ("42501", "42809", "55000", "0A000"), (name, change)
+            assert raised.value.sqlstate in ("42501", "42809", "55000", "0A000", "428C9"), (
+                name,
+                change,
+            )
 
 
 @pytest.mark.parametrize("login", ["bob", "reader", "stranger"])
@@ -166,44 +169,3 @@ def test_code_that_maintenance_runs_does_not_pass_for_the_administrator(
     """)
     assert "cannot be changed from" in db.admin.refusal(maintenance)
     assert not db.bob.rows("SELECT * FROM dbcluster.models")
-
-
-def test_a_groups_members_share_its_work(db, ann, new_role):
-    team = new_role(f"IN ROLE dbcluster_user ROLE {ann.role}, {db.bob.role}")
-    own = ann.cluster(TWO_GROUPS, k=2)
-    ann.execute(f"GRANT SELECT ON points TO {team}; SET ROLE {team}")
-    common = ann.fit("points", k=2)
-    assert db.bob.column("SELECT run_id FROM dbcluster.runs") == [common.id]
-    assert "you have no" in ann.refusal("SELECT dbcluster.delete_run(%s)", own.id)
-    db.bob.execute("SELECT dbcluster.delete_run(%s)", common.id)
-    assert not ann.rows("SELECT * FROM dbcluster.runs")
-
-
-def test_work_follows_a_roles_name_until_it_is_reassigned(db, ann, new_role):
-    name = new_role("IN ROLE dbcluster_user")
-    leaver = Session(make_conninfo(db.url("ann"), user=name), db.work)
-    leaver.cluster(TWO_GROUPS, k=2, model="theirs")
-    leaver.execute("SELECT dbcluster.share('theirs', %s)", db.reader.role)
-    leaver.connection.close()
-    db.admin.execute(f"DROP OWNED BY {name}; DROP ROLE {name}")
-    ann.cluster(TWO_GROUPS, k=2, model="anns")
-    models = "SELECT model FROM dbcluster.models ORDER BY 1"
-    assert ann.column(models) == ["anns"]
-
-    db.admin.execute(f"CREATE ROLE {name} IN ROLE dbcluster_user; SET ROLE {name}")
-    ann.execute("SELECT dbcluster.share('anns', %s)", name)
-    assert db.admin.column(models) == ["anns", "theirs"]
-
-    assert db.owner.value("SELECT dbcluster.reassign(%s, %s)", name, db.bob.role) == 1
-    assert not [each for each in personal_relations(db) if contents(db.admin, each)]
-    assert db.bob.column(models) == db.reader.column(models) == ["theirs"]
-    db.bob.execute("SELECT dbcluster.delete_model('theirs')")
-    db.admin.execute("RESET ROLE")
-
-
-def test_reassign_waits_for_running_jobs_and_needs_a_real_role(db, ann):
-    ann.submit(ann.load("points", TWO_GROUPS), k=2)
-    db.claim()
-    reassign = "SELECT dbcluster.reassign(%s, %s)"
-    assert "does not exist" in db.owner.refusal(reassign, ann.role, "nobody at all")
-    assert "is running" in db.owner.refusal(reassign, ann.role, db.bob.role)

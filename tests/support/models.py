@@ -75,10 +75,11 @@ class Model:
 
 
 def everything(db):
-    """Each row of each of our tables, as JSON."""
+    """Each row of each of our tables, as JSON, but for the list of roles, which only grows."""
     tables = db.owner.column("""
         SELECT oid::regclass::text FROM pg_class
         WHERE relkind = 'r' AND relnamespace::regnamespace::text LIKE 'dbcluster%'
+          AND relname <> 'roles'
     """)
     return {
         table: db.owner.column(f"SELECT to_jsonb(t) FROM {table} t ORDER BY t::text")

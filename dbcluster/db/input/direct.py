@@ -123,7 +123,8 @@ def _plan(engine: Engine, job: Job, login: str, database: str) -> Row[Any]:
                 SELECT current_database() AS database, layout = fresh_layout AS is_unchanged,
                     fresh_layout AS layout, dbcluster_private.chunk_rows(fresh_layout), settings,
                     dbcluster_private.input_query(job, c.oid) AS query,
-                    dbcluster_private.check_direct(job.owner, c.oid, ARRAY[CAST(:login AS name)]),
+                    dbcluster_private.check_direct(dbcluster_private.live_role_name(job.owner_id),
+                        c.oid, ARRAY[CAST(:login AS name)]),
                     has_table_privilege(CAST(:login AS name), c.oid, 'SELECT') AS may_read_ctid,
                     extent.*
                 FROM dbcluster.jobs AS job

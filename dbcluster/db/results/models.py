@@ -29,14 +29,14 @@ class Overlap(NamedTuple):
 
 def lock_model(connection: Connection, job: Job) -> Model:
     """Makes the model if this is its first version."""
-    arguments = {"model": job.model, "owner": job.owner}
+    arguments = {"model": job.model, "id": job.id}
     # An update, not just a lock, so that a user's repeatable-read transaction notices it.
     locked = connection.execute(
         text("""
-            INSERT INTO dbcluster_private.models AS m (model, owner) VALUES (:model, :owner)
+            INSERT INTO dbcluster_private.models AS m (model, owner_id)
+            SELECT :model, holder_id FROM dbcluster.jobs WHERE id = :id
             ON CONFLICT (model) DO UPDATE SET last_version = m.last_version
-            WHERE pg_has_role(to_regrole(quote_ident(excluded.owner))::oid,
-                              to_regrole(quote_ident(m.owner))::oid, 'USAGE')
+            WHERE dbcluster_private.inherits(excluded.owner_id, m.owner_id)
         """),
         arguments,
     )

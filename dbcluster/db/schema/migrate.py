@@ -1,45 +1,22 @@
 """Installs and upgrades the schema."""
 
 import json
+import re
 import threading
 import time
 
 import psycopg
 from alembic import command
 from alembic.config import Config
+from psycopg import sql
 from sqlalchemy import Connection, Engine, text
 
 from dbcluster.db.connect import DATABASE_ERRORS, driver, driver_error
-from dbcluster.db.schema import installation
+from dbcluster.db.schema import installation, steps
 from dbcluster.errors import InputError
 
 _MIGRATION_LOCK = 0x6462636C7573  # "dbclus"
 _ALEMBIC_LOCK = threading.Lock()  # Alembic keeps its connection in a global
-
-# A wait for a lock makes every later reader wait too, so all locks are taken first, within half a
-# second in all. That is under deadlock_timeout, so it is we who give way, never a reader. The
-# order is a reader's: from the outer views in. LOCK TABLE on a view would take its tables too.
-_TAKE_LOCKS = """
-    DO $$
-    DECLARE
-        deadline constant timestamptz := clock_timestamp() + interval '500ms';
-        locked record;
-    BEGIN
-        FOR locked IN
-            SELECT oid::regclass AS name, relowner::regrole AS owner FROM pg_class
-            WHERE relnamespace::regnamespace::text IN ('dbcluster', 'dbcluster_private')
-              AND relkind IN ('r', 'v') AND pg_has_role(relowner, 'USAGE')
-            ORDER BY relkind DESC, CASE relkind WHEN 'v' THEN oid END DESC, oid
-        LOOP
-            PERFORM set_config('lock_timeout',
-                greatest(1, 1000 * date_part('epoch', deadline - clock_timestamp()))::int::text,
-                true);
-            EXECUTE format('ALTER TABLE %s OWNER TO %s', locked.name, locked.owner);
-        END LOOP;
-        SET LOCAL lock_timeout = '500ms';
-    END
-    $$
-"""
 
 
 def migrate(engine: Engine, patience: float = 600) -> bool:
@@ -74,8 +51,6 @@ def _migrate(connection: Connection) -> bool:
     installation.require_owner(connection)
     if found := installation.installed(connection):
         found.refuse_if_newer()
-        if found.is_current:
-            return False
     else:
         _create_schema(connection)
 
@@ -84,15 +59,49 @@ def _migrate(connection: Connection) -> bool:
         SELECT set_config('role', pg_get_userbyid(nspowner), true)
         FROM pg_namespace WHERE nspname = 'dbcluster_private'
     """)
-    driver(connection).execute(_TAKE_LOCKS)
-    config = Config(attributes={"connection": connection})
+    if found and found.is_current:
+        changed = _repair_grants(connection)
+    else:
+        _upgrade(connection)
+        changed = True
+    connection.execute(text("SELECT follow_roles()"))
+    return changed
+
+
+def _upgrade(connection: Connection) -> None:
+    execute = driver(connection).execute
+    scripts = [path.read_bytes() for path in installation.SQL_FILES]
+    views = re.findall(r"CREATE OR REPLACE VIEW \w+\.(\w+)", b"".join(scripts).decode())
+    execute(steps.TAKE_LOCKS)
+    execute(sql.SQL(steps.DETACH_VIEWS_AND_POLICIES).format(views=views))
+    execute(steps.SET_REPLICA_IDENTITIES)
+
+    config = Config(
+        attributes={
+            "connection": connection,
+            "after_revision": lambda **_: execute(steps.SET_REPLICA_IDENTITIES),
+        }
+    )
     config.set_main_option("script_location", str(installation.MIGRATIONS).replace("%", "%%"))
     with _ALEMBIC_LOCK:
         command.upgrade(config, "head")
-    for path in installation.SQL_FILES:
-        driver(connection).execute(path.read_bytes())
+    for script in scripts:
+        execute(script)
     _declare(connection)
-    return True
+
+
+def _repair_grants(connection: Connection) -> bool:
+    """A restore can leave them out, or add the new owner's default privileges. Blocks no reader."""
+    privileges = text("SELECT * FROM privileges()")
+    before = set(connection.execute(privileges))
+    with connection.begin_nested() as savepoint:
+        for path in installation.SQL_FILES:
+            if path.stem.endswith(("_roles", "_grants")):
+                driver(connection).execute(path.read_bytes())
+        changed = set(connection.execute(privileges)) != before
+        if not changed:
+            savepoint.rollback()
+    return changed
 
 
 def _create_schema(connection: Connection) -> None:

@@ -21,7 +21,6 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
     geometry = run.review.geometry
     return {
         "task": job.task,
-        "owner": job.owner,
         "source": job.source,
         "key": job.key,
         "key_kind": data.keys.kind,
