@@ -55,9 +55,6 @@ def review(
     found = Review(explain(features, data.described, clustering.labels, options.seed, data.whole))
     found.cautions += data.cautions + clustering.cautions
     found.measures += clustering.measures
-    if "eps" in clustering.chosen:
-        note = None if options.eps else "Estimated from the distances to near neighbours."
-        found.measures.append(Measure("eps", clustering.chosen["eps"], note=note))
 
     if prepared:
         found.geometry = _geometry(prepared, labelling, options, model, part(progress, 0.1, 0.9))

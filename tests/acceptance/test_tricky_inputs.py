@@ -132,6 +132,28 @@ def test_eps_includes_its_edge(user):
     assert "eps" in result.warnings["all_noise"]
 
 
+@pytest.mark.parametrize("kind", ["numeric", "real"])
+def test_prices_a_tenth_apart_are_within_a_tenth(user, kind):
+    user.execute(f"""
+        CREATE TABLE t AS SELECT i AS id, (i * 0.1)::{kind} AS price FROM generate_series(1, 30) i
+    """)
+    request = {"features": ["price"], "scale": "none"}
+    fitted = user.fit("t", model="m", algorithm="dbscan", eps=0.1, min_points=3, **request)
+    assert fitted.labels == user.score("m", "t").labels == [1] * 30
+    tree = user.fit("t", algorithm="agglomerative", linkage="single", k=2, **request)
+    assert tree.cut(height=0.1).run.k == 1
+    assert tree.cut(height=0.0999).run.k == 30
+
+
+def test_a_column_of_counts_is_not_cut_into_stripes(user):
+    user.execute("""
+        CREATE TABLE t AS
+        SELECT i AS id, 3 + 15 * (i % 2) + i % 5 AS orders, 100 + 300 * (i % 2) + i % 61 AS spend
+        FROM generate_series(1, 600) i
+    """)
+    assert user.fit("t", algorithm="dbscan").labels == [1, 2] * 300
+
+
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_border_row_joins_its_nearest_core(user, step):
     points = [0, 1, 2, 4, 13, 23, 25, 26, 27][::step]

@@ -8,7 +8,7 @@ from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.data.arrays import NOISE
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.neighbours.nearest import nearest_rows
-from dbcluster.core.geometry.space import GOWER, HAVERSINE, MANHATTAN, Space
+from dbcluster.core.geometry.space import EUCLIDEAN, GOWER, HAVERSINE, MANHATTAN, Space
 from dbcluster.errors import InputError
 from tests.core.neighbour_cases import every_route, make_space, plain_distances
 from tests.core.support import fit_with, peak_bytes, with_threads
@@ -96,7 +96,7 @@ def test_wide_rows_at_exactly_eps(offset):
     step[[5, 900]] = 3, 4
     rows = offset + np.arange(600)[:, None] * step
     assert set(fit(rows, eps=5, min_points=3).labels) == {0}
-    assert set(fit(rows, eps=np.nextafter(5, 0), min_points=2).labels) == {NOISE}
+    assert set(fit(rows, eps=4.9999999, min_points=2).labels) == {NOISE}
 
 
 @pytest.mark.parametrize(("n_columns", "min_points"), [(2, 5), (2, 100_000), (8, 5), (40, 5)])
@@ -242,3 +242,48 @@ def test_estimated_eps_looks_past_copies():
 def test_a_few_piles_of_copies_are_the_clusters(values):
     result = fit(np.repeat(values, 40))
     assert result.labels.tolist() == np.repeat(range(len(values)), 40).tolist()
+
+
+@pytest.mark.parametrize("stored_as", [np.float64, np.float32])
+@pytest.mark.parametrize(("first", "metric"), [(1, EUCLIDEAN), (1, MANHATTAN), (900, EUCLIDEAN)])
+def test_tenths_cluster_as_whole_numbers_do(stored_as, first, metric):
+    whole = first + np.delete(np.arange(60.0), [20, 40, 42])[:, None]
+    tenths = Space((whole / 10).astype(stored_as).astype(float), metric)
+    for min_points in (2, 3):  # at 3, the ends of each stretch are border rows
+        expected = fit(Space(whole, metric), eps=1, min_points=min_points)
+        result = fit(tenths, eps=0.1, min_points=min_points)
+        assert expected.k == 3
+        assert np.array_equal(result.labels, expected.labels)
+        assert np.array_equal(result.labeller.label(tenths), expected.labels)
+
+
+@pytest.mark.parametrize("transform", [np.asarray, np.log1p])
+def test_a_column_of_counts_makes_no_stripes(transform):
+    i = np.arange(1, 601)
+    points = transform(np.column_stack([3 + 15 * (i % 2) + i % 5, 100 + 300 * (i % 2) + i % 61]))
+    assert adjusted_rand_score(i % 2, fit(points / points.std(axis=0)).labels) == 1
+
+
+def test_one_tight_cluster_does_not_set_eps_for_the_others():
+    truth = np.arange(210) % 7
+    centres = np.vstack([np.zeros(3), 3 * np.eye(3), -3 * np.eye(3)])
+    noise = np.random.default_rng(0).uniform(-0.6, 0.6, (210, 3))
+    points = centres[truth] + noise * np.where(truth == 0, 0.1, 1)[:, None]
+    assert adjusted_rand_score(truth, fit(points).labels) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cities_are_not_joined_through_the_countryside(seed):
+    rng = np.random.default_rng(seed)
+    cities = np.array([(40 + 2 * (i // 4), 2.5 * (i % 4)) for i in range(12)])
+    suburbs = cities[np.arange(1200) % 12] + 0.1 * rng.standard_t(3, (1200, 2))
+    countryside = rng.uniform((39, -1), (45, 9), (1500, 2))
+    result = fit(on_earth(np.vstack([cities, suburbs, countryside])))
+    assert len(set(result.labels[:12])) >= 10
+    assert result.sizes.max() < 0.25 * 2700
+
+
+def test_messages_give_eps_with_its_unit():
+    result = fit(on_earth([(0, 0), (1, 1)]), eps=2500, min_points=2)
+    assert "eps = 2,500 metres (2.5 km)." in result.cautions[0].message
+    assert fit([0, 1], eps=2, scale="standard").measures[0].note == "2 standard deviations."

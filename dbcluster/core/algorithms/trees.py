@@ -7,6 +7,7 @@ from dbcluster.core.algorithms.labellers import NearestRow
 from dbcluster.core.algorithms.refusals import require_distinct_rows
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.geometry.neighbours.union_find import find
+from dbcluster.core.geometry.resolution import with_rounding
 from dbcluster.core.geometry.space import Space
 from dbcluster.errors import InputError, UnreachableKError
 from dbcluster.runtime.jit import kernel
@@ -40,7 +41,9 @@ def parents(tree: Tree) -> Ints:
 
 def cut_tree(space: Space, tree: Tree, k: int | None, height: float = 0.0) -> Clustering:
     """Into k clusters, or else at a height. A new row takes the label of its nearest old one."""
-    labels = cut_by_height(tree, height) if k is None else cut_by_count(tree, k)
+    labels = (
+        cut_by_height(tree, with_rounding(space, height)) if k is None else cut_by_count(tree, k)
+    )
     return Clustering(labels, NearestRow.of_every_row(space, labels), tree=tree)
 
 

@@ -1,6 +1,12 @@
-"""`min_points` and `eps` for a job that leaves them out."""
+"""`min_points` and `eps` for a job that leaves them out.
+
+`eps` starts at the knee of the k-distance plot, as Ester et al. (1996) have the user do by eye.
+In few dimensions, trial fits then widen it past chance breaks, or narrow it where it joins peaks.
+"""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +17,31 @@ from dbcluster.core.data.sampling import sample_rows
 from dbcluster.core.geometry.duplicates import distinct_rows
 from dbcluster.core.geometry.neighbours.kdtree import Index, build_index
 from dbcluster.core.geometry.neighbours.nearest import kth_nearest
+from dbcluster.core.geometry.resolution import across_grid
 from dbcluster.core.geometry.space import HAVERSINE, PRECOMPUTED, Space
 
 _SAMPLE_SIZE = 2000
 _MAX_PILES = 50
 _MANY_ROWS = 50_000
-_MAX_DIMENSIONS_TO_WIDEN = 4
+_MAX_DIMENSIONS_TO_TRY = 4
 # On a line no chain can pass around a thin spot, so chance must leave none at all.
 _LINE_FACTOR = 2.25
 _STEADY = 0.95  # the share of the main clusters that must last
 _STRETCH = 3  # the steps that they must last for
+_PEAK_DEVIATIONS = 4  # the log of a density from m rows has a deviation of 1 / sqrt(m)
+_MOST_PEAKS = 0.8
+
+
+class _Trial(NamedTuple):
+    """What one eps gives."""
+
+    eps: float
+    n_clusters: int
+    n_main: float  # the effective number of clusters among the rows in crowded parts
+    n_peaks: int  # the clusters that hold rows far denser than most
+
+
+_Trier = Callable[[float, Progress], _Trial]
 
 
 def default_min_points(space: Space) -> int:
@@ -28,7 +49,7 @@ def default_min_points(space: Space) -> int:
     dimensions = _dimensions(space)
     usual = min(max(2 * dimensions, 5), 20)
     above_chance_clumps = 2 * math.log(space.n_rows) - 3
-    # Where the density fades slowly, a count must be steady or the rim breaks into crumbs.
+    # Where the density fades slowly, a count must be steady or the rim breaks into bits.
     for_smooth_rims = math.sqrt(space.n_rows) / (3 * dimensions)
     return round(max(usual, above_chance_clumps, for_smooth_rims))
 
@@ -36,7 +57,7 @@ def default_min_points(space: Space) -> int:
 def estimate_eps(
     space: Space, index: Index, min_points: int, seed: int, progress: Progress
 ) -> float:
-    """The knee of the curve of distances to the `min_points`th nearest row, widened if it helps."""
+    """The knee of the distances to the `min_points`th nearest row, then the best radius near it."""
     rng = np.random.default_rng(seed)
     rows = sample_rows(space.n_rows, _SAMPLE_SIZE, rng)
     radii = _radii(space, index, rows, min_points, part(progress, 0, 0.2))
@@ -50,13 +71,29 @@ def estimate_eps(
             return float(_radii(others, others_index, sample, 2).min()) / 2 or 1.0
         rows, radii = distinct[sample], _radii(others, others_index, sample, min_points)
     # Rows on a grid are equally far apart but for rounding, which must not part them.
-    eps = _knee(radii) * (1 + 1e-6) or 1.0
+    knee = _knee(radii) * (1 + 1e-6) or 1.0
     if _dimensions(space) == 1:
-        eps *= _LINE_FACTOR
-    if _dimensions(space) > _MAX_DIMENSIONS_TO_WIDEN or min_points > space.n_rows:
-        return eps
-    crowded = rows[radii <= min(eps, np.quantile(radii, 0.8))]
-    return _widen(index, _ladder(eps, space), min_points, crowded, part(progress, 0.2, 1))
+        knee *= _LINE_FACTOR
+    least = across_grid(space, float(np.median(radii)))
+    knee = max(knee, least)
+    if _dimensions(space) > _MAX_DIMENSIONS_TO_TRY or min_points > space.n_rows:
+        return knee
+
+    crowded_rows = rows[radii <= min(knee, np.quantile(radii, 0.8))]
+    peak_rows = rows[radii * _peak_contrast(space, min_points) <= np.median(radii)]
+
+    def trial(eps: float, progress: Progress) -> _Trial:
+        labels = find_cores(index, eps, min_points, progress).labels
+        n_main, n_peaks = _effective_count(labels[crowded_rows]), len(set(labels[peak_rows]))
+        return _Trial(float(eps), int(labels.max()) + 1, n_main, n_peaks)
+
+    factor, n_steps = (1.5, 8) if space.n_rows < _MANY_ROWS else (2.25, 6)  # of the volume
+    step = factor ** (1 / _dimensions(space))
+    widened = _widen(trial, knee * step ** np.arange(n_steps), part(progress, 0.2, 0.8))
+    if len(peak_rows) < 2 or _dimensions(space) == 1:
+        return widened.eps
+    ladder = least * step ** np.arange(n_steps)
+    return _part_peaks(trial, widened, ladder[ladder < widened.eps], part(progress, 0.8, 1))
 
 
 def _dimensions(space: Space) -> int:
@@ -72,43 +109,59 @@ def _radii(
 
 
 def _knee(radii: Floats) -> float:
-    """Where the sorted radii, less the widest hundredth, lie farthest below their chord."""
-    curve = np.sort(radii)[: len(radii) - len(radii) // 100]
-    return float(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)])
+    """Where the upper half of the sorted radii lies farthest below their chord.
 
-
-def _ladder(eps: float, space: Space) -> Floats:
-    """Radii from `eps` up, by equal factors of volume. With many rows, longer steps will do."""
-    factor, n_steps = (1.5, 8) if space.n_rows < _MANY_ROWS else (2.25, 6)
-    return eps * factor ** (np.arange(n_steps) / _dimensions(space))
-
-
-def _widen(
-    index: Index, ladder: Floats, min_points: int, crowded: Ints, progress: Progress
-) -> float:
-    """The eps with the fewest clusters on the first stretch where the main ones stay apart.
-
-    In few dimensions the knee alone breaks thin clusters at chance rdists, and makes
-    crumbs of the rims of round ones. The main clusters are those of the `crowded` rows.
+    The widest hundredth is left out. A bend in the lower half only ends the densest cluster.
     """
-    counts: list[int] = []
-    mains: list[float] = []
+    curve = np.sort(radii)[: len(radii) - len(radii) // 100]
+    depths = np.linspace(curve[0], curve[-1], len(curve)) - curve
+    half = len(curve) // 2
+    return float(curve[half + np.argmax(depths[half:])])
+
+
+def _widen(trial: _Trier, ladder: Floats, progress: Progress) -> _Trial:
+    """The fewest clusters on the first stretch where the main ones stay apart.
+
+    In few dimensions the knee alone breaks thin clusters where they happen to be sparse, and
+    makes tiny clusters on the rims of round ones.
+    """
+    trials: list[_Trial] = []
     start = 0
     for step, eps in enumerate(ladder):
-        share = part(progress, step / len(ladder), (step + 1) / len(ladder))
-        labels = find_cores(index, eps, min_points, share).labels
-        main = _effective_count(labels[crowded])
-        if mains and main < _STEADY * mains[start]:
-            if step - start >= _STRETCH or _STEADY * main < 1:
+        tried = trial(eps, part(progress, step / len(ladder), (step + 1) / len(ladder)))
+        if trials and tried.n_main < _STEADY * trials[start].n_main:
+            if step - start >= _STRETCH or _STEADY * tried.n_main < 1:
                 break
             start = step
-        counts.append(int(labels.max()) + 1)
-        mains.append(main)
-    if len(counts) - start >= _STRETCH:
-        fewest = np.flatnonzero(np.array(counts[start:]) == min(counts[start:]))
-        return float(ladder[start + fewest[(len(fewest) - 1) // 2]])
-    # Clusters merge at every step, so give up main ones only to be rid of many more crumbs.
-    return float(ladder[np.argmin(np.array(counts) / np.array(mains) ** 3)])
+        trials.append(tried)
+    stretch = trials[start:]
+    if len(stretch) >= _STRETCH:
+        least = min(each.n_clusters for each in stretch)
+        fewest = [each for each in stretch if each.n_clusters == least]
+        return fewest[(len(fewest) - 1) // 2]
+    # Clusters merge at every step, so give up main ones only to be rid of many more tiny ones.
+    return min(trials, key=lambda each: each.n_clusters / each.n_main**3)
+
+
+def _peak_contrast(space: Space, min_points: int) -> float:
+    """How many times nearer than usual a row's neighbours must be for it to lie on a peak."""
+    by_chance = math.exp(_PEAK_DEVIATIONS / math.sqrt(min_points) / _dimensions(space))
+    return max(by_chance, 2.0)
+
+
+def _part_peaks(trial: _Trier, widened: _Trial, ladder: Floats, progress: Progress) -> float:
+    """The widest eps that keeps most of the peaks apart that the ladder's first step does.
+
+    Cities rise from a countryside of towns, so a radius that takes in most towns joins them all.
+    """
+    enough, best = 0.0, widened.eps
+    for step, eps in enumerate(ladder):
+        tried = trial(eps, part(progress, step / len(ladder), (step + 1) / len(ladder)))
+        enough = enough or _MOST_PEAKS * tried.n_peaks
+        if widened.n_peaks >= enough or tried.n_peaks < enough:
+            break
+        best = tried.eps
+    return best
 
 
 def _effective_count(labels: Labels) -> float:

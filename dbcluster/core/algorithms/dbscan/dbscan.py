@@ -13,13 +13,15 @@ from dbcluster.core.algorithms.dbscan.core_rows import Cores, find_cores
 from dbcluster.core.algorithms.dbscan.cores_by_blocks import BLOCK
 from dbcluster.core.algorithms.labellers import NearestRow
 from dbcluster.core.data.arrays import NOISE, Ints, Labels
-from dbcluster.core.data.findings import Caution
+from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.geometry.neighbours.kdtree import boxes_help, build_index, tree_bytes
 from dbcluster.core.geometry.neighbours.nearest import kth_nearest
 from dbcluster.core.geometry.neighbours.reduced_distance import require_measurable
 from dbcluster.core.geometry.neighbours.union_find import MAX_COPIES
-from dbcluster.core.geometry.space import Space
+from dbcluster.core.geometry.resolution import with_rounding
+from dbcluster.core.geometry.space import COSINE, GOWER, HAVERSINE, PRECOMPUTED, Space
+from dbcluster.options import Options
 from dbcluster.runtime.threads import thread_count
 
 
@@ -36,14 +38,18 @@ def _fit(problem: Problem, progress: Progress) -> Clustering:
     if eps is None:
         eps = estimate_eps(space, index, min_points, options.seed, part(progress, 0, 0.5))
         progress = part(progress, 0.5, 1)
-    cores = find_cores(index, eps, min_points, part(progress, 0, 0.8))
+    radius = with_rounding(space, eps)
+    cores = find_cores(index, radius, min_points, part(progress, 0, 0.8))
     core_rows = np.flatnonzero(cores.labels != NOISE)
-    labels = _with_borders(space, cores, core_rows, eps, part(progress, 0.8, 1))
+    labels = _with_borders(space, cores, core_rows, radius, part(progress, 0.8, 1))
     progress(1.0)
+    spelled = _with_unit(eps, space, options)
+    origin = "" if options.eps else ", estimated from the distances to near neighbours"
     return Clustering(
         labels,
-        NearestRow(space.points[core_rows], labels[core_rows], core_rows, radius=eps),
-        cautions=() if len(core_rows) else (_all_noise(space.n_rows, eps, min_points),),
+        NearestRow(space.points[core_rows], labels[core_rows], core_rows, radius=radius),
+        measures=(Measure("eps", eps, note=f"{spelled}{origin}."),),
+        cautions=() if len(core_rows) else (_all_noise(space.n_rows, spelled, min_points),),
         chosen={"eps": eps, "min_points": min_points},
     )
 
@@ -65,7 +71,25 @@ def _with_borders(
     return labels
 
 
-def _all_noise(n_rows: int, eps: float, min_points: int) -> Caution:
+def _with_unit(eps: float, space: Space, options: Options) -> str:
+    if space.metric == HAVERSINE:
+        return f"{eps:,.0f} metres ({eps / 1000:,.1f} km)" if eps >= 1000 else f"{eps:g} metres"
+    by_metric = {
+        COSINE: "in cosine distance, which runs from 0 to 2",
+        GOWER: "in Gower distance, which runs from 0 to 1",
+        PRECOMPUTED: "in the units of the given distances",
+    }
+    by_scale = {
+        "standard": "standard deviations",
+        "none": "in the features' own units",
+        "minmax": "of a feature's range",
+        "robust": "interquartile ranges",
+        None: "in scaled units, which by default are standard deviations",
+    }
+    return f"{eps:g} {by_metric.get(space.metric, by_scale[options.scale])}"
+
+
+def _all_noise(n_rows: int, eps: str, min_points: int) -> Caution:
     remedy = (
         f"Lower min_points to at most the number of rows, {n_rows}."
         if min_points > n_rows
@@ -74,7 +98,7 @@ def _all_noise(n_rows: int, eps: float, min_points: int) -> Caution:
     return Caution(
         "all_noise",
         f"Every row is noise: none has {min_points} rows, itself included, "
-        f"within eps = {eps:g}. {remedy}",
+        f"within eps = {eps}. {remedy}",
     )
 
 
