@@ -93,21 +93,8 @@ services:
       superset: {condition: service_healthy}
 
 configs:
-  owner:
-    content: |
-      \getenv password DBCLUSTER_PASSWORD
-      CREATE ROLE dbcluster LOGIN CREATEROLE PASSWORD :'password';
-      CREATE DATABASE dbcluster OWNER dbcluster;
-  reader:
-    content: |
-      \getenv password DBCLUSTER_READER_PASSWORD
-      SELECT :'password' = '' AS unset, to_regrole('superset') IS NULL AS absent \gset
-      \if :unset
-        DO 'BEGIN RAISE ''set DBCLUSTER_READER_PASSWORD in .env to a password for superset, the login that the dashboard reads as''; END';
-      \elif :absent
-        CREATE ROLE superset LOGIN IN ROLE dbcluster_reader;
-      \endif
-      ALTER ROLE superset PASSWORD :'password';
+  owner: {file: docker/owner.sql}
+  reader: {file: docker/reader.sql}
 
 volumes:
   postgres:

@@ -72,10 +72,14 @@ def demo(
 @app.command()
 def migrate(url: Url = "") -> None:
     """Install or upgrade dbcluster in a database. Safe to repeat."""
+    from dbcluster.db.schema.advice import advice
     from dbcluster.db.schema.migrate import migrate
 
-    changed = migrate(open_engine(url))
+    engine = open_engine(url)
+    changed = migrate(engine)
     terminal.say(f"dbcluster {RELEASE} {'is now' if changed else 'was already'} installed.")
+    for note in advice(engine):
+        terminal.say(f"note: {note}")
 
 
 def _bytes(size: str) -> int:

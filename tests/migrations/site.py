@@ -1,5 +1,7 @@
 """A server of a test's own, with roles whose names are the same from one to the next."""
 
+import gzip
+import json
 import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -22,11 +24,13 @@ class Site:
         self.server = server
         self.cluster = Cluster(server.url())
         self.cluster.prefix = "site"
+        self.db = Database(self.cluster, "site")
+
+    def create(self):
         for login in LOGINS:
             self.cluster.admin(f"CREATE ROLE {self.cluster.role(login)} LOGIN")
         self.cluster.admin("ALTER ROLE site_owner CREATEROLE")
         self.cluster.admin("CREATE DATABASE site OWNER site_owner")
-        self.db = Database(self.cluster, "site")
         self.db.owner.execute("GRANT CREATE ON SCHEMA public TO PUBLIC")
 
     def grant_roles(self):
@@ -34,13 +38,16 @@ class Site:
             if granted:
                 self.db.owner.execute(f"GRANT {granted} TO {self.cluster.role(login)}")
 
-    def dump(self, *flags, db=None):
+    def dump(self, *flags, db=None, login="owner"):
         ours = "--schema=dbcluster", "--schema=dbcluster_private"
-        return self._run("pg_dump", *ours, *flags, (db or self.db).url("owner"))
+        return self._run("pg_dump", *ours, *flags, (db or self.db).url(login))
 
     def restore(self, dump):
         self.db.owner.execute("CREATE ROLE dbcluster_user; CREATE ROLE dbcluster_reader")
         self.grant_roles()
+        self.load(dump)
+
+    def load(self, dump):
         flags = "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1", "--file=-"
         self._run("psql", *flags, self.db.url("owner"), given=dump)
 
@@ -62,9 +69,14 @@ class Site:
         return finished.stdout
 
 
+def first_release_dump():
+    return json.loads(gzip.decompress((FROZEN / "0.1.0.json.gz").read_bytes()))["dump"]
+
+
 @contextmanager
-def new_site(major=MAJOR):
-    with embedded_server(major, fsync="off") as server:
+def new_site(major=MAJOR, **settings):
+    with embedded_server(major, fsync="off", **settings) as server:
         site = Site(server)
         with closing(site.db):
+            site.create()
             yield site

@@ -13,6 +13,7 @@ from dbcluster.errors import InputError
 from dbcluster.service.background import background_worker
 from tests.migrations.site import MAJORS, new_site
 from tests.support.cases import HALVES, TWO_GROUPS
+from tests.support.everything import relations
 
 
 @pytest.fixture
@@ -107,6 +108,30 @@ def test_default_privileges_open_nothing(empty):
         "SELECT dbcluster.reassign('anyone', current_user)",
     ):
         assert "permission denied" in empty.bob.refusal(statement)
+
+
+def test_default_privileges_show_a_stranger_nothing(empty):
+    for kind in ("TABLES", "FUNCTIONS", "SCHEMAS"):
+        for role in (empty.stranger.role, "PUBLIC"):
+            empty.owner.execute(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {kind} TO {role}")
+    migrate(empty.engine)
+    for name in relations(empty.owner):
+        assert "permission denied" in empty.stranger.refusal(f"SELECT FROM {name}")
+
+
+def test_migrate_repairs_grants_and_blocks_no_reader_for_it(db, ann):
+    run = ann.cluster(TWO_GROUPS, k=2)
+    db.owner.execute(f"""
+        REVOKE INSERT (k) ON dbcluster.jobs FROM dbcluster_user;
+        GRANT UPDATE (status) ON dbcluster.jobs TO {ann.role};
+        GRANT EXECUTE ON FUNCTION dbcluster.reassign TO PUBLIC;
+    """)
+    with ann.connection.transaction():
+        assert run.partition == HALVES
+        assert [migrate(db.engine, patience=0) for _ in range(2)] == [True, False]
+    assert ann.fit("points", k=2).partition == HALVES
+    assert "permission denied" in ann.refusal("UPDATE dbcluster.jobs SET status = 'failed'")
+    assert "denied for function reassign" in ann.refusal("SELECT dbcluster.reassign('a', 'b')")
 
 
 def test_an_upgrade_keeps_runs_and_users_own_views(db, ann):

@@ -67,7 +67,7 @@ def require_installed(connection: Connection) -> Installation:
     if may_use is False:
         raise InputError(
             "this login may not use dbcluster. Ask the database's owner to grant it the role "
-            "dbcluster_user or dbcluster_reader."
+            'dbcluster_user or dbcluster_reader or, after a restore, to run "dbcluster migrate".'
         )
     found = installed(connection)
     if found is None:
