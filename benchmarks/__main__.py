@@ -9,8 +9,8 @@ from dbcluster.runtime.memory import readable
 from dbcluster.runtime.threads import limit_blas
 
 SUBJECTS = [
-    "jobs", "tables", "kmeans", "trees", "density", "kmedoids", "som", "measures", "models",
-    "report", "interfaces", "shapes", "scale",
+    "jobs", "tables", "kmeans", "trees", "density", "kmedoids", "mixture", "som", "measures",
+    "models", "report", "interfaces", "shapes", "scale",
 ]  # fmt: skip
 
 

@@ -31,6 +31,7 @@ class Algorithm:
     has_medoids: bool = False  # its centres are rows of the source
     builds_tree: bool = False
     finds_any_shape: bool = False  # so the silhouette undervalues its clusters
+    has_likelihood: bool = False  # its fits give the measure "bic", by which k can be chosen
     samples: bool = False  # it takes the option "sample"
     streams: bool = False  # it only passes over chunks of rows, so it can run on Dask
     predicts: bool = False  # its labeller is small enough for predict() in SQL
@@ -109,6 +110,16 @@ DBSCAN = Algorithm(
     finds_any_shape=True,
     samples=True,
 )
+MIXTURE = Algorithm(
+    title="A Gaussian mixture",
+    module="dbcluster.core.algorithms.mixture",
+    distances=("euclidean",),
+    options=("covariance", "restarts", "max_iter", "tol"),
+    has_likelihood=True,
+    samples=True,
+    streams=True,
+    predicts=True,
+)
 
 # By the name that a job gives.
 ALGORITHMS = {
@@ -118,4 +129,5 @@ ALGORITHMS = {
     "divisive": DIVISIVE,
     "som": SOM,
     "dbscan": DBSCAN,
+    "mixture": MIXTURE,
 }

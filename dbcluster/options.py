@@ -100,12 +100,17 @@ class Options(BaseModel):
     tol: float = _option(
         1e-4, _SOME, "a number from 0 to 1",
         "kmeans stops when the centres' summed squared move is at most this share of the mean "
-        "feature variance; kmedoids, when a pass cuts the cost by less than this share.",
+        "feature variance; kmedoids, when a pass cuts the cost by less than this share; "
+        "mixture, when a row's mean log-likelihood changes by at most this.",
         ge=0, le=1,
     )  # fmt: skip
     stop: Literal["stable", "ratio"] = _option(
         "stable", _SOME, '"stable" or "ratio"',
         "ratio also stops when BCV/WCV no longer rises.",
+    )  # fmt: skip
+    covariance: Literal["auto", "full", "tied", "diag", "spherical"] = _option(
+        "auto", _SOME, '"auto", "full", "tied", "diag" or "spherical"',
+        "The shapes that a mixture's clusters may have. auto chooses by BIC.",
     )  # fmt: skip
     linkage: Linkage | None = _option(
         None, _SOME, '"ward", "single", "complete", "average" or "centroid"',

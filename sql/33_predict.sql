@@ -57,6 +57,31 @@ BEGIN
 END
 $$;
 
+-- Minus the log of a mixture component's weight times its density at the point: less is likelier.
+-- `component` holds its mean, its log scale, then its whitening matrix by rows, or just the diagonal.
+CREATE OR REPLACE FUNCTION dbcluster_private.negative_log_density(point float8[], component float8[])
+RETURNS float8 LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    n constant integer := cardinality(point);
+    is_diagonal constant boolean := cardinality(component) = 2 * n + 1;
+    entry integer := n + 1;
+    whitened float8;
+    total float8 := 0;
+BEGIN
+    FOR i IN 1 .. n LOOP
+        whitened := 0;
+        FOR j IN CASE WHEN is_diagonal THEN i ELSE 1 END .. CASE WHEN is_diagonal THEN i ELSE n END LOOP
+            entry := entry + 1;
+            -- PostgreSQL raises an error on underflow, so tiny factors are zeroed.
+            whitened := whitened + (component[entry] + 1e-140 - 1e-140) * (point[j] - component[j] + 1e-140 - 1e-140);
+        END LOOP;
+        whitened := least(abs(whitened), 1e150) + 1e-140 - 1e-140;
+        total := total + whitened * whitened;
+    END LOOP;
+    RETURN least(total, 1e300) / 2 - component[n + 1];
+END
+$$;
+
 -- All NULL for a row that scoring would exclude.
 CREATE OR REPLACE FUNCTION dbcluster.predict(
     model text, data jsonb,
@@ -96,7 +121,10 @@ BEGIN
     END IF;
 
     FOR anchor IN SELECT a.cluster, a.point FROM anchors a WHERE a.run_id = run ORDER BY a.position LOOP
-        gap := point_gap(prepared, anchor.point, metric, recipe, rule = 'nearest_row', least_gap);
+        gap := CASE rule
+            WHEN 'likeliest_component' THEN negative_log_density(prepared, anchor.point)
+            ELSE point_gap(prepared, anchor.point, metric, recipe, rule = 'nearest_row', least_gap)
+        END;
         IF gap <= least_gap THEN
             least_gap := gap;
             nearest := anchor.cluster;

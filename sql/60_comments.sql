@@ -46,7 +46,7 @@ BEGIN
     -- A bare name stands for that column in every view; view.column overrides it.
     FOR described IN
         WITH glossary (term, comment) AS (VALUES
-            ('algorithm', 'kmeans, kmedoids, agglomerative, divisive, som or dbscan.'),
+            ('algorithm', 'kmeans, kmedoids, agglomerative, divisive, som, dbscan or mixture.'),
             ('asked', 'The request as it was submitted, before defaults were filled in.'),
             ('applies_to', 'The algorithms and tasks that take the option.'),
             ('assigned_at', 'When the run that gave this label ended.'),

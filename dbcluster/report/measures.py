@@ -35,6 +35,8 @@ _GROUPS = {
         "outlier_share": ("Outlier share", "Share of rows far beyond their segment's fitted rows."),
         "eps": ("Radius", "Rows within this distance are neighbours."),
         "medoid_cost": ("Medoid cost", "Distance from rows to their medoids. Lower is tighter."),
+        "bic": ("BIC", "Misfit plus a charge for complexity. Lower is better, on the same rows."),
+        "log_likelihood": ("Log-likelihood", "How well the mixture fits. It rises with k."),
         "divisive_coefficient": ("Divisive coefficient", "From 0 to 1. Higher is more structure."),
         "quantization_error": ("Quantization error", "Mean distance from a row to its map unit."),
         "topographic_error": ("Topographic error", "Share of rows where the map folds. 0 is best."),

@@ -50,6 +50,7 @@ REQUESTS = [
         },
         id="cosine",
     ),
+    pytest.param({"features": ["a", "b", "c"], "k": 4, "algorithm": "mixture"}, id="mixture"),
 ]
 
 _VIEWS = {

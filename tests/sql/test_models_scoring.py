@@ -65,7 +65,7 @@ def random_table(session, table, features, rng, low, high):
 
 
 def random_request(rng, features):
-    algorithm = str(rng.choice(["kmeans", "kmedoids", "kmedoids", "som"]))
+    algorithm = str(rng.choice(["kmeans", "kmedoids", "kmedoids", "som", "mixture"]))
     distance = str(
         rng.choice(sorted({*ALGORITHMS[algorithm].distances} - {"haversine", "precomputed"}))
     )

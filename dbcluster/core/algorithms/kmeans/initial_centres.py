@@ -93,6 +93,12 @@ def _rough_centres(
 def kmeans_plus_plus(
     rows: WeightedRows, k: int, rng: np.random.Generator, progress: Progress
 ) -> Floats:
+    return rows.points[kmeans_plus_plus_rows(rows, k, rng, progress)]
+
+
+def kmeans_plus_plus_rows(
+    rows: WeightedRows, k: int, rng: np.random.Generator, progress: Progress
+) -> list[int]:
     """Each centre is the best of a few rows, drawn by squared distance to the centres so far."""
     weights = rows.every_weight()
     points = rows.points - column_medians(rows.points[:: len(weights) // 32 + 1])
@@ -112,7 +118,7 @@ def kmeans_plus_plus(
             best = _add_best(products[trials], norms[drawn[trials]], norms, weights, errors)
             chosen.append(drawn[first + best])
         progress(len(chosen) / k)
-    return rows.points[chosen]
+    return chosen
 
 
 def _products(trials: Floats, points: Floats) -> Floats:
