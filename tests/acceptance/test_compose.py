@@ -56,3 +56,8 @@ def test_every_built_image_leaves_root():
     built = {service["build"]["target"] for service in SERVICES.values() if "build" in service}
     assert built == {"dbcluster", "superset"}
     assert users == {target: [target] for target in built}
+
+
+def test_configs_are_files_as_inline_content_needs_a_recent_compose():
+    configs = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["configs"]
+    assert all((ROOT / config["file"]).exists() for config in configs.values())

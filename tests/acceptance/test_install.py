@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -33,4 +34,22 @@ def test_the_demo_of_an_installed_package(tmp_path, origin):
         )
         [package] = tmp_path.glob("*.whl")
     subprocess.run([python, "-m", "pip", "install", package], check=True)
+    assert_demo_works(python, tmp_path)
+
+
+@pytest.mark.long
+def test_the_demo_and_the_help_work_with_the_lowest_version_of_each_dependency(tmp_path):
+    venv.create(tmp_path / "env", with_pip=True)
+    python = tmp_path / "env" / "bin" / "python"
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lowest = [requirement.replace(">=", "==") for requirement in needed]
+    subprocess.run([python, "-m", "pip", "install", "--quiet", ROOT, *lowest], check=True)
+
+    def printed(*arguments):
+        command = [python, "-m", "dbcluster", *arguments]
+        finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return finished.stdout + finished.stderr
+
+    assert "Show this message and exit" in printed("run", "--help")
+    assert "Missing argument" in printed("run")
     assert_demo_works(python, tmp_path)
