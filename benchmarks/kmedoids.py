@@ -45,3 +45,13 @@ def rows() -> Iterator[Row]:
     seconds, cost = timed(lambda: _cost(table, 8))
     quality = f"mean distance {cost / table.n_rows:.4f}"
     yield Row("k-medoids, gower, 200k x 10, k 8, sampled", seconds, "under 1 s", quality=quality)
+
+    problem = Problem(Space(blobs(20_000, 16, 6, spread=1)))
+    seconds, _ = timed(lambda: _sweep(problem))
+    yield Row("k-medoids, 20k x 16, each k from 2 to 10", seconds, "under 1 s")
+
+
+def _sweep(problem: Problem) -> None:
+    cluster = KMEDOIDS.begin(problem, silent)
+    for k in range(2, 11):
+        cluster(k, silent)

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 from dbcluster.algorithms import KMEDOIDS
 from dbcluster.core.geometry.space import GOWER, METRICS, Space, distance
 from dbcluster.errors import InputError
-from tests.core.support import fit_with, planted, random_space, with_threads
+from tests.core.support import distance_matrix, fit_with, planted, random_space, with_threads
 
 NINE = [0, 1, 2, 10, 11, 12, 30, 31, 32]
 
@@ -26,6 +26,37 @@ def assert_no_swap_helps(matrix, clustering):
     for place in range(len(medoids)):
         rest = matrix[np.delete(medoids, place)].min(axis=0, initial=np.inf)
         assert np.minimum(matrix, rest).sum(axis=1).min() >= cost(clustering) * (1 - 1e-9)
+
+
+def plain_pam(matrix, k):
+    """The cost that BUILD and then SWAP end at."""
+
+    def costs_with_each_row(medoids):
+        costs = np.minimum(matrix, matrix[medoids].min(axis=0, initial=np.inf)).sum(axis=1)
+        return np.round(costs, 9)
+
+    medoids = []
+    while len(medoids) < k:  # the later row wins a tie
+        medoids.append(len(matrix) - 1 - costs_with_each_row(medoids)[::-1].argmin())
+    while True:
+        now = matrix[medoids].min(axis=0).sum()
+        swaps = np.column_stack(
+            [costs_with_each_row(medoids[:j] + medoids[j + 1 :]) for j in range(k)]
+        )
+        if swaps.min() > now - 1e-8:
+            return now
+        row, j = np.unravel_index(swaps.argmin(), swaps.shape)
+        medoids[j] = row
+
+
+@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("seed", range(12))
+def test_a_small_table_ends_no_higher_than_pam(name, seed):
+    n_rows, k = np.random.default_rng(seed).integers([20, 2], [120, 13])
+    space = random_space(name, n_rows, seed)
+    matrix = distance_matrix(space)
+    unit = matrix.max()
+    assert cost(fit(space, k, seed=seed)) / unit <= plain_pam(matrix / unit, k) + 1e-9
 
 
 @pytest.mark.parametrize("offset", [0, 1_700_000_000])
@@ -97,19 +128,20 @@ def test_missing_values_never_empty_a_cluster(seed):
 
 def test_stopping_rules():
     space = Space(np.random.default_rng(0).normal(size=(400, 6)))
-    full, short = fit(space, 20, tol=0), fit(space, 20, max_iter=1)
+    run = partial(fit, space, 20, init="kmeans++")
+    full, short = run(tol=0), run(max_iter=1)
     assert full.converged
     assert len(full.iterations) > 2
     assert (short.converged, short.iterations) == (False, full.iterations[:1])
-    assert len(fit(space, 20, tol=1).iterations) == 1
+    assert len(run(tol=1).iterations) == 1
     ratios = [step.bcv / step.wcv for step in full.iterations]
     peak = next(i for i in range(1, len(ratios)) if ratios[i] <= ratios[i - 1])
-    assert fit(space, 20, tol=0, stop="ratio").iterations == full.iterations[: peak + 1]
+    assert run(tol=0, stop="ratio").iterations == full.iterations[: peak + 1]
 
 
 def test_restarts_keep_the_best():
     space = Space(np.random.default_rng(0).normal(size=(300, 4)))
-    costs = [cost(fit(space, 40, restarts=restarts)) for restarts in (1, 4, 16)]
+    costs = [cost(fit(space, 40, init="kmeans++", restarts=n)) for n in (1, 4, 16)]
     assert costs == sorted(costs, reverse=True)
     assert costs[-1] < costs[0]
 
@@ -125,6 +157,25 @@ def test_a_large_input_is_sampled_and_every_row_labelled():
     assert cost(result) < 1.01 * cdist(points, means).min(axis=1).sum()
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("n_rows", [15_000, 300_000])
+def test_a_handful_of_far_rows_gets_a_medoid(n_rows, seed):
+    points = planted(n_rows, 2, 3, 20)[0]
+    points[7000:7003] += 1e5
+    labels = fit(points, 4, seed=seed).labels
+    assert np.flatnonzero(labels == labels[7000]).tolist() == [7000, 7001, 7002]
+
+
+def test_far_rows_count_no_more_for_being_likelier_in_the_sample():
+    values = np.random.default_rng(0).lognormal(size=100_000)
+    assert fit(values, 1).centres[0, 0] == pytest.approx(np.median(values), rel=0.04)
+
+
+def test_trying_some_rows_is_nearly_as_good_as_trying_all():
+    points = planted(6000, 8, 5, spread=3)[0]
+    assert cost(fit(points, 5)) <= 1.001 * cost(fit(points, 5, tol=0))
 
 
 def test_distinct_rows_outside_the_sample_are_found():

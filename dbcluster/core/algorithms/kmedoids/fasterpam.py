@@ -36,14 +36,22 @@ class Solution:
 
 
 def run_fasterpam(
-    working_set: WorkingSet, starts: Ints, candidates: Ints, options: Options, progress: Progress
+    working_set: WorkingSet,
+    starts: Ints,
+    n_candidates: int,
+    options: Options,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Solution:
-    """Passes of swaps until none helps. Each tries every row of `candidates` as a medoid."""
+    """Passes of swaps until none helps. Each tries `n_candidates` rows as a medoid."""
     search = _Search(working_set, starts)
+    candidates = rng.permutation(len(working_set.rows))
     iterations: list[Iteration] = []
     converged = False
     while not converged and len(iterations) < options.max_iter:
         cost, labels = search.cost, search.state.nearest[0].copy()
+        if n_candidates < len(working_set.rows):
+            candidates = search.draw_candidates(n_candidates, rng)
         done = 1 - 0.25 ** len(iterations)
         n_swaps = search.run_pass(candidates, part(progress, done, done + 0.75 * (1 - done)))
         iterations.append(search.measure(labels))
@@ -55,17 +63,37 @@ def run_fasterpam(
     return Solution(search.state.medoids, search.cost, converged, tuple(iterations))
 
 
+def run_pam_swaps(working_set: WorkingSet, starts: Ints) -> Ints:
+    """The original PAM's SWAP phase, which always makes the best swap of all."""
+    search = _Search(working_set, starts)
+    while search.try_swaps(np.arange(len(working_set.rows)), most=1):
+        pass
+    return search.state.medoids
+
+
 class _Search:
     def __init__(self, working_set: WorkingSet, starts: Ints) -> None:
         self._space, self._columns = working_set.space, working_set.columns
-        self.state = initial_state(working_set.space, starts)
+        self.state = initial_state(working_set, starts)
         self._n_swaps = 0
         self._evaluated_at = np.full(working_set.space.n_rows, -1)  # the count of swaps by then
         self._clusters_seen = np.full((2, len(starts)), -1)  # each cluster's medoid and size
 
     @property
     def cost(self) -> float:
-        return float(self.state.nearest_distances[0].sum())
+        return float((self.state.weights * self.state.nearest_distances[0]).sum())
+
+    def draw_candidates(self, count: int, rng: np.random.Generator) -> Ints:
+        """Half are the rows nearest to the medoids, which may replace them.
+
+        The others are drawn, and likelier if far from every medoid, as they have most to gain.
+        """
+        weights, own = self.state.weights, self.state.nearest_distances[0]
+        odds = weights * (own + self.cost / len(weights))
+        drawn = np.argsort(-odds / rng.exponential(size=len(odds)), kind="stable")[: count // 2]
+        k = len(self.state.medoids)
+        nearest = [self._nearest_members(label, count // 2 // k) for label in range(k)]
+        return np.concatenate([drawn, *nearest])
 
     def run_pass(self, candidates: Ints, progress: Progress) -> int:
         """Gives the number of swaps."""
@@ -73,9 +101,9 @@ class _Search:
         while start < len(candidates):
             # After a swap, the rows around the changed medoids are tried at once. Left for later,
             # each such small move would cost one more pass.
-            swapped = self._try(candidates[start : start + size])
+            swapped = self.try_swaps(candidates[start : start + size])
             while swapped:
-                swapped = self._try(self._neighbours())
+                swapped = self.try_swaps(self._neighbours())
             start, size = start + size, min(2 * size, _LARGEST_BLOCK)
             progress(min(start / len(candidates), 1.0))
         return self._n_swaps - before
@@ -89,12 +117,12 @@ class _Search:
             return float(out.sum())
 
         return Iteration(
-            wcv=float(np.square(self.state.nearest_distances[0]).sum()),
+            wcv=float((self.state.weights * self.state.nearest_distances[0] ** 2).sum()),
             bcv=sum(map_ranges(between, medoids.n_rows, 256)) / 2,
             moved=int((self.state.nearest[0] != labels_before).sum()),
         )
 
-    def _try(self, candidates: Ints) -> bool:
+    def try_swaps(self, candidates: Ints, most: int | None = None) -> bool:
         """Evaluates the candidates on all threads, then swaps in those that help, best first."""
         candidates = candidates[self._evaluated_at[candidates] != self._n_swaps]
         self._evaluated_at[candidates] = self._n_swaps
@@ -108,25 +136,27 @@ class _Search:
 
         map_ranges(evaluate, len(candidates), max(_TASK_PAIRS // self._space.n_rows, 16))
         helpful = candidates[np.argsort(-savings, kind="stable")[: np.count_nonzero(savings)]]
-        n_swaps = make_swaps(self._space, self._columns, self.state, helpful)
+        n_swaps = make_swaps(self._space, self._columns, self.state, helpful[:most])
         self._n_swaps += n_swaps
         return n_swaps > 0
 
     def _neighbours(self) -> Ints:
-        """The rows closest to the medoid, its duplicates aside, in each cluster that changed."""
-        state, found = self.state, [np.empty(0, dtype=np.int64)]
-        before = self._clusters_seen
-        self._clusters_seen = np.stack([state.medoids, np.diff(state.cluster_starts)])
-        for label in np.flatnonzero((before != self._clusters_seen).any(axis=0)):
-            start, stop = state.cluster_starts[label : label + 2]
-            own = state.member_distances[0, start:stop]
-            apart = np.flatnonzero(own)
-            count = min(_NEIGHBOURS, 1 + len(apart) // 8)
-            if len(apart) > count:
-                apart = apart[own[apart] <= np.partition(own[apart], count)[count]]
-                apart = apart[np.argsort(own[apart], kind="stable")[:count]]
-            found.append(state.members[start + apart])
-        return np.concatenate(found)
+        """A few rows next to the medoid of each cluster that changed."""
+        before, sizes = self._clusters_seen, np.diff(self.state.cluster_starts)
+        self._clusters_seen = np.stack([self.state.medoids, sizes])
+        changed = np.flatnonzero((before != self._clusters_seen).any(axis=0))
+        found = [self._nearest_members(j, min(_NEIGHBOURS, 1 + sizes[j] // 8)) for j in changed]
+        return np.concatenate([np.empty(0, dtype=np.int64), *found])
+
+    def _nearest_members(self, label: int, count: int) -> Ints:
+        """The rows of a cluster that are nearest to its medoid, the medoid's duplicates aside."""
+        start, stop = self.state.cluster_starts[label : label + 2]
+        own = self.state.member_distances[0, start:stop]
+        apart = np.flatnonzero(own)
+        if len(apart) > count:
+            apart = apart[own[apart] <= np.partition(own[apart], count)[count]]
+            apart = apart[np.argsort(own[apart], kind="stable")[:count]]
+        return self.state.members[start + apart]
 
 
 class State(NamedTuple):
@@ -136,20 +166,25 @@ class State(NamedTuple):
     medoid_columns: Floats
     nearest: Ints  # (2, rows): the labels of the nearest and the second-nearest medoid
     nearest_distances: Floats  # (2, rows)
+    weights: Floats  # of the rows
     members: Ints  # rows, cluster by cluster
-    member_distances: Floats  # `nearest_distances` in that order, so that sums by cluster vectorise
+    # Copies in that order, so that the sums by cluster vectorise.
+    member_distances: Floats
+    member_weights: Floats
     cluster_starts: Ints  # (k + 1): where each cluster begins in `members`
 
 
-def initial_state(space: Space, medoids: Ints) -> State:
-    n, k = space.n_rows, len(medoids)
+def initial_state(working_set: WorkingSet, medoids: Ints) -> State:
+    space, n, k = working_set.space, len(working_set.rows), len(medoids)
     state = State(
         medoids.copy(),
         space.points[medoids].T.copy(),
         np.empty((2, n), dtype=np.int64),
         np.empty((2, n)),
+        working_set.weights,
         np.empty(n, dtype=np.int64),
         np.empty((2, n)),
+        np.empty(n),
         np.empty(k + 1, dtype=np.int64),
     )
     _find_nearest_two(space, state, np.arange(n))
@@ -193,11 +228,12 @@ def _best_swap(state: State, candidate: int, to_candidate: Floats) -> tuple[int,
         return 0, 0.0
     same_as = state.nearest[0, candidate] if state.nearest_distances[0, candidate] == 0 else -1
     members, known, cluster_starts = state.members, state.member_distances, state.cluster_starts
+    weights = state.member_weights
     gain, least_loss, best = 0.0, np.inf, 0
     for label in range(len(state.medoids)):
         a, b = cluster_starts[label], cluster_starts[label + 1]
         cluster_gain, loss = _gain_and_loss(
-            to_candidate, members[a:b], known[0, a:b], known[1, a:b]
+            to_candidate, members[a:b], known[0, a:b], known[1, a:b], weights[a:b]
         )
         gain += cluster_gain
         if loss < least_loss and (same_as < 0 or same_as == label):
@@ -207,13 +243,13 @@ def _best_swap(state: State, candidate: int, to_candidate: Floats) -> tuple[int,
 
 @fast_kernel
 def _gain_and_loss(
-    to_candidate: Floats, rows: Ints, first: Floats, second: Floats
+    to_candidate: Floats, rows: Ints, first: Floats, second: Floats, weights: Floats
 ) -> tuple[float, float]:
     """What one cluster's rows gain by the candidate, and then lose if their medoid goes."""
     gain = loss = 0.0
     for j in range(len(rows)):
         distance = to_candidate[np.uint64(rows[j])]
-        change = (distance if distance < second[j] else second[j]) - first[j]
+        change = weights[j] * ((distance if distance < second[j] else second[j]) - first[j])
         gain -= change if change < 0 else 0.0
         loss += change if change > 0 else 0.0
     return gain, loss
@@ -257,6 +293,7 @@ def _find_nearest_two(space: Space, state: State, rows: Ints) -> None:
 def _sort_members(state: State) -> None:
     nearest, cluster_starts, members = state.nearest[0], state.cluster_starts, state.members
     nearest_distances, member_distances = state.nearest_distances, state.member_distances
+    weights, member_weights = state.weights, state.member_weights
     cluster_starts[:] = 0
     for row in range(len(nearest)):
         cluster_starts[nearest[row]] += 1
@@ -265,6 +302,6 @@ def _sort_members(state: State) -> None:
     for row in range(len(nearest) - 1, -1, -1):
         cluster_starts[nearest[row]] -= 1
         j = cluster_starts[nearest[row]]
-        members[j] = row
+        members[j], member_weights[j] = row, weights[row]
         member_distances[0, j] = nearest_distances[0, row]
         member_distances[1, j] = nearest_distances[1, row]

@@ -2,20 +2,24 @@
 
 It picks k of the rows, the medoids, so that the rows' summed distance to their nearest medoid is
 low. It needs no means, so any distance will do. From a start, it swaps a medoid for another row
-for as long as that helps (fasterpam.py). A pass is quadratic in the rows, so a large input is
-fitted on a sample (working_set.py), and every row is then labelled with its nearest medoid.
+for as long as that helps (fasterpam.py). That ends in a local optimum, so a small input gets
+several starts, among them the result of the original PAM (Kaufman and Rousseeuw, 1990).
+
+Trying every row as a medoid takes time quadratic in the rows. So on a larger input a pass tries
+only some, and the largest are fitted on a sample (working_set.py) before every row is labelled.
 """
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
-from dbcluster.core.algorithms.kmedoids.fasterpam import Solution, run_fasterpam
-from dbcluster.core.algorithms.kmedoids.initial_medoids import draw_medoids
+from dbcluster.core.algorithms.kmedoids.fasterpam import Solution, run_fasterpam, run_pam_swaps
+from dbcluster.core.algorithms.kmedoids.initial_medoids import build_medoids, draw_medoids
 from dbcluster.core.algorithms.kmedoids.working_set import (
     WorkingSet,
-    build_working_set,
+    distance_cost,
     distance_rows,
+    draw_working_set,
     working_set_bytes,
     working_set_size,
 )
@@ -24,14 +28,17 @@ from dbcluster.core.algorithms.refusals import require_distinct_rows
 from dbcluster.core.data.arrays import Ints
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part, silent
-from dbcluster.core.data.sampling import sample_rows
 from dbcluster.core.geometry.neighbours.nearest import nearest_rows
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import thread_count
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
-# On a sample, a pass tries this many random rows besides those next to the medoids.
-_CANDIDATES, _CANDIDATES_PER_MEDOID = 500, 20
+# A pass tries as many rows as this work allows, besides those next to the medoids.
+_PASS_WORK = 2e8  # candidates x rows x the work for one distance
+_LEAST_CANDIDATES, _CANDIDATES_PER_MEDOID = 500, 20
+_PAM_ROWS = 2_000  # PAM makes about 2k passes, so it runs only on this many rows or fewer
+_PAM_WORK = 2e8  # and only while k x rows^2 is at most this
+_MORE_STARTS = 4
 
 
 def begin(problem: Problem, progress: Progress) -> Clusterer:
@@ -53,23 +60,53 @@ def _given_starts(problem: Problem) -> Ints:
 
 
 def _draw_working_set(problem: Problem, k: int, needed: Ints, progress: Progress) -> WorkingSet:
-    space, rng = problem.space, np.random.default_rng(problem.options.seed)
-    rows = sample_rows(space.n_rows, working_set_size(space, k), rng)
-    return build_working_set(space, np.union1d(rows, needed) if len(needed) else rows, progress)
+    rng = np.random.default_rng(problem.options.seed)
+    return draw_working_set(problem.space, k, needed, rng, progress)
 
 
 def _run(problem: Problem, shared: WorkingSet, k: int, run: int, progress: Progress) -> Clustering:
-    rng = np.random.default_rng([problem.options.seed, run])
-    working_set, starts = _start(
-        problem, shared, k, _given_starts(problem) if run == 0 else _NO_ROWS, rng
-    )
-    candidates = rng.permutation(len(working_set.rows))
-    if len(working_set.rows) < problem.space.n_rows:
-        candidates = candidates[: _CANDIDATES + _CANDIDATES_PER_MEDOID * k]
-    fit = run_fasterpam(working_set, starts, candidates, problem.options, progress)
-    clustering = _label(problem, working_set, fit)
+    options, rng = problem.options, np.random.default_rng([problem.options.seed, run])
+    given = _given_starts(problem) if run == 0 else _NO_ROWS
+    working_set, first = _start(problem, shared, k, given, rng)
+    starts = [first]
+    if run == 0 and _is_small(problem, k):
+        starts += _more_starts(working_set, k, rng)
+    n_candidates = _n_candidates(problem, working_set, k)
+    best = None
+    for index, medoids in enumerate(starts):
+        share = part(progress, index / len(starts), (index + 1) / len(starts))
+        solution = run_fasterpam(working_set, medoids, n_candidates, options, rng, share)
+        if best is None or solution.cost < best.cost * (1 - 1e-12):
+            best = solution
+    assert best
+    clustering = _label(problem, working_set, best)
     progress(1.0)
     return clustering
+
+
+def _is_small(problem: Problem, k: int) -> bool:
+    """Whether the default start may spend the time that PAM takes."""
+    n_rows = problem.space.n_rows
+    is_default = problem.options.init == "auto" and problem.start_rows is None
+    return is_default and k > 1 and n_rows <= _PAM_ROWS and k * n_rows**2 <= _PAM_WORK
+
+
+def _more_starts(working_set: WorkingSet, k: int, rng: np.random.Generator) -> list[Ints]:
+    """PAM's result, so that the fit can end no higher, and more drawn starts."""
+    space, columns = working_set.space, working_set.columns
+    starts = [run_pam_swaps(working_set, build_medoids(working_set, k))]
+    n_drawn = min(_MORE_STARTS, _PAM_ROWS // space.n_rows)
+    starts += [draw_medoids(space, columns, k, _NO_ROWS, False, rng) for _ in range(n_drawn)]
+    # With missing values, the number of rows that are all apart depends on their order.
+    return [medoids for medoids in starts if len(medoids) == k]
+
+
+def _n_candidates(problem: Problem, working_set: WorkingSet, k: int) -> int:
+    n_rows = len(working_set.rows)
+    if problem.options.tol == 0 and n_rows == problem.space.n_rows:
+        return n_rows
+    affordable = int(_PASS_WORK / (n_rows * distance_cost(working_set.space)))
+    return max(affordable, _LEAST_CANDIDATES + _CANDIDATES_PER_MEDOID * k)
 
 
 def _start(
@@ -119,9 +156,8 @@ def _cautions(n_fitted: int, n_rows: int) -> tuple[Caution, ...]:
     if n_fitted == n_rows:
         return ()
     message = (
-        f"The medoids were fitted on a sample of {n_fitted:,} of the {n_rows:,} rows, and every "
-        "row was labelled with its nearest. A very small group may be missed: try another seed, "
-        "or cluster fewer rows."
+        f"The medoids were fitted on a weighted sample of {n_fitted:,} of the {n_rows:,} rows, and "
+        "every row was labelled with its nearest."
     )
     return (Caution("sampled_fit", message),)
 
@@ -130,5 +166,6 @@ def memory(problem: Problem, k: int) -> int:
     space, n_given = problem.space, len(_given_starts(problem))
     sizes = {working_set_size(space, 1) + n_given, working_set_size(space, k) + n_given}
     working_sets = sum(working_set_bytes(space, size) for size in sizes)
-    search = 8 * max(sizes) * (24 + 9 * thread_count())
-    return working_sets + search + space.points.nbytes + 48 * space.n_rows + 8 * n_given**2
+    search = 8 * max(sizes) * (28 + 9 * thread_count())
+    pam = 8 * space.n_rows**2 if _is_small(problem, 2) else 0
+    return working_sets + search + pam + space.points.nbytes + 48 * space.n_rows + 8 * n_given**2

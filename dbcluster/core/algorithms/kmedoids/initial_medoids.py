@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dbcluster.core.algorithms.kmedoids.working_set import distance_rows
+from dbcluster.core.algorithms.kmedoids.working_set import WorkingSet, distance_rows
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.geometry.space import Space
+from dbcluster.runtime.jit import fast_kernel
 
 
 def draw_medoids(
@@ -35,3 +36,33 @@ def _draw(nearest_distances: Floats, uniform: bool, rng: np.random.Generator) ->
         return int(open_rows[rng.integers(len(open_rows))])
     totals = np.cumsum(nearest_distances[open_rows])
     return int(open_rows[np.searchsorted(totals[:-1], rng.random() * totals[-1])])
+
+
+def build_medoids(working_set: WorkingSet, k: int) -> Ints:
+    """PAM's BUILD phase: each medoid in turn is the row that lowers the cost most.
+
+    As `draw_medoids`, it gives fewer than k only where there are no more.
+    """
+    rows = np.arange(len(working_set.rows))
+    matrix = np.empty((len(rows), len(rows)))
+    distance_rows(working_set.space, working_set.columns, rows, matrix)
+    nearest_distances, chosen = np.full(len(rows), np.inf), list[int]()
+    while len(chosen) < k and (row := _best_addition(matrix, nearest_distances)) >= 0:
+        chosen.append(row)
+        np.minimum(nearest_distances, matrix[row], out=nearest_distances)
+    return np.array(chosen, dtype=np.int64)
+
+
+@fast_kernel
+def _best_addition(matrix: Floats, nearest_distances: Floats) -> int:
+    """The row that leaves the least cost, and the later on a tie; -1 if none can be a medoid."""
+    best, least = -1, np.inf
+    for row in range(len(matrix)):
+        if nearest_distances[row] > 0 and matrix[row, row] == 0:
+            cost = 0.0
+            for other in range(len(matrix)):
+                distance, nearest = matrix[row, other], nearest_distances[other]
+                cost += distance if distance < nearest else nearest
+            if cost <= least * (1 + 1e-13):
+                best, least = row, cost
+    return best
