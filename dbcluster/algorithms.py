@@ -4,10 +4,10 @@
 imported only when it runs, so that reading its record does not load the compiler.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from dbcluster.options import Distance
 
@@ -17,6 +17,25 @@ if TYPE_CHECKING:
 
 EVERY_DISTANCE = get_args(Distance)
 DISTANCES_WITH_MEANS = ("euclidean", "cosine", "haversine")
+
+
+@dataclass(frozen=True)
+class FitTime:
+    """Roughly how long one fit takes on two cores, as a power law.
+
+    It is `seconds` for 100,000 rows, 10 columns and k = 10, and grows with each by its power.
+    It applies to jobs that have these `options`, and at most `max_columns`.
+    """
+
+    seconds: float
+    row_power: float = 1
+    column_power: float = 1
+    k_power: float = 0
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+    max_columns: int | None = None
+
+
+_EUCLIDEAN = {"distance": "euclidean"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +55,7 @@ class Algorithm:
     streams: bool = False  # it only passes over chunks of rows, so it can run on Dask
     predicts: bool = False  # its labeller is small enough for predict() in SQL
     shared_work: float = 0.0  # the part of a fit's time that `begin` takes
+    fit_times: tuple[FitTime, ...] = (FitTime(1),)  # the first that applies counts
 
     def begin(self, problem: "Problem", progress: "Progress") -> "Clusterer":
         """Do the work that every k shares, such as building the tree."""
@@ -62,6 +82,7 @@ KMEANS = Algorithm(
     inits=("auto", "kmeans++", "random", "keys"),
     streams=True,
     predicts=True,
+    fit_times=(FitTime(0.015, row_power=0.7, column_power=0.7, k_power=0.9),),
 )
 KMEDOIDS = Algorithm(
     title="K-medoids",
@@ -73,6 +94,7 @@ KMEDOIDS = Algorithm(
     samples=True,
     predicts=True,
     shared_work=0.1,
+    fit_times=(FitTime(0.1, row_power=0.3, column_power=0.5, k_power=0.9),),
 )
 AGGLOMERATIVE = Algorithm(
     title="Agglomerative clustering",
@@ -82,6 +104,15 @@ AGGLOMERATIVE = Algorithm(
     builds_tree=True,
     samples=True,
     shared_work=0.95,
+    fit_times=(
+        FitTime(0.1, 1.1, 0.5, options={"linkage": "single"} | _EUCLIDEAN, max_columns=4),
+        FitTime(0.1, 1.1, 0.5, options={"linkage": "single", "distance": "haversine"}),
+        FitTime(6, 2, 0.5, options={"linkage": "single"}),
+        FitTime(45, 2, 0.3, options={"linkage": "average"}),
+        FitTime(45, 2, 0.3, options={"linkage": "complete"}),
+        FitTime(9, 2, 0.8, options=_EUCLIDEAN),  # ward or centroid
+        FitTime(45, 2, 0.3),
+    ),
 )
 DIVISIVE = Algorithm(
     title="Divisive clustering",
@@ -90,6 +121,7 @@ DIVISIVE = Algorithm(
     builds_tree=True,
     samples=True,
     shared_work=0.95,
+    fit_times=(FitTime(16, row_power=2, column_power=0.6),),
 )
 SOM = Algorithm(
     title="A self-organising map",
@@ -99,6 +131,7 @@ SOM = Algorithm(
     inits=("auto", "pca", "random"),
     predicts=True,
     shared_work=0.9,
+    fit_times=(FitTime(0.15, row_power=0.7, column_power=0.8),),
 )
 DBSCAN = Algorithm(
     title="DBSCAN",
@@ -109,6 +142,11 @@ DBSCAN = Algorithm(
     has_noise=True,
     finds_any_shape=True,
     samples=True,
+    fit_times=(
+        FitTime(20, 2, 1, options={"distance": "gower"}),
+        FitTime(0.1, 1.1, 0.5, max_columns=4),
+        FitTime(1, 1.7, 0.8),
+    ),
 )
 MIXTURE = Algorithm(
     title="A Gaussian mixture",

@@ -15,6 +15,7 @@ from typer import Argument, Option
 from dbcluster import terminal
 from dbcluster.db import client
 from dbcluster.db.connect import DATABASE_ERRORS, explain_error, open_engine
+from dbcluster.db.queue import DEFAULT_MAX_ATTEMPTS
 from dbcluster.db.schema.installation import RELEASE
 from dbcluster.errors import DbclusterError, InputError
 from dbcluster.options import MAX_K
@@ -102,6 +103,9 @@ def worker(
         Option(parser=_bytes, metavar="SIZE", help="Such as 4GB.  [default: 80% of the memory]"),
     ] = None,
     time_limit: Annotated[float, Option(min=1, help="Seconds that a job may run.")] = 86_400,
+    max_attempts: Annotated[
+        int, Option(min=1, max=100, help="A job fails when this many attempts are lost.")
+    ] = DEFAULT_MAX_ATTEMPTS,
     source_url: Annotated[
         str | None,
         Option(envvar="DBCLUSTER_SOURCE_URL", help="The login for direct reads.  [default: --url]"),
@@ -140,6 +144,7 @@ def worker(
             time_limit_seconds=time_limit,
             spill_dir=spill_dir,
             dask_address=dask,
+            max_attempts=max_attempts,
         )
     )
 

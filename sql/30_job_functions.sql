@@ -25,40 +25,51 @@ RETURNS bigint LANGUAGE sql AS $$
     RETURNING id
 $$;
 
+-- One look at a job for those who wait: its status once it has ended, and else NULL after a pause.
+CREATE OR REPLACE FUNCTION dbcluster_private.poll_job(run_id bigint, began timestamptz, patience interval)
+RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    job record;
+BEGIN
+    -- One statement, or a worker could finish the job and leave between the two looks.
+    SELECT status, submitted_in = pg_current_xact_id_if_assigned() AS is_uncommitted,
+        EXISTS (SELECT FROM workers WHERE alive_until > clock_timestamp()) AS has_worker
+    INTO job FROM dbcluster.jobs WHERE id = run_id;
+    IF NOT FOUND THEN
+        RAISE 'you have no job %', run_id
+            USING ERRCODE = 'DC002', HINT = 'See dbcluster.jobs for your jobs.';
+    ELSIF job.status NOT IN ('queued', 'running') THEN
+        RETURN job.status;
+    ELSIF job.is_uncommitted THEN
+        RAISE 'job % is not committed, so no worker can see it', run_id USING ERRCODE = 'DC003',
+            HINT = 'Commit before you wait, or use CALL dbcluster.run(...), which does both.';
+    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE 'a % transaction would never see job % end', current_setting('transaction_isolation'), run_id
+            USING ERRCODE = 'DC003', HINT = 'Wait in a READ COMMITTED transaction.';
+    ELSIF NOT job.has_worker THEN
+        RAISE 'no worker is alive to run job %', run_id USING ERRCODE = 'DC004',
+            HINT = 'Start one with "dbcluster worker". The job stays in the queue.';
+    ELSIF clock_timestamp() - began >= patience THEN
+        RAISE 'job % is still % after %', run_id, job.status, patience USING ERRCODE = 'DC005',
+            HINT = format('It goes on. Wait again, or stop it with dbcluster.cancel(%s).', run_id);
+    END IF;
+    -- Looks often at first, so that a short job isn't kept waiting.
+    PERFORM pg_sleep(least(0.25, 0.004 + date_part('epoch', clock_timestamp() - began) / 100));
+    RETURN NULL;
+END
+$$;
+
 -- A timeout is an interval, or a number of seconds.
 CREATE OR REPLACE FUNCTION dbcluster.wait(run_id bigint, timeout anycompatible DEFAULT NULL::interval)
 RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     began constant timestamptz := clock_timestamp();
-    patience constant interval := timeout::text::interval;
-    job record;
+    status text;
 BEGIN
-    LOOP
-        -- One statement, or a worker could finish the job and leave between the two looks.
-        SELECT status, submitted_in = pg_current_xact_id_if_assigned() AS is_uncommitted,
-            EXISTS (SELECT FROM workers WHERE alive_until > clock_timestamp()) AS has_worker
-        INTO job FROM dbcluster.jobs WHERE id = run_id;
-        IF NOT FOUND THEN
-            RAISE 'you have no job %', run_id
-                USING ERRCODE = 'DC002', HINT = 'See dbcluster.jobs for your jobs.';
-        ELSIF job.status NOT IN ('queued', 'running') THEN
-            RETURN job.status;
-        ELSIF job.is_uncommitted THEN
-            RAISE 'job % is not committed, so no worker can see it', run_id USING ERRCODE = 'DC003',
-                HINT = 'Commit before you wait, or use CALL dbcluster.run(...), which does both.';
-        ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-            RAISE 'a % transaction would never see job % end', current_setting('transaction_isolation'), run_id
-                USING ERRCODE = 'DC003', HINT = 'Wait in a READ COMMITTED transaction.';
-        ELSIF NOT job.has_worker THEN
-            RAISE 'no worker is alive to run job %', run_id USING ERRCODE = 'DC004',
-                HINT = 'Start one with "dbcluster worker". The job stays in the queue.';
-        ELSIF clock_timestamp() - began >= patience THEN
-            RAISE 'job % is still % after %', run_id, job.status, patience USING ERRCODE = 'DC005',
-                HINT = format('It goes on. Wait again, or stop it with dbcluster.cancel(%s).', run_id);
-        END IF;
-        -- Looks often at first, so that a short job isn't kept waiting.
-        PERFORM pg_sleep(least(0.25, 0.004 + date_part('epoch', clock_timestamp() - began) / 100));
+    WHILE status IS NULL LOOP
+        status := poll_job(run_id, began, timeout::text::interval);
     END LOOP;
+    RETURN status;
 END
 $$;
 
@@ -66,6 +77,7 @@ $$;
 CREATE OR REPLACE PROCEDURE dbcluster.finish(INOUT run_id bigint, timeout anycompatible DEFAULT NULL::interval)
 LANGUAGE plpgsql AS $$
 DECLARE
+    began constant timestamptz := pg_catalog.clock_timestamp();
     status text;
 BEGIN
     -- COMMIT always fails in a block with a handler, but its message tells whether it could work.
@@ -77,9 +89,12 @@ BEGIN
                 HINT = 'Turn autocommit on, or use dbcluster.submit(), COMMIT, then dbcluster.wait().';
         END IF;
     END;
-    COMMIT;
-    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    status := dbcluster.wait(run_id, timeout);
+    -- Each look has a transaction of its own, as one long one would hold back vacuum.
+    WHILE status IS NULL LOOP
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        status := dbcluster_private.poll_job(run_id, began, timeout::text::interval);
+    END LOOP;
     IF status = 'failed' THEN
         RAISE 'job % failed: %', run_id, (SELECT error FROM dbcluster.jobs WHERE id = run_id)
             USING ERRCODE = 'DC006';
@@ -119,7 +134,7 @@ RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT A
 BEGIN
     PERFORM own_job(run_id);
     UPDATE dbcluster.jobs
-    SET status = 'cancelled', finished_at = clock_timestamp(), lease_until = NULL
+    SET status = 'cancelled', finished_at = clock_timestamp(), lease_until = NULL, seconds_left = NULL
     WHERE id = run_id AND status IN ('queued', 'running');
     RETURN FOUND;
 END

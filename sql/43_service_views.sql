@@ -4,7 +4,9 @@ CREATE OR REPLACE VIEW dbcluster.workers WITH (security_invoker) AS
 SELECT w.worker_id, w.name, w.alive_until > clock_timestamp() AS is_alive, w.last_heartbeat,
     w.busy AS is_busy, j.id AS current_job, w.started_at, w.threads, w.memory_limit, w.source_role
 FROM dbcluster_private.workers w
-LEFT JOIN dbcluster.jobs j ON j.worker_id = w.worker_id AND j.status = 'running';
+LEFT JOIN LATERAL (  -- Small jobs may be running beside it.
+    SELECT id FROM dbcluster.jobs WHERE worker_id = w.worker_id AND status = 'running' ORDER BY started_at LIMIT 1
+) AS j ON true;
 
 -- Totals over every role's jobs, which tell nothing about any one of them.
 CREATE OR REPLACE FUNCTION dbcluster_private.queue_totals()

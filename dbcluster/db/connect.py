@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection, Engine, create_engine, event
+from sqlalchemy import Connection, Engine, create_engine, event, text
 from sqlalchemy.exc import DBAPIError
 
 from dbcluster.errors import InputError
@@ -97,6 +97,18 @@ def login_of(url: str) -> str:
     return login
 
 
+def end_sessions(connection: Connection, application_names: list[str]) -> None:
+    """Of this login only, as it may end no other's."""
+    connection.execute(
+        text("""
+            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND usename = session_user
+              AND application_name = ANY (:names)
+        """),
+        {"names": application_names},
+    )
+
+
 def driver(connection: Connection) -> psycopg.Connection[Any]:
     """The psycopg connection underneath, for COPY, LISTEN and SQL that holds users' names."""
     return cast(psycopg.Connection[Any], connection.connection.driver_connection)
@@ -104,6 +116,12 @@ def driver(connection: Connection) -> psycopg.Connection[Any]:
 
 def driver_error(error: BaseException) -> psycopg.Error:
     return cast(psycopg.Error, error.orig if isinstance(error, DBAPIError) else error)
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether a retry could succeed, as after an outage, a full disk or a wait for a lock."""
+    passing = psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout
+    return isinstance(driver_error(error), passing)
 
 
 def explain_error(error: BaseException) -> str:

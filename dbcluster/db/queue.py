@@ -1,15 +1,22 @@
-"""A worker's side of the job table."""
+"""A worker's side of the job table. Its statements are the like-named functions of sql/20_queue."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Any, Literal
 from uuid import UUID
 
-from sqlalchemy import Connection, Engine, text
+from sqlalchemy import Connection, Engine, Result, text
+from sqlalchemy.exc import DataError
 
 from dbcluster.algorithms import ALGORITHMS, Algorithm
+from dbcluster.db.connect import DATABASE_ERRORS, explain_error, may_pass
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MAX_ATTEMPTS = 3
 
 Outcome = Literal["succeeded", "failed", "lost", "released"]
 
@@ -35,6 +42,7 @@ class Job:
     model: str | None = None
     base_run: int | None = None
     attempts: int = 1
+    expected_seconds: float | None = None
     features: list[str] | None = None
     # The request as it was inserted. The fields above have defaults filled in.
     asked: dict[str, Any] = field(default_factory=dict)
@@ -58,119 +66,109 @@ class WorkerInfo:
     threads: int
     memory_limit: int
     lease: timedelta
+    max_attempts: int = DEFAULT_MAX_ATTEMPTS
 
 
-def announce(connection: Connection, worker: WorkerInfo, busy: bool) -> None:
-    connection.execute(
-        text("""
-            INSERT INTO dbcluster_private.workers
-                (worker_id, name, source_role, threads, memory_limit, busy, last_heartbeat,
-                 alive_until)
-            VALUES (:worker_id, :name, :source_role, :threads, :memory_limit, :busy, now(),
-                now() + :lease)
-            ON CONFLICT (worker_id) DO UPDATE
-            SET busy = :busy, last_heartbeat = now(), alive_until = now() + :lease
-        """),
-        vars(worker) | {"busy": busy},
+def record_heartbeat(connection: Connection, worker: WorkerInfo, busy: bool) -> None:
+    call = (
+        "record_heartbeat(:worker_id, :name, :source_role, :threads, :memory_limit, :lease, :busy)"
     )
+    _call(connection, call, **vars(worker), busy=busy)
 
 
-def retire(connection: Connection, worker: WorkerInfo) -> None:
-    connection.execute(
-        text("DELETE FROM dbcluster_private.workers WHERE worker_id = :worker_id"), vars(worker)
-    )
+def retire_worker(connection: Connection, worker: WorkerInfo) -> None:
+    _call(connection, "retire_worker(:worker_id)", **vars(worker))
 
 
-def stale_attempts(connection: Connection) -> list[str]:
-    """The names of open transactions whose attempt is over, or whose worker has gone silent."""
-    # Two statements, so that the second sees the claim behind every name that the first found.
-    found = text(r"""
-        SELECT array_agg(application_name) FROM pg_stat_activity
-        WHERE datname = current_database() AND application_name ~ '^dbcluster job \d+/\d+$'
-    """)
-    stale = text("""
-        SELECT unnest(CAST(:names AS text[]))
-        EXCEPT
-        SELECT dbcluster_private.attempt_name(id, token)
-        FROM dbcluster.jobs LEFT JOIN dbcluster_private.workers USING (worker_id)
-        WHERE status = 'running' AND greatest(lease_until, alive_until) > clock_timestamp()
-    """)
-    names = connection.scalar(found)
-    return list(connection.scalars(stale, {"names": names})) if names else []
+def next_job(
+    connection: Connection, most_seconds: float | None, passed_over: Iterable[int]
+) -> int | None:
+    call = "next_job(:most_seconds, :ids)"
+    return _call(connection, call, most_seconds=most_seconds, ids=list(passed_over)).scalar()
 
 
-def attempt_name(connection: Connection, job: Job) -> str:
-    return connection.scalar(text("SELECT dbcluster_private.attempt_name(:id, :token)"), job.claim)
+def claim(
+    connection: Connection,
+    worker: WorkerInfo,
+    most_seconds: float | None = None,
+    passed_over: Iterable[int] = (),
+) -> Job | None:
+    """The next job. One that cannot be claimed fails, and the one behind it is tried."""
+    tried = list(passed_over)
+    while job_id := next_job(connection, most_seconds, tried):
+        try:
+            with connection.begin_nested():
+                call = "claim_job(:id, :worker_id, :lease, :max_attempts)"
+                row = _call(connection, call, id=job_id, **vars(worker)).mappings().one()
+                return Job(**{each.name: row[each.name] for each in fields(Job)})
+        except DATABASE_ERRORS as error:
+            if may_pass(error):
+                raise
+            cause = f"the worker cannot take this job: {explain_error(error)}"
+        log.warning("job %d: %r", job_id, cause)
+        with suppress(*DATABASE_ERRORS), connection.begin_nested():
+            _call(connection, "fail_unclaimed_job(:id, :cause)", id=job_id, cause=_ascii(cause))
+        tried.append(job_id)
+    return None
 
 
-def disconnect(connection: Connection, attempts: list[str]) -> None:
-    """End this login's transactions of those attempts, which would hold their locks for ever."""
-    connection.execute(
-        text("""
-            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-            WHERE datname = current_database() AND usename = session_user
-              AND application_name = ANY (:attempts)
-        """),
-        {"attempts": attempts},
-    )
-
-
-def rescue_jobs(connection: Connection) -> None:
-    connection.execute(text("SELECT dbcluster_private.rescue_jobs()"))
-
-
-def claim(connection: Connection, worker: WorkerInfo) -> Job | None:
-    query = text("SELECT * FROM dbcluster_private.claim_job(:worker_id, :lease)")
-    row = connection.execute(query, vars(worker)).mappings().first()
-    return Job(**{each.name: row[each.name] for each in fields(Job)}) if row else None
-
-
-def renew(connection: Connection, job: Job, lease: timedelta, phase: str, progress: float) -> bool:
-    """Extend the lease and show how far the job is. False if the claim is lost."""
-    # A locked row is passed over, as the worker's heartbeat must not wait for it.
-    return connection.execute(
-        text("""
-            WITH renewed AS (
-                UPDATE dbcluster.jobs
-                SET lease_until = clock_timestamp() + :lease, phase = :phase, progress = :progress
-                WHERE id = (
-                    SELECT id FROM dbcluster.jobs
-                    WHERE id = :id AND token = :token AND status = 'running'
-                    FOR NO KEY UPDATE SKIP LOCKED)
-            )
-            SELECT EXISTS (
-                SELECT FROM dbcluster.jobs WHERE id = :id AND token = :token AND status = 'running')
-        """),
-        job.claim | {"lease": lease, "phase": phase, "progress": progress},
-    ).scalar_one()
+def renew_claim(
+    connection: Connection,
+    job: Job,
+    lease: timedelta,
+    phase: str,
+    progress: float,
+    seconds_left: float | None = None,
+) -> bool:
+    call = "renew_claim(:id, :token, :lease, :phase, :progress, :seconds_left)"
+    shown = {"phase": phase, "progress": progress, "seconds_left": seconds_left}
+    return _call(connection, call, **job.claim, lease=lease, **shown).scalar_one()
 
 
 def hold_claim(connection: Connection, job: Job) -> None:
     """Keep the job from moving on until this transaction ends. Call it last."""
-    updated = connection.execute(
-        text("""
-            UPDATE dbcluster.jobs SET token = token
-            WHERE id = :id AND token = :token AND status = 'running'
-        """),
-        job.claim,
-    )
-    if updated.rowcount == 0:
+    if not _call(connection, "hold_claim(:id, :token)", **job.claim).scalar():
         raise ClaimLostError
 
 
 def end_attempt(connection: Connection, job: Job, outcome: Outcome, cause: str | None) -> bool:
     """False if the claim was already lost."""
-    # A cause may quote any bytes of its input.
-    cause = cause and cause.replace("\0", "?").encode(errors="replace").decode()
-    return connection.execute(
-        text("SELECT dbcluster_private.end_attempt(:id, :token, :outcome, :cause)"),
-        job.claim | {"outcome": outcome, "cause": cause},
-    ).scalar_one()
+    call, given = "end_attempt(:id, :token, :outcome, :cause)", job.claim | {"outcome": outcome}
+    if cause is None:
+        return _call(connection, call, **given, cause=None).scalar_one()
+    # A cause may quote any bytes of its input, or characters that the database's encoding lacks.
+    cause = cause.replace("\0", "?").encode(errors="replace").decode()
+    with suppress(DataError), connection.begin_nested():
+        return _call(connection, call, **given, cause=cause).scalar_one()
+    return _call(connection, call, **given, cause=_ascii(cause)).scalar_one()
 
 
-def status_of(connection: Connection, job: Job) -> str:
-    query = text("SELECT status FROM dbcluster.jobs WHERE id = :id")
-    return connection.scalar(query, job.claim) or "deleted"
+def job_status(connection: Connection, job: Job) -> str:
+    return _call(connection, "job_status(:id)", id=job.id).scalar_one()
+
+
+def rescue_jobs(connection: Connection, worker: WorkerInfo, known_claims: Iterable[int]) -> None:
+    _call(connection, "rescue_jobs(:worker_id, :ids)", **vars(worker), ids=list(known_claims))
+
+
+def attempt_name(connection: Connection, job: Job) -> str:
+    return _call(connection, "attempt_name(:id, :token)", **job.claim).scalar_one()
+
+
+def stale_attempts(connection: Connection) -> list[str]:
+    return list(_call(connection, "stale_attempts()").scalars())
+
+
+def is_blocked(connection: Connection, job: Job) -> bool:
+    return _call(connection, "is_blocked(:id, :token)", **job.claim).scalar_one()
+
+
+def _call(connection: Connection, call: str, **arguments: Any) -> Result[Any]:
+    return connection.execute(text(f"SELECT * FROM dbcluster_private.{call}"), arguments)
+
+
+def _ascii(cause: str) -> str:
+    return cause.encode("ascii", "backslashreplace").decode()
 
 
 @contextmanager
@@ -181,7 +179,6 @@ def worker_transaction(engine: Engine, worker: WorkerInfo) -> Iterator[Connectio
             text("""
                 SELECT set_config('lock_timeout', '2s', true),
                     set_config('search_path', 'pg_catalog, pg_temp', true),
-                    set_config('statement_timeout', '0', true),
                     set_config('idle_in_transaction_session_timeout', :milliseconds, true)
             """),
             {"milliseconds": str(worker.lease // timedelta(milliseconds=1))},
@@ -201,10 +198,7 @@ def attempt_transaction(engine: Engine, job: Job) -> Iterator[Connection]:
                 SELECT set_config('application_name', name, true),
                     set_config('search_path', 'pg_catalog, pg_temp', true),
                     set_config('idle_in_transaction_session_timeout', '2min', true),
-                    set_config('lock_timeout', '2min', true),
-                    set_config('statement_timeout', '0', true),
-                    set_config('extra_float_digits', '1', true),
-                    set_config('jit', 'off', true)
+                    set_config('lock_timeout', '2min', true)
                 FROM dbcluster_private.attempt_name(:id, :token) AS name
             """),
             job.claim,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dbcluster.core.data.progress import Progress
 
 # Where each phase starts and ends on the progress bar.
-_SPANS = {
+SPANS = {
     "read": (0.0, 0.15),
     "prepare": (0.15, 0.2),
     "fit": (0.2, 0.7),
@@ -26,7 +26,7 @@ class Monitor:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[Progress]:
-        start, stop = _SPANS[name]
+        start, stop = SPANS[name]
 
         def progress(share: float) -> None:
             overall = start + (stop - start) * min(share, 1.0)

@@ -6,8 +6,11 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
 
 import psutil
 
@@ -20,14 +23,13 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Child:
-    def __init__(self, settings: Settings) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_main, args=(far_end, settings), daemon=True)
-        self._process.start()
+    def __init__(self, settings: Settings, warms_up: bool) -> None:
+        self.pipe, far_end = multiprocessing.Pipe()
+        self._process = start_process(_serve, far_end, settings, warms_up)
         far_end.close()
         self.is_ready = False
         self.has_died = False
+        self.bytes_at_start = 0
         self.advance = Advance("read", 0.0)
 
     def begin(self, job: Job) -> None:
@@ -41,7 +43,7 @@ class Child:
             while self.pipe.poll():
                 message = self.pipe.recv()
                 if isinstance(message, Ready):
-                    self.is_ready = True
+                    self.is_ready, self.bytes_at_start = True, self.resident_bytes()
                 elif isinstance(message, Advance):
                     self.advance = message
                 else:
@@ -55,10 +57,7 @@ class Child:
         return None
 
     def resident_bytes(self) -> int:
-        try:
-            return held_by(psutil.Process(self._process.pid))
-        except psutil.Error:
-            return 0
+        return resident_bytes(self._process)
 
     def kill(self) -> None:
         self._process.kill()
@@ -66,18 +65,36 @@ class Child:
         self.has_died, self.is_ready = True, False
 
 
-def _main(pipe: Connection, settings: Settings) -> None:
+def _serve(pipe: Connection, settings: Settings, warms_up: bool) -> None:
+    from dbcluster.service.compute import serve  # the parent stays light without it
+
+    serve(pipe, settings, warms_up)
+
+
+def resident_bytes(process: BaseProcess) -> int:
+    try:
+        return held_by(psutil.Process(process.pid))
+    except psutil.Error:
+        return 0
+
+
+def start_process(function: Callable[..., None], *arguments: Any) -> BaseProcess:
+    """It ends when it is killed, or with the thread that started it."""
+    context = multiprocessing.get_context("spawn")
+    process = context.Process(target=_main, args=(function, *arguments), daemon=True)
+    process.start()
+    return process
+
+
+def _main(function: Callable[..., None], *arguments: Any) -> None:
     # A signal to the whole group is for the parent, which hands the job back and then kills us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if sys.platform == "linux":  # which works even while that thread cannot get the GIL
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-    from dbcluster.service.compute import serve  # the parent stays light without it
-
     with suppress(EOFError, BrokenPipeError):
-        serve(pipe, settings)
+        function(*arguments)
 
 
 def _exit_with_parent() -> None:

@@ -5,9 +5,7 @@ import tempfile
 import traceback
 from multiprocessing.connection import Connection
 
-import psycopg
-
-from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error
+from dbcluster.db.connect import DATABASE_ERRORS, explain_error, may_pass
 from dbcluster.db.queue import ClaimLostError, Job
 from dbcluster.db.results.write import PartsLostError
 from dbcluster.errors import DbclusterError
@@ -21,12 +19,12 @@ from dbcluster.service.settings import Settings
 from dbcluster.service.warm_up import warm_up
 
 
-def serve(pipe: Connection, settings: Settings) -> None:
+def serve(pipe: Connection, settings: Settings, warms_up: bool) -> None:
     limit_blas()
     set_thread_count(settings.threads)
     tempfile.tempdir = str(settings.spill_dir) if settings.spill_dir else None
     connections = Connections(settings.url, settings.source_url, settings.dask_address)
-    if not settings.once:
+    if warms_up:
         warm_up()
     memory.set_limit(settings.memory_limit)
     gc.freeze()  # numba's many objects would make each collection slow
@@ -50,9 +48,8 @@ def attempt(connections: Connections, job: Job, monitor: Monitor) -> Ended:
     except MemoryError:
         return Ended("failed", "the worker ran out of memory. Use fewer rows, or a larger machine.")
     except DATABASE_ERRORS as error:
-        may_pass = psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout
         cause = f"database error: {explain_error(error)}"
-        return Ended("lost" if isinstance(driver_error(error), may_pass) else "failed", cause)
+        return Ended("lost" if may_pass(error) else "failed", cause)
     except Exception as error:
         cause = f"internal error ({type(error).__name__}). The worker's log has the details."
         return Ended("failed", cause, traceback.format_exc())

@@ -20,3 +20,4 @@ class Settings:
     time_limit_seconds: float
     spill_dir: Path | None
     dask_address: str | None
+    max_attempts: int

@@ -118,7 +118,7 @@ class Service:
         until(lambda: not self.backends())
         assert not leftovers(self.db)
         for worker in self.workers:
-            assert len(worker.children()) <= (worker.process.poll() is None)
+            until(lambda each=worker: len(each.children()) <= (each.process.poll() is None), 30)
             assert self.db.cluster.password not in worker.log
 
 

@@ -54,3 +54,9 @@ def test_a_child_that_keeps_the_gil_dies_with_its_parent(service):
     until(lambda: service.db.ann.job(job).phase == "fit")
     worker.process.kill()
     until(lambda: not worker.group(), 20)
+
+
+def test_the_number_of_attempts_is_the_workers_to_set(service):
+    job = service.submit(at="read", action="crash")
+    assert service.worker("--once", "--max-attempts", "1").exit_code() == 0
+    assert service.failure(job).startswith("gave up after 1 attempt: the compute process died")

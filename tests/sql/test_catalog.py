@@ -27,7 +27,9 @@ def test_every_definer_function_pins_its_search_path_and_checks_its_caller(popul
     assert len(definers) > len(DEFINERS_FOR_ANYONE)
     for name, settings, body in definers:
         assert "search_path=pg_catalog, dbcluster_private, pg_temp" in settings, name
-        assert name in DEFINERS_FOR_ANYONE or re.search(r"own_(job|model)\(", body), name
+        assert name in DEFINERS_FOR_ANYONE or re.search(
+            r"(own_job|own_model|is_being_submitted)\(", body
+        ), name
 
 
 def test_others_may_write_only_a_request_and_its_input(populated):

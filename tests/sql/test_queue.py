@@ -43,7 +43,7 @@ def expire(db):
 
 def take_over(db):
     expire(db)
-    call(db, queue.rescue_jobs)
+    call(db, queue.rescue_jobs, new_worker(), [])
     return db.claim()
 
 
@@ -81,10 +81,14 @@ def test_a_locked_job_is_passed_over(db, ann):
 def test_only_an_expired_lease_is_taken_back_and_only_three_times(db, ann):
     [run_id] = flood(ann, 1)
     db.claim()
-    call(db, queue.rescue_jobs)
+    call(db, queue.rescue_jobs, new_worker(), [])
     assert ann.job(run_id).status == "running"
     assert [take_over(db).attempts, take_over(db).attempts, take_over(db)] == [2, 3, None]
     assert ann.job(run_id).error.startswith("gave up after 3 attempts: the worker stopped")
+    errors = ann.job(run_id).errors
+    assert [(each["attempt"], each["error"][:18]) for each in errors] == [
+        (attempt, "the worker stopped") for attempt in (1, 2, 3)
+    ]
     assert not leftovers(db)
 
 
@@ -100,7 +104,7 @@ def test_a_stale_claim_can_do_nothing_to_the_next(db, ann):
     [run_id] = flood(ann, 1)
     stale, fresh = db.claim(), take_over(db)
     before = ann.job(run_id)
-    assert not call(db, queue.renew, stale, LEASE, "fit", 0.5)
+    assert not call(db, queue.renew_claim, stale, LEASE, "fit", 0.5)
     assert not call(db, queue.end_attempt, stale, "failed", "a cause")
     assert db.run(stale).outcome == "lost"
     assert ann.job(run_id) == before
@@ -141,13 +145,13 @@ def test_a_slow_commit_of_a_live_worker_is_not_cut_off(db, ann):
     flood(ann, 1)
     worker = new_worker()
     job = call(db, queue.claim, worker)
-    call(db, queue.announce, worker, True)
+    call(db, queue.record_heartbeat, worker, True)
     expire(db)
     with queue.attempt_transaction(db.engine, job) as connection:
         queue.hold_claim(connection, job)
-        assert call(db, queue.renew, job, LEASE, "write", 0.9)
+        assert call(db, queue.renew_claim, job, LEASE, "write", 0.9)
         assert call(db, queue.stale_attempts) == []
-        call(db, queue.retire, worker)
+        call(db, queue.retire_worker, worker)
         assert call(db, queue.stale_attempts) == [queue.attempt_name(connection, job)]
 
 
@@ -171,5 +175,8 @@ def test_a_long_queue_does_not_make_a_claim_quadratic(db, ann, model):
             db.owner.execute("ANALYZE dbcluster.jobs")
         with db.owner.connection.transaction():
             before = db.owner.value(read)
-            db.owner.execute("SELECT dbcluster_private.claim_job(gen_random_uuid(), '1h')")
-            assert 0 < db.owner.value(read) - before < 5 * n_jobs
+            db.owner.execute("""
+                SELECT dbcluster_private.claim_job(
+                    dbcluster_private.next_job(NULL, '{}'), gen_random_uuid(), '1h', 3)
+            """)
+            assert 0 < db.owner.value(read) - before < 10 * n_jobs

@@ -25,7 +25,7 @@ def idle_worker(db):
     """A worker that is alive, and works only when a test calls `db.work()`."""
     with db.engine.begin() as connection:
         worker = queue.WorkerInfo(uuid4(), "test", "", 1, 0, timedelta(minutes=10))
-        queue.announce(connection, worker, busy=False)
+        queue.record_heartbeat(connection, worker, busy=False)
 
 
 def statuses(user):
@@ -149,3 +149,19 @@ def test_a_timeout_is_an_interval_or_seconds(ann, timeout):
         assert "is still queued after 00:00:00" in ann.refusal(query)
     ann.work()
     assert ann.value("SELECT dbcluster.wait(%s, NULL)", run_id) == "succeeded"
+
+
+@pytest.mark.parametrize("call", [RUN, "CALL dbcluster.finish(dbcluster.submit('points', k => 3))"])
+def test_a_waiting_procedure_does_not_hold_back_vacuum(db, ann, idle_worker, call):
+    user = db.connect("ann")
+    oldest_seen = "SELECT backend_xmin::text::bigint FROM pg_stat_activity WHERE pid = %s"
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(user.value, call)
+        until(lambda: waiting.done() or statuses(ann))
+        try:
+            later = ann.value("SELECT pg_current_xact_id()::xid::text::bigint")
+            pid = user.connection.info.backend_pid
+            until(lambda: (ann.value(oldest_seen, pid) or 0) > later, 30)
+        finally:
+            db.work()
+    assert waiting.result() == 1

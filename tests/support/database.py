@@ -60,10 +60,11 @@ class Cluster:
             connection.execute(statement)
 
     @contextmanager
-    def database(self, migrated=True):
+    def database(self, migrated=True, clauses=""):
         name = f"{self.prefix}_{secrets.token_hex(4)}"
         template = self.template if migrated else "template0"
-        self.admin(f"CREATE DATABASE {name} TEMPLATE {template} OWNER {self.role('owner')}")
+        owner = self.role("owner")
+        self.admin(f"CREATE DATABASE {name} TEMPLATE {template} OWNER {owner} {clauses}")
         database = Database(self, name)
         try:
             yield database

@@ -31,7 +31,8 @@ def _send_and_act(pipe, message):
 
 def _act(order):
     match order.read_text():
-        case "hold" if _job.token == 1:
+        case "hold" | "hold 600 MB" as action if _job.token == 1:
+            _ballast = b"x" * 600_000_000 * (action != "hold")
             order.with_suffix(".held").touch()
             while order.exists():
                 time.sleep(0.01)
@@ -39,6 +40,8 @@ def _act(order):
             os.kill(os.getpid(), signal.SIGKILL)
         case "raise":
             raise ZeroDivisionError("a bug")
+        case "refuse":
+            raise sys.modules["dbcluster.errors"].InputError("no \N{N-ARY SUMMATION} here")
         case "swell":
             _ballast = b"x" * 1_000_000_000
             time.sleep(3600)

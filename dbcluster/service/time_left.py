@@ -1,0 +1,31 @@
+"""Estimates how much longer a running job will take, for `jobs.seconds_left`."""
+
+from dbcluster.pipeline.monitor import SPANS
+from dbcluster.service.messages import Advance
+
+
+class TimeLeft:
+    """Starts from the estimate that was made at the insert, and turns to the measured pace."""
+
+    def __init__(self, expected_seconds: float) -> None:
+        self._expected = expected_seconds
+        self._phase_began = {"read": 0.0}
+        self._read_seconds = 0.0
+
+    def update(self, advance: Advance, elapsed: float) -> float:
+        in_phase = elapsed - self._phase_began.setdefault(advance.phase, elapsed)
+        if advance.phase == "read":
+            self._read_seconds = elapsed
+        start, stop = SPANS[advance.phase]
+        share = (advance.progress - start) / (stop - start)
+        by_estimate = self._expected - elapsed
+        if share < 0.02 or in_phase < 1:  # too early to tell this phase's pace
+            by_pace = in_phase
+        else:
+            by_pace = in_phase * (1 - share) / share
+            if start >= SPANS["fit"][0]:
+                by_estimate = 0
+        if start > SPANS["fit"][0]:  # the fit is most of a long estimate, and it is over
+            by_estimate = 0
+        to_write = 0 if advance.phase == "write" else self._read_seconds  # about as long as reading
+        return round(max(by_estimate, by_pace + to_write, 0), 1)
