@@ -58,6 +58,12 @@ class Options(BaseModel):
     describe: list[str] = _option(
         [], _READERS, "an array of column names", "Columns to profile without clustering on them."
     )
+    exclude: list[str] = _option(
+        [],
+        _READERS,
+        "an array of column names",
+        "Columns to leave out, where no features are named.",
+    )
     distance: Distance = _option(
         "euclidean", _READERS,
         '"euclidean", "manhattan", "cosine", "haversine", "gower" or "precomputed"',
@@ -83,6 +89,9 @@ class Options(BaseModel):
     )  # fmt: skip
     publish: bool = _option(
         True, _FITS, "true or false", "Whether the model's new version becomes the published one."
+    )
+    inherit: bool = _option(
+        True, _FITS, "true or false", "Whether a refit starts from its model's settings."
     )
     init: Literal["auto", "kmeans++", "random", "pca"] | list[int | str] = _option(
         "auto", _SOME,

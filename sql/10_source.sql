@@ -127,60 +127,34 @@ CREATE OR REPLACE FUNCTION dbcluster_private.find_columns(source regclass, wante
 RETURNS text[] LANGUAGE sql STABLE
 RETURN ARRAY(SELECT dbcluster_private.find_column(source, name) FROM unnest(wanted) AS name);
 
--- A unique column if an index shows one, or else a statement that makes a key.
-CREATE OR REPLACE FUNCTION dbcluster_private.key_advice(source regclass)
-RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+-- The strings in a JSON array; none for any other value.
+CREATE OR REPLACE FUNCTION dbcluster_private.names_in(list jsonb)
+RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT jsonb_array_elements_text(CASE jsonb_typeof(list) WHEN 'array' THEN list END));
+
+-- 1 for a name such as lat, 2 for one such as longitude, and else NULL.
+CREATE OR REPLACE FUNCTION dbcluster_private.globe_axis(name text)
+RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN name ~* '(^|[^a-z])(lat|latitude)($|[^a-z])' THEN 1
+    WHEN name ~* '(^|[^a-z])(lon|long|lng|longitude)($|[^a-z])' THEN 2
+END;
+
+-- Works out boolean aggregates over the source's first rows. It runs as the submitter, and under
+-- their search_path, on which their views may depend. The SET clause puts ours back afterwards.
+CREATE OR REPLACE FUNCTION dbcluster_private.probe(source regclass, tests text[], n_rows integer, user_path text)
+RETURNS boolean[] LANGUAGE plpgsql
+SET search_path FROM CURRENT SET work_mem = '128MB' SET jit = off SET extra_float_digits = 1 AS $$
 DECLARE
-    unique_columns constant text[] := (
-        SELECT array_agg(attname ORDER BY position)
-        FROM pg_index, unnest(indkey[:indnkeyatts - 1]) WITH ORDINALITY AS _ (number, position), pg_attribute
-        WHERE indrelid = source AND indisunique AND indpred IS NULL AND indexprs IS NULL
-          AND attrelid = source AND attnum = number
-        GROUP BY indexrelid, indnkeyatts, indisprimary
-        ORDER BY indnkeyatts, indisprimary DESC, indexrelid
-        LIMIT 1);
+    query constant text := format('SELECT ARRAY[%s] FROM (SELECT %s FROM %s LIMIT %s) AS first_rows',
+        array_to_string(tests, ', '),
+        (SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
+         WHERE attrelid = source AND attnum > 0 AND NOT attisdropped AND has_column_privilege(source, attnum, 'SELECT')),
+        qualified_name(source), n_rows);
+    passed boolean[];
 BEGIN
-    IF cardinality(unique_columns) = 1 THEN
-        RETURN format('Name a unique, non-null column, such as key => %L.', unique_columns[1]);
-    END IF;
-    RETURN 'Name a unique, non-null column as the key (key => ''...'', or --key). If there is none, add one: ' || CASE
-        WHEN unique_columns IS NULL THEN
-            format('CREATE TABLE keyed AS SELECT row_number() OVER () AS id, * FROM %s', qualified_name(source))
-        ELSE
-            format('CREATE VIEW keyed AS SELECT (%s)::text AS id, * FROM %s',
-                (SELECT string_agg(quote_ident(name), ', ') FROM unnest(unique_columns) AS name),
-                qualified_name(source))
-    END;
+    PERFORM set_config('search_path', user_path, true);
+    EXECUTE query INTO passed;
+    RETURN passed;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION dbcluster_private.default_key(source regclass)
-RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
-DECLARE
-    key_name constant text := coalesce(
-        (SELECT attname
-         FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-         WHERE indrelid = source AND indisprimary AND indnkeyatts = 1),
-        match_column(source, 'id'));
-BEGIN
-    IF key_name IS NULL THEN
-        RAISE '% has no one-column primary key and no column named id', qualified_name(source)
-            USING ERRCODE = 'DC001', HINT = key_advice(source);
-    END IF;
-    RETURN key_name;
-END
-$$;
-
--- Every numeric column that the caller may read; failing that, the only vector column.
-CREATE OR REPLACE FUNCTION dbcluster_private.default_features(source regclass, taken text[])
-RETURNS text[] LANGUAGE sql STABLE
-RETURN (
-    SELECT coalesce(
-        array_agg(name ORDER BY number) FILTER (WHERE kind IN ('number', 'money')),
-        CASE WHEN count(*) = 1 THEN array_agg(name) END,
-        '{}')
-    FROM dbcluster_private.source_columns(source)
-    WHERE kind IN ('number', 'money', 'array', 'vector', 'halfvec')
-      AND array_position(taken, name) IS NULL
-      AND has_column_privilege(source, number, 'SELECT')
-);

@@ -6,7 +6,9 @@ RETURNS text LANGUAGE sql STABLE
 RETURN format(
     CASE type_id
         WHEN 'timestamptz'::regtype THEN
-            $$pg_catalog.replace(pg_catalog.to_json(%I AT TIME ZONE 'UTC') #>> '{}', 'T', ' ') || '+00'$$
+            -- The zone goes before BC, and infinity has none.
+            $$pg_catalog.replace(pg_catalog.replace(pg_catalog.replace($$
+            || $$pg_catalog.to_json(%I AT TIME ZONE 'UTC') #>> '{}' || '+00', 'T', ' '), ' BC+00', '+00 BC'), 'y+00', 'y')$$
         WHEN 'timestamp'::regtype THEN $$pg_catalog.replace(pg_catalog.to_json(%I) #>> '{}', 'T', ' ')$$
         WHEN 'date'::regtype THEN $$pg_catalog.to_json(%I) #>> '{}'$$
         ELSE '%I::text'
@@ -26,11 +28,29 @@ RETURN CASE
         THEN format($$pg_catalog.date_part('epoch', %I)$$, name)
     WHEN kind = 'array'
         THEN format($$pg_catalog.array_send(pg_catalog.array_replace(%I::float8[], NULL, 'NaN'))$$, name)
-    WHEN kind IN ('vector', 'halfvec')
-        THEN (SELECT format('%s.%I(%I)', typnamespace::regnamespace, kind || '_send', name)
-              FROM pg_type WHERE oid = type_id)
+    -- A row's binary form ends with its value's. That spares naming pgvector's own function, whose
+    -- schema the reader may not be allowed to use.
+    WHEN kind IN ('vector', 'halfvec') THEN format('pg_catalog.substr(pg_catalog.record_send(ROW(%I)), 13)', name)
     ELSE dbcluster_private.text_expression(name, type_id)
 END;
+
+-- How a key is read. With none, the rows are numbered. All NULL if the source lacks the column.
+CREATE OR REPLACE FUNCTION dbcluster_private.key_input(
+    source regclass, key text, OUT kind text, OUT expression text, OUT type_id oid
+) LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    parts constant text[] := ARRAY(SELECT match_column(source, part) FROM unnest(key_parts(source, key)) AS part);
+BEGIN
+    IF key IS NULL THEN
+        SELECT 'int', 'pg_catalog.row_number() OVER ()', 'int8'::regtype INTO kind, expression, type_id;
+    ELSIF cardinality(parts) = 1 THEN
+        SELECT key_kind, read_expression(name, c.type_id, key_kind), c.type_id INTO kind, expression, type_id
+        FROM source_columns(source) AS c WHERE name = parts[1];
+    ELSIF array_position(parts, NULL) IS NULL THEN
+        SELECT 'text', key_name(parts) || '::text COLLATE "C"', 'record'::regtype INTO kind, expression, type_id;
+    END IF;
+END
+$$;
 
 -- The columns that a job reads, in order: each with its role, its kind, the array of a chunk
 -- that carries it, and the expression that reads it.
@@ -40,14 +60,22 @@ LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 #variable_conflict use_column
 BEGIN
     RETURN QUERY
+    SELECT coalesce(job.key, 'row number'), 'key', kind, CASE kind WHEN 'int' THEN 'keys' ELSE 'texts' END,
+        expression, type_id
+    FROM key_input(source, job.key)
+    WHERE job.options ->> 'distance' IS DISTINCT FROM 'precomputed';
+
+    RETURN QUERY
     WITH wanted (name, role, part, position) AS (
-        SELECT job.key, 'key', 1, 1
-        UNION ALL
         SELECT name,
             CASE WHEN job.options ->> 'distance' = 'precomputed' AND position <= 2
                 THEN 'pair' ELSE 'feature' END,
             2, position
         FROM unnest(job.features) WITH ORDINALITY AS _ (name, position)
+        UNION ALL
+        SELECT entry ->> 'name', 'candidate', 2, position
+        FROM jsonb_array_elements(job.columns) WITH ORDINALITY AS _ (entry, position)
+        WHERE entry ->> 'role' = 'candidate'
         UNION ALL
         SELECT name, 'describe', 3, position
         FROM jsonb_array_elements_text(job.options -> 'describe') WITH ORDINALITY AS _ (name, position)
@@ -56,17 +84,19 @@ BEGIN
     )
     SELECT name, role, read_as.kind,
         CASE
-            WHEN role = 'key' AND read_as.kind = 'int' THEN 'keys'
-            WHEN role NOT IN ('feature', 'describe') OR read_as.kind = 'category' THEN 'texts'
+            WHEN role NOT IN ('feature', 'candidate', 'describe') OR read_as.kind = 'category' THEN 'texts'
             WHEN read_as.kind IN ('array', 'vector', 'halfvec') THEN 'vectors'
             ELSE 'numbers'
         END,
-        read_expression(name, type_id, CASE role WHEN 'pair' THEN 'text' ELSE read_as.kind END),
+        format(
+            -- Nobody asked for this column, so a long text in it must not stop the job.
+            CASE WHEN role = 'candidate' AND read_as.kind = 'category' THEN 'pg_catalog.left(%s, 500)' ELSE '%s' END,
+            read_expression(name, type_id, CASE role WHEN 'pair' THEN 'text' ELSE read_as.kind END)),
         type_id
     FROM wanted
     LEFT JOIN source_columns(source) AS c USING (name),
     LATERAL (
-        SELECT CASE WHEN role IN ('key', 'pair') THEN c.key_kind
+        SELECT CASE WHEN role = 'pair' THEN c.key_kind
                     WHEN role IN ('truth', 'labels') AND type_id IS NOT NULL THEN 'category'
                     ELSE c.kind END
     ) AS read_as (kind)

@@ -132,6 +132,8 @@ BEGIN
             'a sample may lack the keys of the option "init"', 'Remove one of the two options.'),
         (given ? 'publish' AND job.model IS NULL,
             'option "publish" has no effect without a model', 'Name a model, or remove the option.'),
+        (given ? 'inherit' AND job.model IS NULL,
+            'option "inherit" has no effect without a model', 'Name a model, or remove the option.'),
         (job.task = 'cut' AND (job.k IS NOT NULL) = (given ? 'height'),
             'a cut needs either k or height', 'Give one of them.'),
         (job.task = 'cut' AND num_nonnulls(job.features, job.key, job.algorithm, job.truth, job.model, job.labels) > 0,
@@ -154,10 +156,6 @@ $$;
 CREATE OR REPLACE FUNCTION dbcluster_private.with_checked_options(job dbcluster.jobs)
 RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
-    IF jsonb_typeof(job.options) <> 'object' OR octet_length(job.options::text) > 1000000 THEN
-        RAISE 'options must be a JSON object of at most 1 MB'
-            USING ERRCODE = 'DC001', HINT = 'For example: ''{"seed": 7}''.';
-    END IF;
     job.options := jsonb_strip_nulls(coalesce(job.options, '{}'));
 
     IF job.task = 'fit' THEN

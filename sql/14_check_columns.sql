@@ -1,45 +1,4 @@
--- Fills in and checks the columns that a job names.
-
-CREATE OR REPLACE FUNCTION dbcluster_private.with_found_columns(job dbcluster.jobs, source regclass)
-RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
-DECLARE
-    described text[];
-    logged text[];
-    weights jsonb;
-BEGIN
-    IF cardinality(job.features) > 1600 THEN
-        RAISE '% features are over the limit of 1600', cardinality(job.features)
-            USING ERRCODE = 'DC001', HINT = 'Put the values in one array or vector column.';
-    END IF;
-    IF job.options ->> 'distance' IS DISTINCT FROM 'precomputed' THEN
-        job.key := find_column(source, coalesce(job.key, default_key(source)));
-    ELSIF job.features IS NULL THEN
-        job.features := ARRAY(SELECT name FROM source_columns(source));
-    END IF;
-    IF job.truth IS NOT NULL THEN
-        job.truth := find_column(source, job.truth);
-    END IF;
-    IF job.labels IS NOT NULL THEN
-        job.labels := find_column(source, job.labels);
-    END IF;
-
-    described := find_columns(source, ARRAY(SELECT jsonb_array_elements_text(job.options -> 'describe')));
-    logged := find_columns(source, ARRAY(SELECT jsonb_array_elements_text(job.options -> 'log')));
-    weights := (SELECT jsonb_object_agg(find_column(source, key), value) FROM jsonb_each(job.options -> 'weights'));
-    IF (SELECT count(*) FROM jsonb_each(weights)) < (SELECT count(*) FROM jsonb_each(job.options -> 'weights')) THEN
-        RAISE 'option "weights" names a column twice' USING ERRCODE = 'DC001', HINT = 'Name it once.';
-    END IF;
-    job.options := job.options || jsonb_strip_nulls(jsonb_build_object(
-        'describe', nullif(described, '{}'), 'log', nullif(logged, '{}'), 'weights', weights));
-
-    job.features := CASE
-        WHEN job.features IS NULL
-            THEN default_features(source, ARRAY[job.key, job.truth, job.labels] || described)
-        ELSE find_columns(source, job.features)
-    END;
-    RETURN job;
-END
-$$;
+-- Checks that a job's columns can play the roles that they were given.
 
 CREATE OR REPLACE FUNCTION dbcluster_private.check_columns(job dbcluster.jobs, source regclass)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
@@ -50,7 +9,7 @@ BEGIN
     WITH used AS (
         SELECT * FROM input_columns(job, source)
     ), features AS (
-        SELECT * FROM used WHERE role = 'feature'
+        SELECT * FROM used WHERE role IN ('feature', 'candidate')
     ), problems (cause, remedy) AS (
         SELECT 'the precomputed distance needs three features: two key columns and a distance',
             'Name them in that order, such as features => ''{a, b, distance}''.'
@@ -64,12 +23,14 @@ BEGIN
                 job.features[1], job.features[2]),
             format('Give features => %L.', ARRAY[job.features[2], job.features[1]])
         WHERE distance = 'haversine'
-          AND job.features[1] ~* '(^|[^a-z])(lon|long|lng|longitude)($|[^a-z])'
-          AND job.features[2] ~* '(^|[^a-z])(lat|latitude)($|[^a-z])'
+          AND globe_axis(job.features[1]) = 2 AND globe_axis(job.features[2]) = 1
         UNION ALL
         SELECT format('there are no features to cluster on in %s', qualified_name(source)),
-            'Name some. By default they are the numeric columns, or the only vector column.'
-        WHERE job.features = '{}' AND NOT (job.task = 'evaluate' AND job.truth IS NOT NULL)
+            concat('Name some, as features => ''{a, b}''.', (
+                SELECT left(string_agg(format(' "%s" was left out, as %s.', name, reason), ''), 1000)
+                FROM jsonb_to_recordset(job.columns) AS _ (name text, role text, reason text)
+                WHERE role = 'ignored' AND job.features IS NULL))
+        WHERE NOT EXISTS (SELECT FROM features) AND NOT (job.task = 'evaluate' AND job.truth IS NOT NULL)
         UNION ALL
         SELECT format('column "%s" has type %s, which cannot be %s', name, type_id::regtype,
                 CASE role WHEN 'describe' THEN 'described' ELSE 'clustered' END),
@@ -81,7 +42,7 @@ BEGIN
         UNION ALL
         SELECT format('option "log" names "%s", which is not a numeric feature', name),
             'Add it to the features, or remove it from the option.'
-        FROM jsonb_array_elements_text(job.options -> 'log') AS _ (name)
+        FROM unnest(names_in(job.options -> 'log')) AS name
         WHERE name NOT IN (SELECT name FROM features WHERE kind <> 'category')
         UNION ALL
         SELECT format('option "weights" names "%s", which is not a feature', name),
@@ -100,12 +61,6 @@ BEGIN
             'Score a view that casts it.'
         FROM features AS given JOIN dbcluster_private.features AS fitted USING (name)
         WHERE fitted.run_id = job.base_run AND kind_family(given.kind) <> kind_family(fitted.kind)
-        UNION ALL
-        SELECT format('key "%s" has type %s, but the model''s keys are of kind %s', name, type_id::regtype, key_kind),
-            'Name another key, or score a view that casts it.'
-        FROM used, runs
-        WHERE role = 'key' AND run_id = job.base_run
-          AND replace(kind, 'decimal', 'text') <> replace(key_kind, 'decimal', 'text')
     )
     SELECT * INTO problem FROM problems LIMIT 1;
     IF FOUND THEN

@@ -23,31 +23,9 @@ BEGIN
             USING ERRCODE = 'DC001', HINT = 'Give a smaller k.';
     END IF;
     job.base_run := base.run_id;
-    SELECT source, features, key, algorithm, truth
-    INTO job.source, job.features, job.key, job.algorithm, job.truth
+    SELECT source, features, key, algorithm, truth, columns
+    INTO job.source, job.features, job.key, job.algorithm, job.truth, job.columns
     FROM dbcluster.jobs WHERE id = base.run_id;
-    RETURN job;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION dbcluster_private.as_score(job dbcluster.jobs, source regclass)
-RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
-DECLARE
-    base runs;
-BEGIN
-    SELECT runs.* INTO base FROM runs JOIN models USING (model)
-    WHERE run_id = job.base_run AND task = 'fit' AND acts_as(models.owner_id);
-    IF NOT FOUND THEN
-        RAISE 'run % is not a version of a model that you own', job.base_run
-            USING ERRCODE = 'DC002', HINT = 'Only its owner scores with a model; others can use dbcluster.predict().';
-    ELSIF base.options ->> 'distance' = 'precomputed' THEN
-        RAISE 'model "%" was fitted on given distances, so it cannot place new rows', base.model
-            USING ERRCODE = 'DC001', HINT = 'Refit it on pairs that include them.';
-    END IF;
-    job.model := base.model;
-    job.algorithm := base.algorithm;
-    job.key := coalesce(job.key, match_column(source, base.key));
-    job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id ORDER BY position);
     RETURN job;
 END
 $$;
@@ -57,52 +35,82 @@ CREATE OR REPLACE FUNCTION dbcluster_private.is_model_name_taken(model_name text
 RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 RETURN EXISTS (SELECT FROM dbcluster_private.models WHERE model = model_name);
 
-CREATE OR REPLACE FUNCTION dbcluster_private.admitted(job dbcluster.jobs, source regclass)
+CREATE OR REPLACE FUNCTION dbcluster_private.with_checked_request(job dbcluster.jobs, source regclass, user_path text)
 RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    job := with_checked_options(job);
+    IF job.task = 'cut' THEN
+        RETURN as_cut(job);
+    ELSIF job.task = 'score' THEN
+        job := as_score(job, source);
+    END IF;
+    IF job.options ->> 'read' = 'direct' THEN
+        PERFORM check_direct(job.owner, source,
+            ARRAY(SELECT source_role FROM workers WHERE alive_until > clock_timestamp()));
+    END IF;
+    job := with_chosen_columns(job, source, user_path);
+    job.asked := job.asked || jsonb_strip_nulls(jsonb_build_object('key_spelling', key_spelling(source, job.key)));
+    PERFORM check_columns(job, source);
+    RETURN job;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.admitted(job dbcluster.jobs, source regclass, user_path text)
+RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    origin text;
+    hint text;
 BEGIN
     IF (job.task, job.owner, job.status, job.attempts) <> ('fit', current_user, 'queued', 0) THEN
         RAISE 'a job''s task, owner, status and attempts cannot be set by hand'
             USING ERRCODE = 'insufficient_privilege', HINT = 'Leave those columns out.';
+    ELSIF jsonb_typeof(job.options) <> 'object' OR octet_length(job.options::text) > 1000000 THEN
+        RAISE 'options must be a JSON object of at most 1 MB'
+            USING ERRCODE = 'DC001', HINT = 'For example: ''{"seed": 7}''.';
+    ELSIF job.features IS NOT NULL AND names_in(job.options -> 'exclude') <> '{}' THEN
+        RAISE 'option "exclude" has no effect when the features are named'
+            USING ERRCODE = 'DC001', HINT = 'Remove one of them.';
     END IF;
-    -- Starting keys name rows, so they stay only in `options`, where forget() looks for them.
     job.asked := jsonb_strip_nulls(jsonb_build_object('features', job.features, 'key', job.key,
-        'algorithm', job.algorithm, 'k', job.k, 'options', job.options))
-        #- CASE jsonb_typeof(job.options) WHEN 'object' THEN '{options, init}'::text[] ELSE '{}' END;
+        'algorithm', job.algorithm, 'k', job.k, 'options', without_row_keys(job.options)));
     job.task := CASE
         WHEN job.base_run IS NOT NULL AND source IS NULL THEN 'cut'
         WHEN job.base_run IS NOT NULL THEN 'score'
         WHEN job.labels IS NOT NULL THEN 'evaluate'
         ELSE 'fit'
     END;
-    job := with_checked_options(job);
-    IF job.task = 'cut' THEN
-        RETURN as_cut(job);
-    ELSIF job.task = 'score' THEN
-        job := as_score(job, source);
-    ELSIF is_model_name_taken(job.model)
+
+    IF job.task = 'fit' AND is_model_name_taken(job.model)
         AND NOT EXISTS (SELECT FROM models WHERE model = job.model AND acts_as(owner_id))
     THEN
         RAISE 'model "%" belongs to another role', job.model
             USING ERRCODE = 'insufficient_privilege', HINT = 'Choose another name.';
+    ELSIF job.task = 'fit' AND job.model IS NOT NULL AND job.options -> 'inherit' IS DISTINCT FROM 'false' THEN
+        SELECT base.origin INTO origin FROM settings_to_inherit(job.model) AS base;
+    END IF;
+    IF origin IS NULL THEN
+        RETURN with_checked_request(job, source, user_path);
     END IF;
 
-    job := with_found_columns(job, source);
-    PERFORM check_columns(job, source);
-    IF job.options ->> 'read' = 'direct' THEN
-        PERFORM check_direct(job.owner, source,
-            ARRAY(SELECT source_role FROM workers WHERE alive_until > clock_timestamp()));
-    END IF;
-    RETURN job;
+    -- The cause of an error may be a setting that the call never gave.
+    BEGIN
+        RETURN with_checked_request(as_refit(job, source), source, user_path);
+    EXCEPTION WHEN SQLSTATE 'DC001' OR undefined_column THEN
+        GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+        RAISE '%', SQLERRM USING ERRCODE = SQLSTATE, HINT = format(
+            '%s This refit inherits the settings of %s; the option "inherit": false starts afresh.', hint, origin);
+    END;
 END
 $$;
 
+-- With no SET clause, so that the source's name means what it does to the submitter.
 CREATE OR REPLACE FUNCTION dbcluster_private.admit_job()
 RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF NEW.source IS NULL AND NEW.base_run IS NOT NULL THEN
-        RETURN dbcluster_private.admitted(NEW, NULL);
-    END IF;
-    RETURN dbcluster_private.admitted(NEW, dbcluster_private.find_source(NEW.source));
+    RETURN dbcluster_private.admitted(
+        NEW,
+        CASE WHEN NEW.source IS NOT NULL OR NEW.base_run IS NULL THEN dbcluster_private.find_source(NEW.source) END,
+        pg_catalog.current_setting('search_path'));
 END
 $$;
 

@@ -33,23 +33,19 @@ RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT SET work_mem =
 DECLARE
     bad record;
 BEGIN
-    IF n_rows = 0 THEN
+    IF n_rows = 0 AND job.task <> 'score' THEN
         RAISE 'source "%" has no rows', job.source USING ERRCODE = 'DC001',
             HINT = 'Check that it is filled, and that row security lets you see its rows.';
-    ELSIF job.key IS NULL THEN
+    ELSIF job.options ->> 'distance' = 'precomputed' THEN
         RETURN;  -- The rows are pairs.
     ELSIF job.k > n_rows THEN
         RAISE 'k = % is out of range: source "%" has % rows', job.k, job.source, n_rows
             USING ERRCODE = 'DC001', HINT = 'Give a smaller k.';
-    ELSIF EXISTS (
-        SELECT FROM pg_index
-        JOIN pg_class ON pg_class.oid = indrelid
-        JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-        WHERE indrelid = source AND attname = job.key AND attnotnull AND indnkeyatts = 1
-          AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL
-          AND (relkind = 'p' OR NOT relhassubclass)
-    ) THEN
-        RETURN;  -- The index vouches for the key.
+    ELSIF job.key IS NULL
+        OR (job.model IS NULL AND NOT job.asked ? 'key')  -- find_key() has proved it
+        OR EXISTS (SELECT FROM declared_keys(source) WHERE is_proof AND parts <@ key_parts(source, job.key))
+    THEN
+        RETURN;
     END IF;
 
     SELECT coalesce(int_key::text, text_key) AS key, count(*) INTO bad
@@ -63,7 +59,7 @@ BEGIN
             coalesce('repeated: ' || bad.count || ' rows have ' || quote_literal(left(bad.key, 100)),
                      'NULL in ' || bad.count || ' of the rows')
             USING ERRCODE = 'DC001',
-            HINT = 'Name a unique, non-null column as the key, or cluster a view that adds one.';
+            HINT = 'Name a unique, non-null column as the key, or several as key => ''(a, b)''.';
     END IF;
 END
 $$;

@@ -47,6 +47,7 @@ BEGIN
     FOR described IN
         WITH glossary (term, comment) AS (VALUES
             ('algorithm', 'kmeans, kmedoids, agglomerative, divisive, som, dbscan or mixture.'),
+            ('columns', 'Each column of the source, with its role as the insert saw it. run_columns has the outcome.'),
             ('asked', 'The request as it was submitted, before defaults were filled in.'),
             ('applies_to', 'The algorithms and tasks that take the option.'),
             ('assigned_at', 'When the run that gave this label ended.'),

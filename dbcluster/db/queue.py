@@ -44,6 +44,8 @@ class Job:
     attempts: int = 1
     expected_seconds: float | None = None
     features: list[str] | None = None
+    # Each of the source's columns: its name, its role so far, and the reason for that.
+    columns: list[dict[str, Any]] = field(default_factory=list)
     # The request as it was inserted. The fields above have defaults filled in.
     asked: dict[str, Any] = field(default_factory=dict)
 

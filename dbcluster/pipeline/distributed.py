@@ -70,7 +70,7 @@ class _Batch(NamedTuple):
 
 
 def read_shards(cluster: Cluster, found: Input, progress: Progress) -> Source:
-    size = min(-(-len(found.parts) // _BATCHES), _MOST_PARTS_PER_BATCH)
+    size = min(-(-len(found.parts) // _BATCHES), _MOST_PARTS_PER_BATCH) or 1
     batches = [
         cluster.submit(partial(_read_batch, found, found.parts[start : start + size]))
         for start in range(0, len(found.parts), size)

@@ -42,6 +42,9 @@ def prepare_dataset(source: Source, options: Options, recipe: Recipe | None) -> 
         [as_column(field) for field in source.with_role(role)]
         for role in ("feature", "describe", "truth", "labels")
     )
+    candidates = [as_column(field) for field in source.with_role("candidate")]
+    numbers = [column for column in candidates if column.kind in ("number", "money")]
+    features += numbers or [column for column in candidates if column.kind == "vector"]
     for column in labels:
         exclusions.add(missing_rows(column.values), f'"{column.name}" is NULL')
 

@@ -8,8 +8,9 @@ import numpy as np
 from dbcluster.core.data.progress import Progress
 from dbcluster.db.input.chunks import RawChunk
 from dbcluster.db.input.direct import open_direct
+from dbcluster.db.input.shards import NoRowsError
 from dbcluster.db.input.snapshot import KeptChunk, open_snapshot
-from dbcluster.db.input.source import Input, Source, read_source
+from dbcluster.db.input.source import Input, Source, empty_source, read_source
 from dbcluster.db.queue import Job, attempt_transaction
 from dbcluster.db.results.stored import StoredTree, StoredVersion, load_tree, load_version
 from dbcluster.options import Options
@@ -44,26 +45,29 @@ def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progr
     options = Options(**given)
 
     kept: list[KeptChunk] = []
-    if connections.dask_address and _suits_dask(job, options):
-        from dbcluster.pipeline.distributed import connect, read_shards  # an optional extra
+    is_on_dask = bool(connections.dask_address) and _suits_dask(job)
+    with ExitStack() as read_end:
+        # A shard that is lost with its Dask worker is read again, so that input stays open.
+        found = _open(connections, job, job_end if is_on_dask else read_end)
+        try:
+            if is_on_dask:
+                from dbcluster.pipeline.distributed import connect, read_shards  # an optional extra
 
-        # A shard that is lost with its Dask worker is read again, so the input stays open.
-        found = _open(connections, job, job_end)
-        source = read_shards(job_end.enter_context(connect(connections)), found, progress)
-    else:
-        is_tree = job.task == "fit" and job.traits.builds_tree
-        must_keep = is_tree and options.read == "direct"
-        with ExitStack() as read_end:
-            found = _open(connections, job, read_end)
-            keep = (lambda raw: kept.append(_spillable(raw))) if must_keep else None
-            source = read_source(found, progress, keep)
+                source = read_shards(job_end.enter_context(connect(connections)), found, progress)
+            elif job.task == "fit" and job.traits.builds_tree and options.read == "direct":
+                source = read_source(found, progress, lambda raw: kept.append(_spillable(raw)))
+            else:
+                source = read_source(found, progress)
+        except NoRowsError:
+            if job.task != "score":
+                raise
+            source = empty_source(found.layout)
     return Reading(source, options, tree, version, kept)
 
 
-def _suits_dask(job: Job, options: Options) -> bool:
-    """The other fits need all of their rows in one place."""
-    by_chunks = job.task in ("score", "evaluate") or job.traits.streams
-    return by_chunks and options.distance != "precomputed"
+def _suits_dask(job: Job) -> bool:
+    """The other fits need all rows in one place, and only a key finds a lost shard's rows again."""
+    return job.key is not None and (job.task in ("score", "evaluate") or job.traits.streams)
 
 
 def _open(connections: Connections, job: Job, stack: ExitStack) -> Input:

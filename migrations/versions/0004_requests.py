@@ -1,4 +1,4 @@
-"""What a job asked for, how a version labels new rows, and each algorithm's traits."""
+"""What a job asked for, what a version passes on, and each algorithm's traits."""
 
 from alembic import op
 
@@ -12,7 +12,18 @@ def upgrade() -> None:
         ALTER TABLE dbcluster.jobs ADD asked jsonb NOT NULL DEFAULT '{}';
         UPDATE dbcluster.jobs SET asked = jsonb_strip_nulls(jsonb_build_object(
             'features', features, 'key', key, 'algorithm', algorithm, 'k', k,
-            'options', options - 'init'));
+            'options', CASE jsonb_typeof(options -> 'init')
+                WHEN 'array' THEN options - 'init' ELSE options END));
+
+        -- Each of the source's columns, with its role in the job.
+        ALTER TABLE dbcluster.jobs ADD columns jsonb NOT NULL DEFAULT '[]';
+
+        -- What a refit inherits besides the options: the features, k, and what users had asked.
+        ALTER TABLE dbcluster_private.runs ADD settings jsonb;
+        UPDATE dbcluster_private.runs
+        SET settings = jsonb_strip_nulls(jsonb_build_object('features', features, 'asked', asked,
+            'k', CASE WHEN runs.algorithm <> 'dbscan' THEN runs.k END))
+        FROM dbcluster.jobs WHERE id = run_id AND runs.task = 'fit';
 
         -- The rule by which a version's anchors label new rows.
         ALTER TABLE dbcluster_private.runs ADD labeller jsonb;
@@ -25,4 +36,14 @@ def upgrade() -> None:
 
         TRUNCATE dbcluster_private.algorithms;  -- `migrate` fills it again
         ALTER TABLE dbcluster_private.algorithms DROP distances, ADD traits jsonb NOT NULL;
+
+        DROP FUNCTION IF EXISTS dbcluster_private.admitted, dbcluster_private.default_key,
+            dbcluster_private.default_features, dbcluster_private.key_advice;
     """)
+    # A timestamptz key that is infinite or BC was written in a way that could not be cast back.
+    for table in ("labels", "members"):
+        op.execute(f"""
+            UPDATE dbcluster_private.{table}
+            SET key_text = replace(replace(key_text, ' BC+00', '+00 BC'), 'infinity+00', 'infinity')
+            WHERE key_text LIKE ANY ('{{infinity+00, -infinity+00, "% BC+00"}}')
+        """)

@@ -12,7 +12,6 @@ def points(user):
         ALTER TABLE points ADD doc jsonb;
         CREATE VIEW nothing AS SELECT * FROM points WHERE false;
         CREATE VIEW keyless AS SELECT x1 FROM points;
-        CREATE VIEW words AS SELECT id, word FROM points;
         CREATE TABLE "Mixed Case" (id int);
         CREATE SEQUENCE counter
     """)
@@ -27,8 +26,7 @@ REFUSED = [
     ({"source": "Mixed Case"}, "does not exist", '"Mixed Case"\'?'),
     ({"source": "counter"}, "not a table", "Name a table"),
     ({"source": "nothing"}, "has no rows", "Check that it is filled"),
-    ({"source": "keyless"}, "no column named id", "Name a unique"),
-    ({"source": "words"}, "no features", "Name some"),
+    ({"source": "keyless", "model": "m"}, "a model needs a key", "Name a unique"),
     ({"features": ["x1", "z"]}, 'column "z" does not exist', "id, x1, y, word"),
     ({"features": ["x1, y"]}, 'column "x1, y" does not exist', "id, x1, y, word"),
     ({"features": ["x1", None]}, "NULL", "id, x1, y, word"),
@@ -48,7 +46,7 @@ REFUSED = [
     ({"algorithm": "dbscan", "k": 2}, "takes no k", "eps"),
     ({"k": 3, "init": [1, 2]}, "has 2 keys", "one key for each"),
     ({"log": ["word"]}, '"log" names "word"', "remove it"),
-    ({"weights": {"word": 2}}, '"weights" names "word"', "Add it"),
+    ({"features": ["y"], "weights": {"word": 2}}, '"weights" names "word"', "Add it"),
     ({"weights": {"y": -1}}, "cannot be", "from 0"),
     ({"weights": {"y": 1, "Y": 2}}, "twice", "once"),
     ({"features": ["y"], "weights": {"y": 0}}, "every feature", "above 0"),
@@ -96,14 +94,17 @@ def test_a_failed_job_leaves_nothing_and_the_next_one_runs(user, asked, cause):
 )
 def test_a_direct_read_finds_a_bad_key(shared_db, keys, cause):
     shared_db.owner.load("keyed", [1, 2, 3], id=keys)
-    assert f'key "id" {cause}' in shared_db.owner.failure("keyed", k=2, read="direct")
+    assert f'key "id" {cause}' in shared_db.owner.failure("keyed", key="id", k=2, read="direct")
 
 
 def test_swapped_coordinates_are_named(user):
     user.load("places", x=[151.2, 139.7, 2.3], y=[-33.9, 35.7, 48.9])
     assert '"x" holds 151.2' in user.failure("places", distance="haversine")
     user.load("places", pickup_lng=[13.4, 2.3], pickup_lat=[52.5, 48.9])
-    assert "'{pickup_lat,pickup_lng}'" in user.rejection("places", distance="haversine")
+    swapped = {"features": ["pickup_lng", "pickup_lat"], "distance": "haversine"}
+    assert "'{pickup_lat,pickup_lng}'" in user.rejection("places", **swapped)
+    found = user.fit("places", k=2, distance="haversine")
+    assert found.values("preparation", "feature", "position") == ["pickup_lat", "pickup_lng"]
 
 
 @pytest.mark.parametrize(

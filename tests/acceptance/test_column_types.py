@@ -116,8 +116,8 @@ def test_default_features_are_the_numeric_columns(user):
             i > 1 AS flag, ARRAY[i] AS list, i / 2.0 AS c, i AS known, i AS churn
         FROM generate_series(1, 5) i
     """)
-    run_id = user.fit("t", k=2, truth="known", describe=["churn"]).id
-    assert user.job(run_id).features == ["a", "b", "c"]
+    result = user.fit("t", k=2, truth="known", describe=["churn"])
+    assert result.values("preparation", "feature", "position") == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,8 @@ def test_a_matrix_is_read_row_by_row(user, column):
 @pytest.mark.parametrize("kind", ["real[]", "vector", "halfvec"])
 def test_vectors_of_different_lengths_are_named(user, column, kind):
     column(f"array_fill(n, ARRAY[2 + n / 12])::{kind}")
-    assert '"x" holds vectors of different lengths, such as 2 and 3' in user.failure("t", k=2)
+    error = user.failure("t", features=["x"], k=2)
+    assert '"x" holds vectors of different lengths, such as 2 and 3' in error
 
 
 def test_pgvector_need_not_be_on_the_search_path(user, column):

@@ -111,27 +111,8 @@ def test_a_parents_primary_key_does_not_vouch_for_its_children(user):
         CREATE TABLE parent (id int PRIMARY KEY, x int); CREATE TABLE child () INHERITS (parent);
         INSERT INTO parent VALUES (1, 1), (2, 2); INSERT INTO child VALUES (2, 3)
     """)
-    assert "is repeated" in user.rejection("parent")
-
-
-@pytest.mark.parametrize(
-    "table",
-    [
-        '"Odd One" (a text, "B" text, x int)',
-        '"Odd One" (a text, "B" text, x int, PRIMARY KEY (a, "B"))',
-    ],
-)
-def test_the_hint_for_a_table_with_no_key_works_as_given(user, table):
-    user.execute(f"CREATE TABLE {table}")
-    user.execute("""INSERT INTO "Odd One" VALUES ('a,b', 'c', 0), ('a', 'b,c', 1), ('d', '', 9)""")
-    hint = user.rejection('"Odd One"')
-    user.execute(hint[hint.index("CREATE") :])
-    assert user.fit("keyed", k=2).values("clusters", "size", "cluster") == [2, 1]
-
-
-def test_the_hint_for_a_table_with_no_key_names_its_unique_columns(user):
-    user.execute("CREATE TABLE people (email text UNIQUE, x int)")
-    assert "key => 'email'" in user.rejection("people")
+    assert "is repeated" in user.rejection("parent", key="id")
+    assert user.fit("parent", k=2).run.key is None
 
 
 # A key made from i, and the column of `assignments` that holds it.

@@ -61,7 +61,7 @@ def test_a_year(db, ann):
         company.live(week)
         scorings[week] = model.score().id
         if week in REFITS:
-            refits[week] = model.fit(**REFITS[week]).id
+            refits[week] = model.fit(inherit=False, **REFITS[week]).id
             ids[week], names[week] = model.by_kind(), model.by_kind("segment_name")
 
     def continued(*segment_ids):

@@ -20,7 +20,7 @@ TABLES = """
     FROM generate_series(1, 6) AS id;
     CREATE TABLE empty (id int, x int);
     CREATE TABLE "Keyless" (x int);
-    CREATE TABLE wordy (id int, name text);
+    CREATE TABLE wordy (id int, doc jsonb);
     CREATE SEQUENCE counter;
 """
 SOM, DBSCAN, TREE = ({"algorithm": name} for name in ("som", "dbscan", "agglomerative"))
@@ -34,7 +34,6 @@ REFUSALS = [
     ({"source": None}, "needs a source", "Name a table"),
     ({"source": "counter"}, "not a table or view", "Name a table"),
     ({"source": "empty"}, "has no rows", "Check that it is filled"),
-    ({"source": '"Keyless"'}, "no one-column primary key", "Name a unique"),
     ({"source": "wordy"}, "no features", "Name some"),
     ({"features": ["z"]}, 'column "z" does not exist', "Its columns are: id, x"),
     ({"features": ["x", None]}, "does not exist", "Its columns are"),
@@ -150,7 +149,7 @@ def test_the_worker_accepts_every_option_that_the_insert_admits(checked, name):
     values |= {"true", "false"} | {random_json(rng, words) for _ in range(50)}
     user = schema["users"][0]
     job = {"task": "cut"} if user == "cut" else {"task": "fit", "algorithm": user}
-    job |= {"model": "m"} if name == "publish" else {}
+    job |= {"model": "m"} if name in ("publish", "inherit") else {}
     admitted = []
     for value in sorted(values):
         try:

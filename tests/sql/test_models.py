@@ -57,7 +57,7 @@ def test_drafts_are_matched_before_anything_is_published(ann):
     assert "no published version" in model.refusal("score", "people")
     assert "no published version" in model.refusal("predict", "{}")
     ann.execute("CREATE VIEW renamed AS SELECT id, x1 AS u, x2 AS v FROM people")
-    model.fit("renamed", k=4)
+    model.fit("renamed", k=4, inherit=False)
     assert model.events(2) == all_continued([1, 2, 3, 4])
 
 
@@ -295,13 +295,13 @@ def test_a_feature_that_cannot_tell_segments_apart_hands_on_no_name(ann):
     assert model.by_kind() == {"a": 1, "b": 2}
     plant(ann, places={"a": (-2, 0), "b": (2, 30)}, sizes={"a": 200, "b": 40}, first_id=1000)
     ann.execute("ALTER TABLE people RENAME x2 TO other")
-    model.fit(k=2, scale="none")
+    model.fit(k=2, scale="none", inherit=False)
     assert model.by_kind() == {"a": 3, "b": 4}
 
 
 def test_another_kind_of_key_is_matched_by_position(ann, model):
     ann.execute("CREATE VIEW keyed AS SELECT md5(id::text)::uuid AS id, x1, x2, kind FROM people")
-    model.fit("keyed", k=4)
+    model.fit("keyed", k=4, inherit=False)
     assert model.by_kind(table="keyed") == model.ids
 
 
@@ -310,11 +310,11 @@ def test_given_distances_are_matched_by_shared_rows(ann, model):
         CREATE VIEW pairs AS SELECT p.id AS a, q.id AS b, abs(p.x1 - q.x1) + abs(p.x2 - q.x2) AS d
         FROM people p JOIN people q ON p.id < q.id
     """)
-    model.fit("pairs", k=4, algorithm="kmedoids", distance="precomputed")
+    model.fit("pairs", k=4, algorithm="kmedoids", distance="precomputed", inherit=False)
     assert model.by_kind() == model.ids
     assert "given distances" in model.refusal("score", "people")
     assert "no centres" in model.refusal("predict", "{}")
-    model.fit(k=4)
+    model.fit(k=4, inherit=False)
     assert model.by_kind() == model.ids
 
 
@@ -324,5 +324,5 @@ def test_a_version_may_be_all_noise(model):
     assert set(model.score().labels) == {-1}
     found = {(row.segment_id, row.segment_name, row.is_outlier) for row in model.current.values()}
     assert found == {(-1, "noise", True)}
-    model.fit(k=4)
+    model.fit(algorithm="kmeans", k=4)
     assert model.events(3) == dict.fromkeys([5, 6, 7, 8], ("new", set()))

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from psycopg import sql
 from pydantic import BaseModel, model_validator
 
 from dbcluster.db.input.wire import Cells, MalformedInputError, cell_array, fixed_array, has_nulls
@@ -25,6 +26,7 @@ _CHANNELS = {
     "key": _KEY_KINDS,
     "pair": dict.fromkeys(_KEY_KINDS, "texts"),
     "feature": VALUE_KINDS,
+    "candidate": VALUE_KINDS,  # with no features named, the worker chooses among these
     "describe": VALUE_KINDS,
     "truth": {"category": "texts"},
     "labels": {"category": "texts"},
@@ -33,6 +35,7 @@ _CHANNELS = {
 _HEX_AS_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _NIL_UUID = b"00000000-0000-0000-0000-000000000000"
 _DECIMAL = re.compile(rb"-?\d+(\.\d+)?(e[-+]\d{1,3})?|-?Infinity|NaN")
+_VECTOR = re.compile(rb"[\[{] *-?\d[-+.\deE]*,[-+.,\deE ]*[\]}]")
 _INTEGER = re.compile(rb"0|-?[1-9]\d*")
 
 
@@ -40,7 +43,7 @@ class Slot(BaseModel, frozen=True):
     """One column of the input, as `input_layout` in sql/ describes it."""
 
     name: str
-    role: Literal["key", "pair", "feature", "describe", "truth", "labels"]
+    role: Literal["key", "pair", "feature", "candidate", "describe", "truth", "labels"]
     kind: str
     channel: str
 
@@ -105,6 +108,12 @@ def _decode_texts(slot: Slot, cells: Cells) -> Piece:
     nulls = cells.lengths < 0
     if slot.role in ("key", "pair") and nulls.any():
         raise _null_key(slot)
+    if slot.role == "feature" and _VECTOR.fullmatch(cells.longest()):
+        column = sql.Identifier(slot.name).as_string()
+        raise InputError(
+            f'"{slot.name}" is a text column that holds vectors. Cast it in a view, with '
+            f"translate({column}, '[]', '{{}}')::float8[], or with ::vector."
+        )
     if cells.lengths.max() > MAX_TEXT_BYTES:
         raise InputError(
             f'"{slot.name}" has a value of over {MAX_TEXT_BYTES} bytes, the limit for a key or a '

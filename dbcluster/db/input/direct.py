@@ -36,7 +36,7 @@ def open_direct(engine: Engine, source_engine: Engine, job: Job) -> Iterator[Inp
 
         layout, n_rows = parse_layout(plan.layout), int(plan.expected_rows or 0)
         scan = _Scan(source_engine, attempt, snapshot, plan.settings, plan.query, _packed(layout))
-        if plan.pages and plan.may_read_ctid:
+        if plan.pages and plan.may_read_ctid and job.key:  # row numbers need one scan
             step = max(1, int(plan.chunk_rows / plan.rows_per_page))
             parts = range(0, plan.pages + 1, step)
             read = scan.of_pages(parts)

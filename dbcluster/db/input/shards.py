@@ -25,6 +25,10 @@ _MOST_SHARD_ROWS = 2**20
 _MOST_SHARD_BYTES = 2**27
 
 
+class NoRowsError(InputError):
+    """Only a scoring can do without them."""
+
+
 @dataclass(frozen=True)
 class Form:
     """What a whole column will be like. Categories are positions in `names`, which is sorted."""
@@ -65,7 +69,7 @@ def outline(chunk: Chunk) -> Chunk:
 
 def plan(layout: Sequence[Slot], chunks: Sequence[Chunk]) -> tuple[list[Form], list[Shard]]:
     if not chunks:
-        raise InputError("the source has no rows. Check that it is filled.")
+        raise NoRowsError("the source has no rows. Check that it is filled.")
     forms = _forms(layout, chunks)
     n_rows = sum(len(chunk[0].values) for chunk in chunks)
     if layout[0].role != "key":

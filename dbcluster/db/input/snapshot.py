@@ -51,7 +51,8 @@ def open_snapshot(engine: Engine, job: Job, job_id: int) -> Input:
         ).first()
     if sealed is None:
         raise _deleted(job_id)
-    if not sealed.numbers or len(sealed.numbers) != sealed.n_chunks or not sealed.n_rows:
+    parts = sealed.numbers or []
+    if len(parts) != sealed.n_chunks or bool(parts) != bool(sealed.n_rows):
         raise MalformedInputError("its chunks are not all there")
 
     n_chunks = sealed.n_chunks
@@ -63,7 +64,7 @@ def open_snapshot(engine: Engine, job: Job, job_id: int) -> Input:
                 receive(_fetch_chunk(connection, job_id, number))
 
     layout = parse_layout(sealed.layout)
-    return Input(layout, sealed.numbers, read, sealed.n_rows, sealed.n_bytes, is_counted=True)
+    return Input(layout, parts, read, sealed.n_rows, sealed.n_bytes or 0, is_counted=True)
 
 
 def expect_chunks(connection: psycopg.Connection[Any], n_chunks: int) -> None:

@@ -93,6 +93,11 @@ def read_source(
     return source_of(forms, columns)
 
 
+def empty_source(layout: Sequence[Slot]) -> Source:
+    keys = np.empty(0, np.int64 if layout[0].kind == "int" else np.bytes_)
+    return Source(Keys(layout[0].kind, keys), [Field(slot, np.empty(0)) for slot in layout[1:]])
+
+
 def source_of(forms: Sequence[shards.Form], columns: Sequence[NDArray[Any]]) -> Source:
     fields = [
         Field(form.slot, values, tuple(name.decode() for name in form.names))

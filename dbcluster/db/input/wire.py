@@ -34,6 +34,10 @@ class Cells:
     def column(self, index: int) -> "Cells":
         return Cells(self.buffer, self.starts[:, index].copy(), self.lengths[:, index].copy())
 
+    def longest(self) -> bytes:
+        row = self.lengths.argmax()
+        return self.buffer[self.starts[row] :][: max(self.lengths[row], 0)].tobytes()
+
     def padded(self) -> Bytes:
         """A row of bytes for each value, filled up with zeros."""
         shape = len(self.starts), max(1, int(self.lengths.max(initial=0)))

@@ -34,9 +34,26 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
         "n_fitted": len(data.keys if clustering.fitted_rows is None else clustering.fitted_rows),
         "n_excluded": len(data.all_keys) - len(data.keys),
         "converged": bool(clustering.converged),
-        "options": json.dumps(options),
+        "options": _json(options),
+        "settings": _json(_settings(run)) if job.task == "fit" else None,
         "labeller": json.dumps(clustering.labeller.settings()) if clustering.labeller else None,
         "axes": list(geometry.projection.axes) if geometry else None,
+    }
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    """What a refit inherits, besides the key, the algorithm and the options."""
+    job, prepared = run.job, run.data.prepared
+    assert prepared
+    return {
+        "features": job.features or [column.name for column in prepared.features],
+        # A method that finds noise finds its own k each time, unless it was given one.
+        "k": job.k if run.labelling.has_noise else run.labelling.clustering.k,
+        "asked": job.asked,
     }
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.core.data.findings import Caution
 from dbcluster.db.results.copy import Columns, Rows, text_column
 from dbcluster.pipeline.run import Run
 
@@ -23,7 +24,19 @@ def metrics(run: Run) -> Rows:
 
 
 def warnings(run: Run) -> Rows:
-    return [vars(caution) for caution in run.review.cautions]
+    cautions = list(run.review.cautions)
+    if run.job.key is None and run.options.distance != "precomputed":
+        cautions.append(_no_key(run.job.source))
+    return [vars(caution) for caution in cautions]
+
+
+def _no_key(source: str) -> Caution:
+    return Caution(
+        "no_key",
+        f"{source} has no unique column, so its rows were numbered as they were read, and the "
+        "labels cannot be joined back. For labels that join, cluster a copy with a key: "
+        f"CREATE TABLE keyed AS SELECT row_number() OVER () AS row_id, * FROM {source}",
+    )
 
 
 def k_scores(run: Run) -> Rows:

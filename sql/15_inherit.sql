@@ -1,0 +1,154 @@
+-- A refit starts from its model's settings, and a scoring takes them whole.
+
+-- Starting keys name rows, so they stay only in a job's `options`, where forget() looks for them.
+CREATE OR REPLACE FUNCTION dbcluster_private.without_row_keys(options jsonb)
+RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN jsonb_typeof(options -> 'init') = 'array' THEN options - 'init' ELSE options END;
+
+-- The options of a version that a fit by `algorithm` could be given, less those at their default.
+CREATE OR REPLACE FUNCTION dbcluster_private.options_to_inherit(stored jsonb, algorithm text)
+RETURNS jsonb LANGUAGE sql STABLE SET search_path FROM CURRENT
+RETURN (
+    SELECT coalesce(jsonb_object_agg(name, value), '{}')
+    FROM jsonb_each(jsonb_strip_nulls(stored)) JOIN options ON name = key
+    WHERE schema -> 'users' ? algorithm AND fits_schema(value, schema) AND value IS DISTINCT FROM schema -> 'default'
+      AND name NOT IN ('publish', 'inherit')
+      AND (name <> 'init' OR traits(algorithm) -> 'inits' @> value)
+      AND (name <> 'distance' OR traits(algorithm) -> 'distances' @> value)
+);
+
+-- The version that a refit starts from: the published one, or else the latest. While the first fit
+-- is still under way, its request stands in.
+CREATE OR REPLACE FUNCTION dbcluster_private.settings_to_inherit(model_name text)
+RETURNS TABLE (origin text, source text, key text, key_kind text, algorithm text, options jsonb, settings jsonb)
+LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
+    (SELECT 'version ' || version, source, key, key_kind, algorithm, options, settings
+     FROM runs JOIN models USING (model)
+     WHERE model = model_name AND task = 'fit'
+     ORDER BY run_id IS NOT DISTINCT FROM published_run DESC, version DESC LIMIT 1)
+    UNION ALL
+    (SELECT 'job ' || id, source, key, NULL, algorithm, options,
+        jsonb_strip_nulls(jsonb_build_object('features', features, 'k', k, 'asked', asked))
+     FROM dbcluster.jobs
+     WHERE model = model_name AND task = 'fit' AND status IN ('queued', 'running')
+     ORDER BY id DESC LIMIT 1)
+    LIMIT 1
+$$;
+
+-- What the call gives overrides what is inherited, and takes along what would contradict it.
+CREATE OR REPLACE FUNCTION dbcluster_private.as_refit(job dbcluster.jobs, source regclass)
+RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    given constant jsonb := coalesce(job.options, '{}');
+    base record;
+    base_features text[];
+    inherited jsonb;
+    option text;
+BEGIN
+    SELECT * INTO base FROM settings_to_inherit(job.model);
+    job.key := coalesce(job.key, base.key);
+    job.algorithm := lower(coalesce(job.algorithm, base.algorithm));
+    IF NOT (given ?| '{k_range, k_by}' OR coalesce(jsonb_typeof(given -> 'init'), '') = 'array')
+        AND traits(job.algorithm) -> 'takes_k' = 'true'
+    THEN
+        job.k := coalesce(job.k, (base.settings ->> 'k')::integer);
+    END IF;
+
+    IF base.settings ? 'features' THEN
+        base_features := ARRAY(
+            SELECT coalesce(match_column(source, name), name) FROM unnest(names_in(base.settings -> 'features')) AS name);
+    END IF;
+    IF job.features IS NOT NULL THEN
+        job.features := find_columns(source, job.features);
+    ELSIF base_features IS NOT NULL THEN
+        job.features := ARRAY(
+            SELECT name FROM unnest(base_features) AS name
+            WHERE name <> ALL (ARRAY(
+                SELECT coalesce(match_column(source, other), other)
+                FROM unnest(names_in(given -> 'exclude') || names_in(given -> 'describe') || job.truth) AS other
+                WHERE other IS NOT NULL)));
+    END IF;
+
+    -- What dbcluster had chosen by itself, such as eps, holds only in the space that it was chosen in.
+    inherited := coalesce(base.settings #> '{asked, options}', '{}');
+    IF job.features IS NOT DISTINCT FROM base_features AND NOT EXISTS (
+        SELECT FROM jsonb_each(given)
+        WHERE key IN ('distance', 'scale', 'log', 'weights', 'reduce')
+          AND value IS DISTINCT FROM base.options -> key AND value IS DISTINCT FROM inherited -> key)
+    THEN
+        inherited := inherited || jsonb_strip_nulls(base.options);
+    ELSE
+        inherited := jsonb_build_object('describe', base.options -> 'describe') || inherited;
+    END IF;
+    inherited := options_to_inherit(inherited, job.algorithm)
+        - CASE WHEN job.k IS NOT NULL THEN '{k_range, k_by}'::text[] ELSE '{}' END
+        - CASE WHEN job.features IS NOT NULL THEN 'exclude' ELSE '' END
+        - CASE WHEN job.source <> base.source THEN 'read' ELSE '' END;
+
+    -- Options that name columns keep only those that still have that part.
+    FOREACH option IN ARRAY ARRAY['describe', 'log'] LOOP
+        CONTINUE WHEN jsonb_typeof(inherited -> option) IS DISTINCT FROM 'array' OR job.features IS NULL;
+        inherited[option] := to_jsonb(ARRAY(
+            SELECT name FROM unnest(names_in(inherited -> option)) AS stored, match_column(source, stored) AS name
+            WHERE (name = ANY (job.features)) = (option = 'log') AND has_column_privilege(source, name, 'SELECT')));
+    END LOOP;
+    IF inherited ? 'weights' AND job.features IS NOT NULL THEN
+        inherited['weights'] := (
+            SELECT jsonb_object_agg(key, value) FROM jsonb_each(inherited -> 'weights')
+            WHERE match_column(source, key) = ANY (job.features));
+    END IF;
+
+    job.options := inherited || given;
+    job.asked := jsonb_strip_nulls(((base.settings -> 'asked') - 'options') || job.asked || jsonb_build_object(
+        'options', without_row_keys(coalesce(base.settings #> '{asked, options}', '{}') || given)));
+    PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
+    RETURN job;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.as_score(job dbcluster.jobs, source regclass)
+RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    base runs;
+BEGIN
+    SELECT runs.* INTO base FROM runs JOIN models USING (model)
+    WHERE run_id = job.base_run AND task = 'fit' AND acts_as(models.owner_id);
+    IF NOT FOUND THEN
+        RAISE 'run % is not a version of a model that you own', job.base_run
+            USING ERRCODE = 'DC002', HINT = 'Only its owner scores with a model; others can use dbcluster.predict().';
+    ELSIF base.options ->> 'distance' = 'precomputed' THEN
+        RAISE 'model "%" was fitted on given distances, so it cannot place new rows', base.model
+            USING ERRCODE = 'DC001', HINT = 'Refit it on pairs that include them.';
+    END IF;
+    job.model := base.model;
+    job.algorithm := base.algorithm;
+    job.key := coalesce(job.key, base.key);
+    PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
+    job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id ORDER BY position);
+    RETURN job;
+END
+$$;
+
+-- A key must mean the same row in each of a model's runs, so none is guessed, and it must be
+-- written as the version's was.
+CREATE OR REPLACE FUNCTION dbcluster_private.check_model_key(
+    job dbcluster.jobs, source regclass, fitted_kind text, fitted_spelling jsonb
+) RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+DECLARE
+    given record;
+BEGIN
+    SELECT * INTO given FROM key_input(source, job.key);
+    IF job.key IS NULL THEN
+        RETURN;  -- The rows are pairs.
+    ELSIF given.kind IS NULL THEN
+        RAISE '% has no column "%" to take as the key of model "%"', qualified_name(source), job.key, job.model
+            USING ERRCODE = 'DC001', HINT = 'Name the column that holds the same keys, as key => ''...''.';
+    ELSIF replace(given.kind, 'decimal', 'text') <> replace(fitted_kind, 'decimal', 'text') THEN
+        RAISE 'key "%" has type %, but the model''s keys are of kind %', job.key, given.type_id::regtype, fitted_kind
+            USING ERRCODE = 'DC001', HINT = 'Name another key, or use a view that casts it.';
+    ELSIF key_spelling(source, job.key) <> fitted_spelling THEN
+        RAISE 'this session would spell the key % otherwise than model "%" does', job.key, job.model
+            USING ERRCODE = 'DC001', HINT = format('First SET these as they were at the fit: %s.', fitted_spelling);
+    END IF;
+END
+$$;
