@@ -62,7 +62,7 @@ BEGIN
           AND NOT EXISTS (
               SELECT FROM dbcluster.jobs AS earlier
               WHERE earlier.status IN ('queued', 'running') AND earlier.model = next.model
-                AND earlier.id < next.id AND earlier.task = next.task AND earlier.owner = next.owner)
+                AND earlier.id < next.id AND earlier.task = next.task AND inherits(next.holder_id, earlier.holder_id))
         ORDER BY id LIMIT 1
         FOR NO KEY UPDATE SKIP LOCKED;
         EXIT WHEN FOUND;

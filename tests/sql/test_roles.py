@@ -207,3 +207,11 @@ def test_a_members_version_is_the_teams_even_if_the_model_was_not_yet_there(db, 
     db.admin.execute(f"REVOKE {team} FROM {db.bob.role}")
     assert not seen_by(db.bob)
     assert db.ann.column("SELECT version FROM dbcluster.runs WHERE run_id = %s", job) == [2]
+
+
+def test_a_teams_fits_run_one_by_one_whoever_submits_them(db, ann, team):
+    first, second = (each.submit("points", k=2, model="common") for each in (ann, db.bob))
+    running = db.claim()
+    assert (running.id, db.claim()) == (first, None)
+    db.run(running)
+    assert db.claim().id == second
