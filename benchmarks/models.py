@@ -38,7 +38,7 @@ def _lookups(running: Service, reader: psycopg.Connection[Any]) -> Iterator[Row]
         running.run("customers", {"seed": seed, "read": "direct"}, k=8, model="rfm")
     running.finish("SELECT dbcluster.score('rfm', 'active')")
     running.value("SELECT dbcluster.share('rfm', 'analyst')")
-    running.settle("dbcluster_private.labels, dbcluster_private.members")
+    running.settle()
 
     stored = f"{N_VERSIONS} versions of 200k rows"
     lookup = "SELECT * FROM dbcluster.{} WHERE model = 'rfm' AND key_int = %s"

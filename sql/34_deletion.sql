@@ -1,31 +1,12 @@
 -- Deleting runs, versions and people. All of it is plain DELETE, which blocks no reader.
 
-CREATE OR REPLACE FUNCTION dbcluster_private.delete_labels(run bigint)
-RETURNS void LANGUAGE sql SET search_path FROM CURRENT AS $$
-    DELETE FROM labels
-    WHERE run_id = run AND (key_int IS NOT NULL OR key_uuid IS NOT NULL OR key_text IS NOT NULL)
-$$;
-
--- When an attempt ends, its labels have either become a run's or are of no use.
-CREATE OR REPLACE FUNCTION dbcluster_private.settle_label_parts()
-RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
-BEGIN
-    DELETE FROM label_parts WHERE run_id = OLD.id;
-    IF FOUND AND NEW.status IS DISTINCT FROM 'succeeded' THEN
-        PERFORM delete_labels(OLD.id);
-    END IF;
-    RETURN NULL;
-END
-$$;
-
-CREATE OR REPLACE TRIGGER settle_label_parts AFTER UPDATE OF status OR DELETE ON dbcluster.jobs
-FOR EACH ROW WHEN (OLD.status = 'running') EXECUTE FUNCTION dbcluster_private.settle_label_parts();
-
 -- The tables that are too large for a foreign key.
 CREATE OR REPLACE FUNCTION dbcluster_private.delete_rows_of_run()
 RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    PERFORM delete_labels(OLD.run_id);
+    DELETE FROM label_blocks WHERE run_id = OLD.run_id;
+    DELETE FROM keys WHERE key_list = -OLD.run_id;
+    INSERT INTO keysets_to_sweep VALUES (OLD.keyset);
     DELETE FROM excluded_rows WHERE run_id = OLD.run_id;
     DELETE FROM nodes WHERE run_id = OLD.run_id;
     DELETE FROM contingency WHERE run_id = OLD.run_id;
@@ -105,7 +86,7 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $
 DECLARE
     owned constant models := own_model(model);
 BEGIN
-    PERFORM clear_members(model);
+    DELETE FROM current_blocks c WHERE c.model = owned.model;
     UPDATE models SET published_run = NULL WHERE models.model = owned.model;
     DELETE FROM dbcluster.jobs WHERE id IN (SELECT id FROM jobs_of_model(owned));
     DELETE FROM models WHERE models.model = owned.model;
@@ -142,14 +123,57 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION dbcluster_private.without_element(elements anyarray, slot integer)
+RETURNS anyarray LANGUAGE plpgsql IMMUTABLE STRICT SET search_path FROM CURRENT AS $$
+DECLARE
+    rest ALIAS FOR $0;
+BEGIN
+    rest := elements;
+    rest[slot + 1] := NULL;
+    RETURN rest;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.forget_label(run bigint, its_block integer, slot integer)
+RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    UPDATE label_blocks
+    SET present = set_bit(present, slot, 0), outliers = set_bit(outliers, slot, 0),
+        clusters = (
+            SELECT string_agg(set_byte(substr(clusters, start, 224), slot, 0), '' ORDER BY start)
+            FROM generate_series(1, length(clusters), 224) AS start),
+        distances = without_element(distances, slot), silhouettes = without_element(silhouettes, slot),
+        probabilities = without_element(probabilities, slot), units = without_element(units, slot)
+    WHERE run_id = run AND block = its_block;
+END
+$$;
+
+-- Takes a key out of a run's keyset and its own list, once no run has a label for it.
+CREATE OR REPLACE FUNCTION dbcluster_private.forget_key(run dbcluster_private.runs, key text)
+RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    gone keys;
+BEGIN
+    FOR gone IN
+        EXECUTE format('DELETE FROM keys WHERE key_list IN ($1, $2) AND %I = %L RETURNING *', key_column(run.run_id), key)
+        USING run.keyset, run.key_list
+    LOOP
+        UPDATE key_blocks
+        SET present = set_bit(present, gone.slot, 0), keys = keep_packed_keys(keys, set_bit(present, gone.slot, 0))
+        WHERE keyset = gone.key_list AND block = gone.block;
+    END LOOP;
+END
+$$;
+
 -- `key` is spelled as the run's row_key is. False if the run has no label for it.
 CREATE OR REPLACE FUNCTION dbcluster_private.forget_row(run dbcluster_private.runs, key text)
 RETURNS boolean LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
-    has_key constant text := format('%I = %L', key_column(run.run_id), key);
-    label labels;
+    label record;
 BEGIN
-    EXECUTE 'DELETE FROM labels WHERE run_id = $1 AND ' || has_key || ' RETURNING *' INTO label USING run.run_id;
+    EXECUTE format('SELECT * FROM labels WHERE run_id = $1 AND %I = %L', key_column(run.run_id), key)
+    INTO label USING run.run_id;
+    PERFORM forget_label(run.run_id, label.block, label.slot) WHERE label.run_id IS NOT NULL;
     DELETE FROM excluded_rows WHERE run_id = run.run_id AND row_key = key;
     IF NOT FOUND AND label.run_id IS NULL THEN
         RETURN false;
@@ -158,7 +182,8 @@ BEGIN
     -- A tree's kept input is packed, so it goes whole.
     DELETE FROM chunks WHERE job_id = run.run_id;
     DELETE FROM inputs WHERE job_id = run.run_id;
-    EXECUTE 'DELETE FROM members WHERE model = $1 AND ' || has_key USING run.model;
+    PERFORM forget_current(model, label.block, label.slot) FROM models
+    WHERE model = run.model AND run.keyset = (SELECT keyset FROM runs WHERE run_id = published_run);
     DELETE FROM exemplars WHERE run_id = run.run_id AND row_key = key;
     DELETE FROM projections WHERE run_id = run.run_id AND row_key = key;
     DELETE FROM anchors WHERE run_id = run.run_id AND row_key = key;
@@ -181,12 +206,16 @@ RETURNS integer LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT A
 DECLARE
     owned constant models := own_model(model);
     all_jobs constant bigint[] := ARRAY(SELECT id FROM jobs_of_model(owned));
-    unfinished constant bigint := (SELECT min(id) FROM jobs_of_model(owned) WHERE finished_at IS NULL);
+    unfinished bigint;
+    n_labels integer;
     as_int constant bigint := CASE WHEN row_key ~ '^-?\d{1,19}$' THEN
         CASE WHEN row_key::numeric BETWEEN -9223372036854775808 AND 9223372036854775807 THEN row_key::bigint END END;
     as_uuid constant uuid := CASE WHEN row_key ~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$' THEN row_key::uuid END;
     spellings constant text[] := array_remove(ARRAY[row_key, as_int::text, as_uuid::text], NULL);
 BEGIN
+    -- From here on, no job can take up the model's keys.
+    PERFORM FROM keysets WHERE keyset IN (SELECT keyset FROM runs WHERE run_id = ANY (all_jobs)) FOR UPDATE;
+    unfinished := (SELECT min(id) FROM jobs_of_model(owned) WHERE finished_at IS NULL);
     IF row_key IS NULL THEN
         RAISE 'the key to forget is NULL' USING ERRCODE = 'DC001', HINT = 'Give the row''s key as text.';
     ELSIF unfinished IS NOT NULL THEN
@@ -201,10 +230,12 @@ BEGIN
     WHERE id = ANY (all_jobs) AND EXISTS (
         SELECT FROM unnest(spellings) AS spelling
         WHERE error ~ ('(?<!\w)' || regexp_replace(spelling, '\W', '\\\&', 'g') || '(?!\w)'));
-    RETURN (
-        SELECT count(*) FILTER (WHERE forget_row(r,
-            CASE key_kind WHEN 'int' THEN as_int::text WHEN 'uuid' THEN as_uuid::text ELSE row_key END))
-        FROM runs r WHERE run_id = ANY (all_jobs));
+    SELECT count(*) FILTER (WHERE forget_row(r,
+        CASE key_kind WHEN 'int' THEN as_int::text WHEN 'uuid' THEN as_uuid::text ELSE row_key END))
+    INTO n_labels FROM runs r WHERE run_id = ANY (all_jobs);
+    PERFORM forget_key(r, CASE key_kind WHEN 'int' THEN as_int::text WHEN 'uuid' THEN as_uuid::text ELSE row_key END)
+    FROM runs r WHERE run_id = ANY (all_jobs);
+    RETURN n_labels;
 END
 $$;
 

@@ -15,38 +15,18 @@ SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r
 FROM dbcluster_private.runs r
 LEFT JOIN dbcluster_private.models m USING (model);
 
-CREATE OR REPLACE VIEW dbcluster.assignments WITH (security_invoker) AS
-SELECT run_id, coalesce(key_int::text, key_uuid::text, key_text) AS row_key, key_int, key_uuid, key_text,
-    cluster, distance, silhouette, is_outlier, unit
-FROM dbcluster_private.segment_labels;
-
 CREATE OR REPLACE VIEW dbcluster.excluded_rows WITH (security_invoker) AS
 SELECT run_id, row_key, reason FROM dbcluster_private.excluded_rows;
-
--- The names that a chart needs beside a cluster's number.
-CREATE OR REPLACE VIEW dbcluster_private.named_clusters WITH (security_invoker) AS
-SELECT c.*, r.model, r.version, s.segment_name,
-    coalesce(m.published_run = r.run_id, false) AS is_published
-FROM dbcluster_private.clusters c
-JOIN dbcluster_private.runs r USING (run_id)
-LEFT JOIN dbcluster_private.models m ON m.model = r.model
-LEFT JOIN dbcluster_private.segments s ON s.model = r.model AND s.segment_id = c.segment_id;
 
 CREATE OR REPLACE VIEW dbcluster.clusters WITH (security_invoker) AS
 SELECT run_id, cluster, size, share, medoid_key, description, label,
     model, version, is_published, segment_id, segment_name
 FROM dbcluster_private.named_clusters;
 
-CREATE OR REPLACE VIEW dbcluster_private.dimensions WITH (security_invoker) AS
-SELECT run_id, array_agg(dimension ORDER BY position, element) AS names
-FROM dbcluster_private.features, unnest(dimensions) WITH ORDINALITY AS _ (dimension, element)
-GROUP BY run_id;
-
 CREATE OR REPLACE VIEW dbcluster.centroids WITH (security_invoker) AS
 SELECT run_id, cluster, feature, nullif(value, 'NaN') AS value, nullif(scaled_value, 'NaN') AS scaled_value,
     model, version, is_published, segment_id, segment_name
-FROM dbcluster_private.named_clusters
-JOIN dbcluster_private.dimensions USING (run_id),
+FROM dbcluster_private.named_clusters, dbcluster_private.dimensions_of(run_id),
     -- A place on the globe has three scaled numbers, which belong to no one feature.
     unnest(names, centre, CASE WHEN cardinality(scaled_centre) = cardinality(names) THEN scaled_centre END)
         AS _ (feature, value, scaled_value)
@@ -71,13 +51,13 @@ FROM dbcluster_private.iterations;
 
 CREATE OR REPLACE VIEW dbcluster.merges WITH (security_invoker) AS
 SELECT r.run_id, (n.node - r.n_fitted)::integer AS step, n.left_node, n.right_node, n.height, n.size
-FROM dbcluster_private.runs r
+FROM dbcluster_private.shown_runs r
 JOIN dbcluster_private.nodes n ON n.run_id = CASE r.task WHEN 'cut' THEN r.base_run ELSE r.run_id END
 WHERE n.left_node IS NOT NULL;
 
 CREATE OR REPLACE VIEW dbcluster.tree_nodes WITH (security_invoker) AS
 SELECT r.run_id, n.node, n.parent, n.row_key, n.height, n.size, n.left_node, n.right_node
-FROM dbcluster_private.runs r
+FROM dbcluster_private.shown_runs r
 JOIN dbcluster_private.nodes n ON n.run_id = CASE r.task WHEN 'cut' THEN r.base_run ELSE r.run_id END;
 
 CREATE OR REPLACE VIEW dbcluster.som_units WITH (security_invoker) AS
@@ -85,8 +65,8 @@ SELECT run_id, unit, x, y, z, hits, u_height, cluster FROM dbcluster_private.som
 
 CREATE OR REPLACE VIEW dbcluster.som_weights WITH (security_invoker) AS
 SELECT run_id, unit, feature, nullif(value, 'NaN') AS value, scaled_value
-FROM dbcluster_private.som_units
-JOIN dbcluster_private.dimensions USING (run_id),
+FROM dbcluster_private.shown_runs
+JOIN dbcluster_private.som_units USING (run_id), dbcluster_private.dimensions_of(run_id),
     -- A place on the globe has three scaled numbers, which belong to no one feature.
     unnest(names, weights, CASE WHEN cardinality(scaled_weights) = cardinality(names) THEN scaled_weights END)
         AS _ (feature, value, scaled_value);

@@ -4,7 +4,7 @@ CREATE OR REPLACE VIEW dbcluster.metrics WITH (security_invoker) AS
 SELECT run_id, metric, value, CASE WHEN sample_size IS NULL THEN 'exact' ELSE 'sampled' END AS method,
     sample_size, note, model, version, is_published
 FROM dbcluster_private.metrics
-JOIN dbcluster.runs USING (run_id);
+JOIN dbcluster_private.shown_runs USING (run_id);
 
 CREATE OR REPLACE VIEW dbcluster.cluster_metrics WITH (security_invoker) AS
 SELECT run_id, cluster, metric, nullif(per_cluster[cluster], 'NaN') AS value,
@@ -20,37 +20,37 @@ SELECT run_id, cluster, class, count FROM dbcluster_private.contingency;
 CREATE OR REPLACE VIEW dbcluster.k_scores WITH (security_invoker) AS
 SELECT run_id, s.k, metric, value, s.k = r.k AS chosen
 FROM dbcluster_private.k_scores s
-JOIN dbcluster_private.runs r USING (run_id);
+JOIN dbcluster_private.shown_runs r USING (run_id);
 
 CREATE OR REPLACE VIEW dbcluster.warnings WITH (security_invoker) AS
 SELECT run_id, code, message, model, version, is_published
 FROM dbcluster_private.warnings
-JOIN dbcluster.runs USING (run_id);
+JOIN dbcluster_private.shown_runs USING (run_id);
 
 CREATE OR REPLACE VIEW dbcluster.profiles WITH (security_invoker) AS
 SELECT run_id, cluster, feature, category, mean, median, overall_mean, effect, rank, typical, described,
     model, version, is_published, segment_id, segment_name
 FROM dbcluster_private.profiles
-JOIN dbcluster_private.named_clusters USING (run_id, cluster);
+JOIN dbcluster_private.shown_runs USING (run_id)
+LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;
 
 CREATE OR REPLACE VIEW dbcluster.rules WITH (security_invoker) AS
 SELECT run_id, cluster, condition, precision, coverage,
     model, version, is_published, segment_id, segment_name
 FROM dbcluster_private.rules
-JOIN dbcluster_private.named_clusters USING (run_id, cluster);
+JOIN dbcluster_private.shown_runs USING (run_id)
+LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;
 
 CREATE OR REPLACE VIEW dbcluster.exemplars WITH (security_invoker) AS
 SELECT run_id, cluster, kind, rank, row_key, distance,
     model, version, is_published, segment_id, segment_name
 FROM dbcluster_private.exemplars
-JOIN dbcluster_private.named_clusters USING (run_id, cluster);
+JOIN dbcluster_private.shown_runs USING (run_id)
+LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;
 
 CREATE OR REPLACE VIEW dbcluster.projections WITH (security_invoker) AS
 SELECT run_id, cluster, row_key, x, y, silhouette, axes[1] AS x_name, axes[2] AS y_name,
-    r.model, r.version, r.is_published,
-    CASE WHEN r.model IS NOT NULL THEN coalesce(segment_id, -1) END AS segment_id,
-    CASE WHEN r.model IS NOT NULL THEN coalesce(segment_name, 'noise') END AS segment_name
+    model, version, is_published, segment_id, segment_name
 FROM dbcluster_private.projections
-JOIN dbcluster.runs r USING (run_id)
-JOIN dbcluster_private.runs stored USING (run_id)
-LEFT JOIN dbcluster_private.named_clusters USING (run_id, cluster);
+JOIN dbcluster_private.shown_runs USING (run_id)
+LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;

@@ -9,6 +9,22 @@ BEGIN
 END
 $$;
 
+-- A policy reads each of these once, into a hash table. They are declared to cost next to nothing,
+-- as the planner would charge for them again at every lookup.
+CREATE OR REPLACE FUNCTION dbcluster_private.visible_runs()
+RETURNS SETOF bigint LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 ROWS 1 SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN QUERY SELECT run_id FROM runs;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.visible_key_lists()
+RETURNS SETOF bigint LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 ROWS 1 SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN QUERY SELECT unnest(ARRAY[keyset, key_list]) FROM runs;
+END
+$$;
+
 DO $$
 DECLARE
     -- As subqueries, these are worked out once in a query, and not for each row.
@@ -21,7 +37,7 @@ BEGIN
             VALUES
                 -- The statement that inserts a role's first job can't yet see the role's id, and
                 -- RETURNING must pass this check. No stored job lacks its role.
-                ('dbcluster.jobs'::regclass, 'holder_id' || mine || ' OR holder_id <> ALL (ARRAY(SELECT id FROM roles))'),
+                ('dbcluster.jobs'::regclass, 'holder_id' || mine || ' OR holder_id NOT IN (SELECT id FROM roles)'),
                 ('inputs', 'EXISTS (SELECT FROM dbcluster.jobs WHERE id = job_id)'),
                 -- A team may see what its member submitted, but not the rows that were read for it.
                 ('chunks', 'EXISTS (SELECT FROM dbcluster.jobs WHERE id = job_id AND owner_id' || mine || ')'),
@@ -29,7 +45,11 @@ BEGIN
                 ('models', 'owner_id' || mine || ' OR model IN (SELECT model FROM shares)'),
                 ('runs', 'holder_id' || mine || ' OR ' || of_visible_model),
                 ('segments', of_visible_model),
-                ('members', of_visible_model),
+                ('keys', 'key_list IN (SELECT visible_key_lists())'),
+                ('keysets', 'keyset IN (SELECT visible_key_lists())'),
+                ('key_blocks', 'keyset IN (SELECT visible_key_lists())'),
+                ('keyset_claims', 'false'),
+                ('keysets_to_sweep', 'false'),
                 ('roles', 'true'),
                 ('workers', 'true'),
                 ('algorithms', 'true'),
@@ -37,10 +57,8 @@ BEGIN
                 ('installation', 'true'),
                 ('alembic_version', 'true')
         )
-        -- Every other table holds results, and follows its run. Under IN, which is priced lower, the
-        -- planner would scan whole runs where a join needs a few keys.
-        SELECT oid::regclass AS table_id,
-            coalesce(visible, format('EXISTS (SELECT FROM runs r WHERE r.run_id = %I.run_id)', relname)) AS visible
+        -- Every other table holds results, and follows its run.
+        SELECT oid::regclass AS table_id, coalesce(visible, 'run_id IN (SELECT visible_runs())') AS visible
         FROM pg_class
         LEFT JOIN rules ON table_id = oid
         WHERE relkind = 'r' AND (relnamespace = 'dbcluster_private'::regnamespace OR visible IS NOT NULL)

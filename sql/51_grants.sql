@@ -54,6 +54,6 @@ GRANT EXECUTE ON FUNCTION dbcluster.predict TO dbcluster_reader;
 REVOKE EXECUTE ON FUNCTION is_model_name_taken, enrol FROM dbcluster_reader, pg_read_all_data;
 REVOKE EXECUTE ON FUNCTION dbcluster.reassign FROM dbcluster_user;
 REVOKE EXECUTE ON FUNCTION
-    claim_job, end_attempt, rescue_jobs, publish_run, add_members, clear_members, delete_job, delete_labels,
-    forget_row, forget_medoid
+    claim_job, end_attempt, rescue_jobs, publish_run, make_current, list_keys_of_small_runs, delete_unused_keys,
+    delete_job, forget_row, forget_medoid, forget_label, forget_key, forget_current, refresh_statistics
 FROM dbcluster_user, dbcluster_reader, pg_read_all_data;

@@ -141,6 +141,7 @@ BEGIN
             ('phase', 'read, prepare, fit, evaluate or write.'),
             ('position', 'The feature''s place in the job''s list, from 1.'),
             ('precision', 'Share of the source rows meeting the condition that are in the cluster.'),
+            ('probability', 'How sure the row''s cluster is, from 0 to 1; NULL unless the algorithm tells.'),
             ('progress', 'Share of the job that is done, from 0 to 1.'),
             ('psi', 'Population stability index. Under 0.1 is usually taken as stable, over 0.25 as changed.'),
             ('rank', '1 is the strongest in its cluster.'),

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.evaluation.exemplars import find_exemplars
@@ -14,13 +14,12 @@ from dbcluster.core.evaluation.projection import Projection, project
 from dbcluster.core.evaluation.structure import assess_structure
 from dbcluster.core.explain import Explanation, explain
 from dbcluster.core.geometry.centres import distances_to_centres
-from dbcluster.core.models.outliers import reaches
+from dbcluster.core.models.outliers import find_outliers, reaches
 from dbcluster.core.prepare import Prepared
 from dbcluster.options import Options
 from dbcluster.pipeline.fit import Labelling
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.prepare import Dataset
-from dbcluster.runtime.rowwise import sum_rows
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Geometry:
     reaches: Floats  # by label; NaN where the noise is the outliers
     exemplars: dict[str, Ints]
     projection: Projection
+    outliers: Bools  # by row
 
 
 @dataclass
@@ -64,7 +64,7 @@ def review(
             found.measures += structure.measures
             found.cautions += structure.cautions
         else:
-            found.measures.append(_outlier_share(labelling, found.geometry))
+            found.measures.append(Measure("outlier_share", float(found.geometry.outliers.mean())))
     if data.truth:
         found.external = measure_external(clustering.labels, data.truth.values)
         found.measures += found.external.measures
@@ -91,15 +91,6 @@ def _geometry(
         limits = reaches(labels, internal.distances, k)
     with_silhouettes = np.flatnonzero(~np.isnan(internal.silhouettes))
     projection = project(space, prepared.features, labels, with_silhouettes, internal.medoids)
-    return Geometry(internal, limits, find_exemplars(labels, internal.distances, k), projection)
-
-
-def _outlier_share(labelling: Labelling, geometry: Geometry) -> Measure:
-    labels = labelling.clustering.labels
-    limits = np.append(geometry.reaches, np.nan)
-    n_outliers = sum_rows(
-        lambda own, distances: np.sum((distances > limits[own]) | (own < 0)),
-        labels,
-        geometry.internal.distances,
-    )
-    return Measure("outlier_share", float(n_outliers) / len(labels))
+    exemplars = find_exemplars(labels, internal.distances, k)
+    outliers = find_outliers(labels, internal.distances, limits)
+    return Geometry(internal, limits, exemplars, projection, outliers)

@@ -12,6 +12,7 @@ from dbcluster.core.algorithms.labellers import Labeller
 from dbcluster.core.data.arrays import NOISE, Floats, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.geometry.centres import distances_to_centres
+from dbcluster.core.models.outliers import find_outliers
 from dbcluster.core.prepare import Feature
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.transform import apply_recipe
@@ -66,7 +67,7 @@ class FrozenModel:
 
         space = space.take(usable)
         found = self.labeller.on_dimensions(dimensions).label(space)
-        is_far = distances_to_centres(space, found, centres) > self.reaches[found]
+        is_far = find_outliers(found, distances_to_centres(space, found, centres), self.reaches)
         labels = np.full(n_rows, NOISE, np.int32)
         labels[usable] = np.where(is_far | ~is_distinct[found], NOISE, found)
         return labels

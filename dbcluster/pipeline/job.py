@@ -1,4 +1,4 @@
-"""One job from start to end: read, prepare, fit, evaluate, write."""
+"""One job from start to end: read, prepare, fit, evaluate, version, write."""
 
 from contextlib import ExitStack
 
@@ -13,7 +13,8 @@ from dbcluster.pipeline.prepare import Dataset, prepare_dataset
 from dbcluster.pipeline.read import Reading, read
 from dbcluster.pipeline.run import Run
 from dbcluster.pipeline.stored_recipe import load_recipe
-from dbcluster.pipeline.write import write
+from dbcluster.pipeline.version import version
+from dbcluster.pipeline.write import write, writing_keys
 from dbcluster.runtime import spill
 
 
@@ -22,18 +23,29 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
         job_end.callback(spill.reset)
         with monitor.phase("read") as progress:
             reading = read(connections, job, job_end, progress)
-        run = compute(job, reading, monitor)
+        with monitor.phase("prepare"):
+            data = prepare(reading)
+        # Waiting for the keys counts towards the first phase that needs them.
+        slots = job_end.enter_context(writing_keys(connections.engine, job, data.keys))
+        run = compute(job, reading, data, monitor)
+        versioning = None
+        if job.model:
+            with monitor.phase("version"):
+                versioning = version(connections.engine, run, slots)
         with monitor.phase("write") as progress:
-            write(connections.engine, run, reading.chunks_to_keep, monitor, progress)
+            kept = reading.chunks_to_keep
+            write(connections.engine, run, slots.result(), versioning, kept, monitor, progress)
 
 
-def compute(job: Job, reading: Reading, monitor: Monitor) -> Run:
-    """The phases that need no database."""
+def prepare(reading: Reading) -> Dataset:
+    base = reading.version or reading.tree
+    recipe = load_recipe(base.recipe) if base else None
+    return prepare_dataset(reading.source, reading.options, recipe)
+
+
+def compute(job: Job, reading: Reading, data: Dataset, monitor: Monitor) -> Run:
+    """The fit and its evaluation, which need no database."""
     model = FrozenModel(reading.version) if reading.version else None
-    with monitor.phase("prepare"):
-        base = reading.version or reading.tree
-        recipe = load_recipe(base.recipe) if base else None
-        data = prepare_dataset(reading.source, reading.options, recipe)
     with monitor.phase("fit") as progress:
         labelled = _label(job, reading, data, model, progress)
     with monitor.phase("evaluate") as progress:

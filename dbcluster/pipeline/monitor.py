@@ -13,7 +13,8 @@ SPANS = {
     "prepare": (0.15, 0.2),
     "fit": (0.2, 0.7),
     "evaluate": (0.7, 0.85),
-    "write": (0.85, 0.99),
+    "version": (0.85, 0.88),  # only for a model's jobs
+    "write": (0.88, 0.99),
 }
 
 

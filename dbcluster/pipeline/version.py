@@ -1,99 +1,109 @@
-"""Adds a run to its model: a fit as the next version, a scoring as the rows' newest labels."""
+"""The version phase: what a run means for its model. It writes nothing and takes no lock.
+
+A fit becomes the next version, whose clusters are matched to the model's segments. A scoring keeps
+its version's segments. Both count the rows that went from each segment to each other.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 
 import numpy as np
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
 
-from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
-from dbcluster.core.geometry.space import GOWER, Space
-from dbcluster.core.models.matching import (
-    Flows,
-    Lineage,
-    estimate_flows,
-    match_segments,
-    untraceable,
-)
-from dbcluster.core.prepare.transform import original_units
-from dbcluster.db.results import models
-from dbcluster.db.results.copy import Columns, Rows
+from dbcluster.core.data.arrays import NOISE
+from dbcluster.core.data.counting import count_pairs
+from dbcluster.core.models.matching import Flows, Lineage, match_refit, match_segments
+from dbcluster.core.models.samples import sample_clusters
+from dbcluster.db.queue import attempt_transaction
+from dbcluster.db.results.copy import Rows
+from dbcluster.db.results.keysets import Slots, find_slots
+from dbcluster.db.results.labels import earlier_clusters
+from dbcluster.db.results.models import Model, read_model
 from dbcluster.db.results.stored import load_version
-from dbcluster.db.results.write import write_tables
+from dbcluster.db.results.write import Tables
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.run import Run
-from dbcluster.pipeline.tables import run_row
-from dbcluster.runtime.rowwise import map_rows
+from dbcluster.pipeline.tables.versions import version_tables
 
-_SAMPLE_PER_CLUSTER = 1000
+_PLACED_PER_CLUSTER = 1000
 
-_NOT_PUBLISHED = {
-    "code": "not_published",
-    "message": "A run that was submitted later is already published, so this version is not. "
-    "Use dbcluster.publish() to go back to it.",
-}
+# Rows by (segment before, cluster now). Noise is NOISE, and None stands for no earlier label.
+Moves = Counter[tuple[int | None, int]]
 
 
-def write_version(
-    connection: Connection, run: Run, tables: dict[str, Any], model: models.Model
-) -> None:
-    job = run.job
-    write_tables(connection, job, {"runs": [run_row(run, model.last_version + 1)]})
-    clusters, next_id = sorted(run.labelling.numbers.tolist()), model.last_segment_id + 1
+@dataclass(frozen=True)
+class Change:
+    """What a run does to its model, which holds only while the model is still as in `model`."""
+
+    model: Model
+    version: int
+    segment_of: Mapping[int, int]  # by cluster number
+    lineages: list[Lineage] = field(default_factory=list)
+    transitions: Rows = ()
+
+
+@dataclass(frozen=True)
+class Versioning:
+    tables: Tables  # those that don't depend on the model's state
+    change: Change
+
+
+def version(engine: Engine, run: Run, coming_slots: Future[Slots]) -> Versioning:
+    tables = version_tables(run)
+    slots = coming_slots.result()
+    one_snapshot = engine.execution_options(isolation_level="REPEATABLE READ")
+    with attempt_transaction(one_snapshot, run.job) as connection:
+        change = plan_change(connection, run, slots, read_model(connection, run.job))
+    return Versioning(tables, change)
+
+
+def plan_change(connection: Connection, run: Run, slots: Slots, model: Model) -> Change:
+    if scorer := run.scored_by:
+        transitions: Rows = ()
+        if model.published_run == run.job.base_run:
+            moves = _count_moves(connection, run, slots, model, scorer)
+            transitions = _transitions(scorer, moves, scorer.segment_of)
+        return Change(model, scorer.stored.run["version"], scorer.segment_of, [], transitions)
+
+    next_id = model.last_segment_id + 1
     if model.baseline_run is None:
-        earlier, overlap, lineages = None, [], match_segments({}, {}, clusters, next_id)
-    else:
-        earlier = FrozenModel(load_version(connection, model.baseline_run))
-        overlap = models.member_overlap(connection, model, job)
-        lineages = _match(run, earlier, overlap, next_id)
-    segment_of = {each.cluster: each.segment_id for each in lineages if each.cluster}
-    models.add_version(connection, model, [id for id in segment_of.values() if id >= next_id])
-
-    is_outdated = (model.published_run or 0) > job.id
-    if run.options.publish and is_outdated:
-        tables["warnings"].append(_NOT_PUBLISHED)
-    own_tables: dict[str, Any] = {
-        "clusters": _with_segments(tables["clusters"], segment_of),
-        "transitions": _transitions(earlier, overlap, segment_of) if earlier else [],
-        "segment_events": [
-            {"segment_id": each.segment_id, "event": each.event, "related": each.related}
-            for each in lineages
-        ],
-        "stand_ins": _stand_ins(run),
-    }
-    write_tables(connection, job, tables | own_tables)
-    if run.options.publish and not is_outdated:
-        models.publish(connection, model, job.id)
+        lineages = match_segments({}, {}, sorted(run.labelling.numbers.tolist()), next_id)
+        return Change(model, model.last_version + 1, _segment_of(lineages), lineages)
+    earlier = FrozenModel(load_version(connection, model.baseline_run))
+    moves = _count_moves(connection, run, slots, model, earlier)
+    lineages = _match(run, earlier, moves, next_id)
+    transitions = _transitions(earlier, moves, _segment_of(lineages))
+    return Change(model, model.last_version + 1, _segment_of(lineages), lineages, transitions)
 
 
-def write_scoring(
-    connection: Connection, run: Run, tables: dict[str, Any], model: models.Model
-) -> None:
-    job, version = run.job, run.scored_by
-    assert version
-    segment_of = version.segment_of
-    write_tables(connection, job, {"runs": [run_row(run, version.stored.run["version"])]})
-    clusters = _with_segments(tables["clusters"], segment_of)
-    write_tables(connection, job, tables | {"clusters": clusters})
-
-    # Segments that got no row are listed too, so that drift shows them emptying.
-    empty = sorted(segment_of.keys() - set(run.labelling.numbers.tolist()))
-    rows = [{"cluster": n, "segment_id": segment_of[n], "size": 0, "share": 0} for n in empty]
-    write_tables(connection, job, {"clusters": rows})
-    if model.published_run == job.base_run:
-        overlap = models.add_scoring(connection, model, job)
-        write_tables(connection, job, {"transitions": _transitions(version, overlap, segment_of)})
-
-
-def _with_segments(clusters: Columns, segment_of: Mapping[int, int]) -> Columns:
-    segment_ids = [segment_of[number] for number in clusters["cluster"].tolist()]
-    return {**clusters, "segment_id": np.array(segment_ids, np.int32)}
+def _count_moves(
+    connection: Connection, run: Run, slots: Slots, model: Model, earlier: FrozenModel
+) -> Moves:
+    """From the model's current labels or, while nothing is published, from those of `earlier`."""
+    labelling, earlier_run = run.labelling, earlier.stored.run
+    labels, sizes = labelling.clustering.labels, labelling.clustering.sizes
+    unseen = Counter(dict(zip(labelling.numbers.tolist(), sizes.tolist(), strict=True)))
+    unseen[NOISE] = len(labels) - int(sizes.sum())
+    moves: Moves = Counter()
+    if earlier_run["key_kind"].replace("decimal", "text") == slots.keys.kind:
+        if earlier_run["keyset"] != slots.keyset:
+            slots = find_slots(connection, earlier_run["keyset"], slots.keys)
+        origin = model.name if model.published_run else earlier_run["run_id"]
+        for rows, before in earlier_clusters(connection, slots, origin):
+            pairs = count_pairs(before, labelling.numbered(labels[rows]))
+            for old, new, n_rows in zip(*(each.tolist() for each in pairs), strict=True):
+                moves[earlier.segment_of.get(old, NOISE), new] += n_rows
+                unseen[new] -= n_rows
+    return moves + Counter({(None, new): n_rows for new, n_rows in unseen.items()})
 
 
-def _transitions(
-    earlier: FrozenModel, overlap: list[models.Overlap], segment_of: Mapping[int, int]
-) -> Rows:
+def _segment_of(lineages: list[Lineage]) -> dict[int, int]:
+    return {each.cluster: each.segment_id for each in lineages if each.cluster}
+
+
+def _transitions(earlier: FrozenModel, moves: Moves, segment_of: Mapping[int, int]) -> Rows:
     return [
         {
             "from_version": earlier.stored.run["version"],
@@ -101,82 +111,37 @@ def _transitions(
             "to_segment_id": segment_of.get(new, NOISE),
             "count": n_rows,
         }
-        for old, new, n_rows in overlap
+        for (old, new), n_rows in moves.items()
     ]
 
 
-def _match(
-    run: Run, earlier: FrozenModel, overlap: list[models.Overlap], next_id: int
-) -> list[Lineage]:
+def _match(run: Run, earlier: FrozenModel, moves: Moves, next_id: int) -> list[Lineage]:
     sizes: Counter[int | None] = Counter()
     shared: Counter[tuple[int | None, int | None]] = Counter()
-    for old, number, n_rows in overlap:
+    for (old, number), n_rows in moves.items():
         cluster = None if number == NOISE else number
         sizes[cluster] += n_rows
         if old is not None:
             shared[None if old == NOISE else old, cluster] += n_rows
-    # A refit on a sample shrinks every segment, but an influx to one grows no other.
+    # A refit on fewer rows shrinks every segment. One on more rows need not grow any of them.
     old_sizes = {
         row["segment_id"]: min(row["size"], row["share"] * sizes.total())
         for row in earlier.stored.clusters
     }
-    placed = _place(run, earlier, [number or NOISE for number in untraceable(shared, sizes)])
-    flows = estimate_flows(shared, placed, sizes, old_sizes)
-    return match_segments(flows, old_sizes, sorted(filter(None, sizes)), next_id)
+    return match_refit(shared, lambda: _place(run, earlier), sizes, old_sizes, next_id)
 
 
-def _place(run: Run, earlier: FrozenModel, clusters: list[int]) -> Flows:
-    """The segments that the earlier version would give to a sample of these clusters' rows."""
+def _place(run: Run, earlier: FrozenModel) -> Flows:
+    """The segments that the earlier version would give to a sample of each cluster's rows."""
     assert run.data.prepared
-    if not clusters:
-        return {}
-    samples = _samples(run)
-    rows = np.concatenate([samples[number] for number in clusters])
+    clustering = run.labelling.clustering
+    rows = np.concatenate(sample_clusters(clustering, _PLACED_PER_CLUSTER, run.options.seed))
     columns = [column.take(rows) for column in run.data.prepared.features + run.data.described]
     labels = earlier.place(columns, len(rows))
     if labels is None:
         return {}
-    numbers = run.labelling.numbered(run.labelling.clustering.labels[rows])
+    numbers = run.labelling.numbered(clustering.labels[rows])
     return Counter(
         (earlier.segment_of.get(label + 1), None if number == NOISE else number)
         for label, number in zip(labels.tolist(), numbers.tolist(), strict=True)
     )
-
-
-def _stand_ins(run: Run) -> Columns:
-    prepared, numbers = run.data.prepared, run.labelling.numbers
-    if not prepared or not prepared.features or not len(numbers):
-        return {}
-    if run.labelling.clustering.medoids is None and prepared.space.has_coordinates:
-        return {}
-    samples = _samples(run)
-    means = np.array([_mean(prepared.space.take(samples[number])) for number in numbers.tolist()])
-    centres = original_units(prepared.recipe, means)
-    return {"cluster": numbers, "centre": centres, "scaled_centre": means}
-
-
-@np.errstate(invalid="ignore")
-def _mean(space: Space) -> Floats:
-    """Of the values that are there. A gower category takes its commonest."""
-    mean = np.nansum(space.points, axis=0) / np.isfinite(space.points).sum(axis=0)
-    if space.metric == GOWER:
-        for place in np.flatnonzero(space.table[1] * np.isfinite(mean)):
-            codes = space.points[:, place]
-            mean[place] = np.bincount(codes[np.isfinite(codes)].astype(np.int64)).argmax()
-    return mean / (np.linalg.norm(mean) or 1.0) if space.is_spherical else mean
-
-
-def _samples(run: Run) -> dict[int, Ints]:
-    """Some rows of each cluster and of the noise, by number."""
-    clustering = run.labelling.clustering
-    labels = clustering.labels
-    sizes = np.append(clustering.sizes, len(labels) - clustering.sizes.sum())  # NOISE is last
-
-    def draw(rows: range, chunk: Labels) -> Ints:
-        draws = np.random.default_rng([run.options.seed, rows.start]).random(len(rows))
-        return rows.start + np.flatnonzero(draws * sizes[chunk] < _SAMPLE_PER_CLUSTER)
-
-    rows = np.concatenate(map_rows(draw, range(len(labels)), labels))
-    rows = rows[np.argsort(labels[rows], kind="stable")]
-    groups = np.split(rows, np.searchsorted(labels[rows], np.arange(clustering.k)))
-    return dict(zip([NOISE, *run.labelling.numbers.tolist()], groups, strict=True))

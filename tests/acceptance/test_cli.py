@@ -64,7 +64,7 @@ def on_a_terminal(*arguments, url):
 @contextmanager
 def labels_locked(db):
     with db.owner.connection.transaction():
-        db.owner.execute("LOCK dbcluster_private.labels IN SHARE MODE")
+        db.owner.execute("LOCK dbcluster_private.label_blocks IN SHARE MODE")
         yield
 
 

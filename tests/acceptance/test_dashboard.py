@@ -63,7 +63,7 @@ def test_a_dataset_holds_the_shared_models_alone(shop, dataset):
 def test_datasets_use_public_views_and_read_no_labels(shop):
     def reads_labels(query):
         plan = "\n".join(shop.reader.column(f"EXPLAIN {query}"))
-        return bool(re.search(r" on (labels|label_parts|members)", plan))
+        return bool(re.search(r" on (keys|label_blocks|current_blocks)", plan))
 
     assert reads_labels("SELECT * FROM dbcluster.assignments")
     assert reads_labels("SELECT * FROM dbcluster.current_assignments")

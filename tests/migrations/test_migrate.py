@@ -102,7 +102,7 @@ def test_default_privileges_open_nothing(empty):
     migrate(empty.engine)
     for statement in (
         "CREATE TABLE dbcluster_private.planted ()",
-        "TRUNCATE dbcluster_private.labels",
+        "TRUNCATE dbcluster_private.label_blocks",
         "UPDATE dbcluster.jobs SET status = 'failed'",
         "SELECT setval('dbcluster.jobs_id_seq', 1)",
         "SELECT dbcluster.reassign('anyone', current_user)",

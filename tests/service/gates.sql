@@ -19,11 +19,11 @@ BEGIN
 END
 $$;
 
--- Labels are written, and not committed.
-CREATE TRIGGER gate AFTER INSERT ON dbcluster_private.labels
+-- Keys are committed. Labels are written, and not committed.
+CREATE TRIGGER gate AFTER INSERT ON dbcluster_private.label_blocks
 EXECUTE FUNCTION public.gate('labels');
 
--- Labels are committed, and the rest of the run is written.
+-- The rest of the run is written too.
 CREATE TRIGGER gate AFTER INSERT ON dbcluster_private.phases
 EXECUTE FUNCTION public.gate('results');
 

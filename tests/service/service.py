@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.service.processes import Worker, until
+from tests.support.labels import unused_keys
 from tests.support.session import Result
 
 PHASES = ["read", "prepare", "fit", "evaluate", "write"]
@@ -100,7 +101,7 @@ class Service:
         assert result.partition == PARTITION
         assert result.values("clusters", "size", "cluster") == [N_ROWS // 3] * 3
         assert result.metrics["silhouette"] > 0.9
-        assert {row.phase for row in result.view("run_phases")} == set(PHASES)
+        assert {row.phase for row in result.view("run_phases")} - {"version"} == set(PHASES)
         assert self.db.owner.value("SELECT count(*) FROM publications WHERE run_id = %s", job) == 1
 
     def failure(self, job, attempts=1):
@@ -128,17 +129,17 @@ def leftovers(db):
         SELECT table_name AS table, column_name AS column FROM information_schema.columns
         WHERE table_schema = 'dbcluster_private' AND column_name IN ('run_id', 'job_id')
     """)
-    assert {"labels", "label_parts", "chunks"} <= {each.table for each in columns}
+    assert {"label_blocks", "keyset_claims", "chunks"} <= {each.table for each in columns}
     kept = {
         "run_id": "SELECT id FROM dbcluster.jobs WHERE status = 'succeeded'",
         "job_id": "SELECT run_id FROM dbcluster_private.nodes",
     }
-    return [
+    return unused_keys(db) + [
         table
         for table, column in columns
         if db.owner.value(f"""
             SELECT count(*) FROM dbcluster_private.{table}
-            WHERE {table == "label_parts"} OR {column} NOT IN ({kept[column]})
+            WHERE {table == "keyset_claims"} OR {column} NOT IN ({kept[column]})
         """)
     ]
 

@@ -9,14 +9,13 @@ from distributed import Client, LocalCluster
 from psycopg.conninfo import make_conninfo
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dbcluster.db.results.write import write_label_part
 from dbcluster.pipeline import fit
 from dbcluster.pipeline import job as pipeline
 from dbcluster.runtime.dask import cluster as dask_cluster
 from dbcluster.runtime.dask.task import Task
 from dbcluster.service.background import background_worker
 from tests.service import scale_cases
-from tests.service.scale_cases import N_ROWS, REQUESTS, TABLE
+from tests.service.scale_cases import REQUESTS, TABLE
 from tests.support.session import Result
 
 # Two processes that each compiled a kernel may order its sums differently.
@@ -143,15 +142,6 @@ def test_batches_with_no_rows_or_no_vectors(both, database):
     assert differences(*both(lambda owner: owner.fit("patchy", k=3, read="direct"))) == {}
 
 
-def test_a_part_that_dask_writes_twice_is_stored_once(database, monkeypatch):
-    def twice(*arguments):
-        write_label_part(*arguments)
-        write_label_part(*arguments)
-
-    monkeypatch.setattr("dbcluster.pipeline.write.write_label_part", twice)
-    assert len(database.owner.fit("big", features=["a"], k=2).assignments) == N_ROWS
-
-
 def test_bad_input_is_named_and_no_password_is_logged(both, database, dask, caplog):
     database.owner.execute("CREATE VIEW holed AS SELECT nullif(id, 7) AS id, a FROM big")
     with caplog.at_level(logging.DEBUG):
@@ -163,21 +153,14 @@ def test_bad_input_is_named_and_no_password_is_logged(both, database, dask, capl
     assert database.cluster.password not in logs
 
 
-def test_a_real_worker_has_dask_read_and_write(database, dask, tmp_path):
+def test_a_real_worker_has_dask_read(database, dask, tmp_path):
     owner = database.owner
-    owner.execute("""
-        CREATE TABLE writers (pid integer);
-        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
-            'BEGIN INSERT INTO public.writers VALUES (pg_backend_pid()); RETURN NULL; END';
-        CREATE TRIGGER note AFTER INSERT ON dbcluster_private.labels EXECUTE FUNCTION note();
-    """)
     flags = "--dask", dask.scheduler.address
     with background_worker(database.url("owner"), *flags, log=tmp_path / "log"):
+        before = dask.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
         job = owner.submit("big", features=["a", "c"], k=5)
         owner.execute("CALL dbcluster.finish(%s)", job)
-    owner.execute("DROP TRIGGER note ON dbcluster_private.labels")
-    # Our worker has gone, so connections that are still open are those of the Dask workers.
-    assert owner.value("SELECT bool_and(pid IN (SELECT pid FROM pg_stat_activity)) FROM writers")
+    assert dask.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
     assert differences(Result(owner, job), owner.fit("big", features=["a", "c"], k=5)) == {}
 
 

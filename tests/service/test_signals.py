@@ -93,7 +93,7 @@ def test_sigterm_requeues_at_no_cost(service, point):
     row = service.db.ann.job(job)
     assert (row.status, row.attempts, row.phase, row.progress) == ("queued", 0, None, 0)
     assert not service.db.ann.rows("SELECT * FROM dbcluster.workers")
-    assert not service.db.owner.value("SELECT count(*) FROM dbcluster_private.labels")
+    assert not service.db.owner.value("SELECT count(*) FROM dbcluster_private.keys")
     assert service.worker("--once").exit_code() == 0
     service.assert_succeeds(job, attempts=1)
     service.assert_clean()

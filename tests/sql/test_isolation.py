@@ -9,6 +9,7 @@ from tests.support.everything import contents, relations
 ABOUT_THE_SERVICE = {
     "workers", "queue", "options", "algorithms", "installation", "alembic_version", "roles",
 }  # fmt: skip
+ONLY_DURING_JOBS = ".keyset_claims", ".keysets_to_sweep"
 # Arguments that would work if the caller owned ann's work.
 ARGUMENTS = {
     "model": "shared", "run_id": 1, "version": 1, "segment_id": 1, "name": "renamed", "keep": 0,
@@ -43,14 +44,20 @@ def test_a_stranger_is_refused_everywhere(populated):
 def test_the_submitter_sees_all_of_their_own(populated):
     for name, rows in everything(populated).items():
         assert contents(populated.ann, name) == rows, name
-        assert rows or name.endswith(".label_parts"), f"populate() leaves {name} empty"
+        assert rows or name.endswith(ONLY_DURING_JOBS), f"populate() leaves {name} empty"
 
 
 def test_a_reader_sees_just_the_shared_model(populated):
     runs = populated.ann.column("SELECT run_id FROM dbcluster.runs WHERE model = 'shared'")
     assert len(runs) == 3
+    keysets = populated.ann.column(
+        "SELECT keyset FROM dbcluster_private.runs WHERE model = 'shared'"
+    )
+    of_the_model = {"model": ["shared"], "run_id": runs, "keyset": keysets, "key_list": keysets}
     for name, rows in everything(populated).items():
-        shared = [row for row in rows if row.get("run_id") in runs or row.get("model") == "shared"]
+        shared = [
+            row for row in rows if any(row.get(key) in ids for key, ids in of_the_model.items())
+        ]
         assert contents(populated.reader, name) == ([] if name == "dbcluster.jobs" else shared), (
             name
         )

@@ -163,7 +163,7 @@ def test_forget_leaves_the_key_in_no_table(db, ann, model, key_sql, asked):
     model.score()
     model.score("holed")
     assert tables_naming(db, key) == {
-        *("jobs", "chunks", "labels", "members", "clusters", "anchors", "nodes"),
+        *("jobs", "chunks", "keys", "clusters", "anchors", "nodes"),
         *("exemplars", "projections", "excluded_rows"),
     }
     current, others_tables = model.current, tables_naming(db, other)

@@ -85,14 +85,13 @@ def test_the_views_follow_any_order_of_events(ann, key_column):
         )
 
 
-def test_a_join_on_the_key_reads_only_that_row(db, ann):
+def test_a_join_on_the_key_reads_only_that_row(ann):
     plant(ann, places={"a": (0, 0), "b": (9, 9)}, sizes={"a": 10_000, "b": 10_000})
     ann.execute("CREATE VIEW half AS SELECT * FROM people WHERE id % 2 = 0")
     ann.execute("CREATE TABLE asked AS SELECT generate_series(1, 2) AS id; ANALYZE asked")
     model = Model(ann)
     model.fit(k=2)
     model.score("half")
-    db.owner.execute("ANALYZE dbcluster_private.labels, dbcluster_private.members")
 
     def most_rows(node):
         own = node["Actual Rows"] * node["Actual Loops"] + node.get("Rows Removed by Filter", 0)

@@ -108,13 +108,13 @@ def test_a_stale_claim_can_do_nothing_to_the_next(db, ann):
     assert not call(db, queue.end_attempt, stale, "failed", "a cause")
     assert db.run(stale).outcome == "lost"
     assert ann.job(run_id) == before
-    assert not db.owner.value("SELECT count(*) FROM dbcluster_private.labels")
+    assert not db.owner.value("SELECT count(*) FROM dbcluster_private.keys")
     assert db.run(fresh).outcome == "succeeded"
     assert Result(ann, run_id).partition == PARTITION
 
 
 def before_finishing(monkeypatch, interfere):
-    """Once, between a job's labels and the rest of its run."""
+    """Once, between a job's keys and the rest of its run."""
 
     def finishing(*arguments):
         monkeypatch.undo()
@@ -124,7 +124,7 @@ def before_finishing(monkeypatch, interfere):
     monkeypatch.setattr(writing, "finishing", finishing)
 
 
-def test_a_claim_that_goes_stale_after_its_labels_publishes_nothing(db, ann, monkeypatch):
+def test_a_claim_that_goes_stale_after_its_keys_publishes_nothing(db, ann, monkeypatch):
     [run_id] = flood(ann, 1, "m")
     before_finishing(monkeypatch, lambda: take_over(db))
     assert db.run(db.claim()).outcome == "lost"
@@ -133,9 +133,9 @@ def test_a_claim_that_goes_stale_after_its_labels_publishes_nothing(db, ann, mon
     assert sorted(leftovers(db)) == ["chunks", "inputs"]
 
 
-def test_labels_that_a_crash_undid_are_missed(db, ann, monkeypatch):
+def test_keys_that_a_crash_undid_are_missed(db, ann, monkeypatch):
     [run_id] = flood(ann, 1)
-    undo = "DELETE FROM dbcluster_private.labels; DELETE FROM dbcluster_private.label_parts"
+    undo = "DELETE FROM dbcluster_private.keys; DELETE FROM dbcluster_private.key_blocks"
     before_finishing(monkeypatch, lambda: db.owner.execute(undo))
     assert ann.finish(run_id).partition == PARTITION
     assert ann.job(run_id).attempts == 2

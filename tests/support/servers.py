@@ -4,9 +4,9 @@ import os
 import secrets
 from contextlib import contextmanager
 
-import docker
 from testcontainers.community.postgres import PostgresContainer
 
+import docker
 from dbcluster.embedded import DEFAULT_MAJOR, embedded_server
 
 MAJOR = int(os.environ.get("DBCLUSTER_TEST_MAJOR", DEFAULT_MAJOR))

@@ -1,7 +1,11 @@
-"""Decides which of a refit's clusters carry on which of the earlier segments."""
+"""Decides which of a refit's clusters carry on which of the earlier segments.
+
+There are two kinds of evidence. Rows that both versions labelled show where a segment's people
+went. The labels that the earlier version would give to a cluster's rows show whose place it has.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 # Rows by (earlier segment id, cluster). None stands for noise, or for no earlier segment.
@@ -10,6 +14,7 @@ Flows = Mapping[tuple[int | None, int | None], float]
 _DOMINANCE = 2  # an heir's flow is this many times any rival's
 _NOTABLE = 0.1  # the least share of a segment or cluster that links the two
 _TRACEABLE = 0.3  # with this share of its rows in both versions, they speak for the rest
+_SAME = 0.8  # a cluster and a segment that each hold this share of the other are the same
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,46 @@ class Lineage:
     cluster: int | None  # None for a retired segment
     event: str
     related: list[int]
+
+
+def match_refit(
+    shared: Flows,
+    place: Callable[[], Flows],
+    sizes: Mapping[int | None, int],
+    old_sizes: Mapping[int, float],
+    next_id: int,
+) -> list[Lineage]:
+    """`place` gives the flows by position, and is called only if the shared rows leave doubt."""
+    clusters = sorted(filter(None, sizes))
+    unknown = set(untraceable(shared, sizes))
+    is_clear = not unknown and len(_same_pairs(shared)) == len(clusters)
+    placed = {} if is_clear else place()
+    of_unknown = {(old, new): count for (old, new), count in placed.items() if new in unknown}
+    flows = estimate_flows(shared, of_unknown, sizes, old_sizes)
+    lineages = match_segments(flows, old_sizes, clusters, next_id)
+
+    # A segment whose place a cluster fills exactly goes on there, however many people came and
+    # went. Only a group that has all but wholly left takes its name along, or brings its own.
+    heir_of = {each.segment_id: each.cluster for each in lineages if each.segment_id < next_id}
+    heirs = set(heir_of.values())
+    traced, _ = _totals(shared)
+    in_place = {
+        old: new
+        for old, new in _same_pairs(estimate_flows({}, placed, sizes, old_sizes)).items()
+        if heir_of[old] != new
+        and (
+            shared.get((old, new), 0) >= _NOTABLE * traced[old] > 0
+            or (heir_of[old] is None and new not in heirs and new not in unknown)
+        )
+    }
+    if not in_place:
+        return lineages
+    taken = set(in_place.values())
+    rest = {
+        pair: n for pair, n in flows.items() if pair[0] not in in_place and pair[1] not in taken
+    }
+    whole = {(old, new): max(sizes[new], old_sizes[old]) for old, new in in_place.items()}
+    return match_segments({**rest, **whole}, old_sizes, clusters, next_id)
 
 
 def untraceable(shared: Flows, sizes: Mapping[int | None, int]) -> list[int | None]:
@@ -94,6 +139,16 @@ def match_segments(
         Lineage(old, None, "retired", sorted(segment_of[new] for new in goes_to.get(old, [])))
         for old in sorted(old_sizes.keys() - segment_of.values())
     ]
+
+
+def _same_pairs(flows: Flows) -> dict[int, int]:
+    """By segment, the cluster that is much the same rows."""
+    by_old, by_new = _totals(flows)
+    return {
+        old: new
+        for (old, new), count in flows.items()
+        if old and new and count >= _SAME * max(by_old[old], by_new[new])
+    }
 
 
 def _totals(flows: Flows) -> tuple[Mapping[int | None, float], Mapping[int | None, float]]:

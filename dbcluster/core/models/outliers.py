@@ -1,11 +1,26 @@
-"""How far from its centre a row may lie before it is an outlier."""
+"""Which rows are outliers. The answer is stored with each label, so no view repeats the rule."""
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.core.data.arrays import NOISE, Bools, Floats, Labels
 from dbcluster.runtime.jit import kernel
+from dbcluster.runtime.rowwise import per_row
 
 _REACH_DEVIATIONS = 4
+
+
+def find_outliers(labels: Labels, distances: Floats, reaches: Floats) -> Bools:
+    """Noise, and the rows beyond their cluster's reach. A reach of NaN has no limit."""
+    limits = np.append(reaches, np.nan)
+
+    def find(own: Labels, to_centre: Floats) -> Bools:
+        return is_noise(own) | (to_centre > limits[own])
+
+    return per_row(find, labels, distances, dtype=np.bool_)
+
+
+def is_noise(labels: Labels) -> Bools:
+    return np.equal(labels, NOISE)
 
 
 def reaches(labels: Labels, distances: Floats, k: int) -> Floats:

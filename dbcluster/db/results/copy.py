@@ -1,6 +1,8 @@
 """Writes result tables with COPY."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,40 +15,74 @@ from dbcluster.runtime.jit import kernel
 
 # A small table, of any values that psycopg can write.
 Rows = Sequence[Mapping[str, Any]]
-# A large one. The dtypes are the columns' types: bytes for text, V16 for uuid, and two dimensions
-# for float8[]. NaN and masked entries are NULL.
+# A large one. The dtypes are the columns' types: bytes for text, void for any other type's binary
+# form, and two dimensions for an array. Masked entries are NULL, and so is NaN outside an array.
 Columns = Mapping[str, NDArray[Any]]
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
-_FLOAT8_OID = 701
+_TYPE_OIDS = {"float64": 701, "float32": 700, "int32": 23}
 _BATCH_BYTES = 1 << 20
 
 
 def write_table(connection: Connection, table: str, run_id: int, content: Rows | Columns) -> None:
     if not content:
         return
-    names = content if isinstance(content, Mapping) else content[0]
+    if isinstance(content, Mapping):
+        n_rows = len(next(iter(content.values())))
+        run_ids = np.broadcast_to(np.int64(run_id), n_rows)
+        write_columns(connection, table, {"run_id": run_ids, **content})
+        return
+    with _copy(connection, table, ["run_id", *content[0]], "TEXT") as copy:
+        for row in content:
+            copy.write_row((run_id, *row.values()))
+
+
+def write_columns(connection: Connection, table: str, columns: Columns) -> None:
+    write_batches(connection, table, iter([columns]))
+
+
+def write_batches(connection: Connection, table: str, batches: Iterator[Columns]) -> None:
+    """In one COPY, so that the server stores a batch while the next is made."""
+    if first := next(batches, None):
+        with _copy(connection, table, list(first), "BINARY") as copy:
+            write_binary(copy, list(first.values()), (list(each.values()) for each in batches))
+
+
+def write_binary(
+    copy: Copy, columns: Sequence[NDArray[Any]], more: Iterable[Sequence[NDArray[Any]]] = ()
+) -> None:
+    copy.write(_HEADER)
+    for batch in chain([columns], more):
+        size = max(1, _BATCH_BYTES // sum(column[:1].nbytes + 4 for column in batch))
+        for start in range(0, len(batch[0]), size):
+            copy.write(encode_rows([column[start : start + size] for column in batch]).data)
+    copy.write(_TRAILER)
+
+
+def _copy(
+    connection: Connection, table: str, names: list[str], form: str
+) -> AbstractContextManager[Copy]:
     statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT {})").format(
         sql.Identifier("dbcluster_private", table),
-        sql.SQL(", ").join(map(sql.Identifier, ["run_id", *names])),
-        sql.SQL("BINARY" if isinstance(content, Mapping) else "TEXT"),
+        sql.SQL(", ").join(map(sql.Identifier, names)),
+        sql.SQL(form),
     )
-    with driver(connection).cursor().copy(statement) as copy:
-        if isinstance(content, Mapping):
-            columns = list(content.values())
-            write_binary(copy, [np.broadcast_to(np.int64(run_id), len(columns[0])), *columns])
-        else:
-            for row in content:
-                copy.write_row((run_id, *row.values()))
+    return driver(connection).cursor().copy(statement)
 
 
-def write_binary(copy: Copy, columns: Sequence[NDArray[Any]]) -> None:
-    copy.write(_HEADER)
-    size = max(1, _BATCH_BYTES // sum(column[:1].nbytes + 4 for column in columns))
-    for start in range(0, len(columns[0]), size):
-        copy.write(encode_rows([column[start : start + size] for column in columns]).data)
-    copy.write(_TRAILER)
+def bit_column(bits: NDArray[np.bool_]) -> NDArray[np.void]:
+    """A bit string for each row of `bits`."""
+    packed = np.packbits(bits, axis=1)
+    strings = np.empty(len(bits), [("length", ">i4"), ("bits", "u1", packed.shape[1:])])
+    strings["length"], strings["bits"] = bits.shape[1], packed
+    return strings.view(f"V{strings.itemsize}")
+
+
+def read_bits(sent: Sequence[bytes]) -> NDArray[np.bool_]:
+    """The reverse, from what varbit_send() gives for bit strings of one length in whole bytes."""
+    strings = np.frombuffer(b"".join(sent), np.uint8).reshape(len(sent), -1)
+    return np.unpackbits(strings[:, 4:], axis=1).view(np.bool_)
 
 
 def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:
@@ -70,8 +106,8 @@ def _encode(column: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]
     """A row of bytes for each value, and how many of them count; -1 for NULL."""
     values, nulls = np.ma.getdata(column), np.ma.getmask(column)
     if values.ndim == 2:
-        values, nulls = _as_arrays(values), np.ma.nomask
-    elif values.dtype.kind == "f":
+        return _encode_arrays(values, np.ma.getmaskarray(column))
+    if values.dtype.kind == "f":
         nulls = nulls | ~np.isfinite(values)
     wire = values.astype(values.dtype.newbyteorder(">"), order="C")
     lengths = (
@@ -80,13 +116,42 @@ def _encode(column: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]
     return wire.view(np.uint8).reshape(len(wire), -1), np.where(nulls, -1, lengths)
 
 
-def _as_arrays(matrix: NDArray[np.float64]) -> NDArray[np.void]:
-    element = [("length", ">i4"), ("value", ">f8")]
+def _encode_arrays(
+    matrix: NDArray[Any], nulls: NDArray[np.bool_]
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """An array that has only NULL elements is NULL itself."""
     n_rows, width = matrix.shape
-    arrays = np.empty(n_rows, [("header", ">i4", (5,)), ("elements", element, (width,))])
-    arrays["header"] = 1, 0, _FLOAT8_OID, width, 1  # dimensions, NULLs, type, length, first index
-    arrays["elements"]["length"], arrays["elements"]["value"] = 8, matrix
-    return arrays.view(f"V{arrays.itemsize}")
+    # Dimensions, a flag that the server ignores, the type, the length and the first index.
+    header = np.array([1, 0, _TYPE_OIDS[matrix.dtype.name], width, 1], ">i4").view(np.uint32)
+    words = matrix.astype(matrix.dtype.newbyteorder(">"), order="C").view(np.uint32)
+    size = np.array([matrix.itemsize], ">i4").view(np.uint32)[0]
+    out = np.empty((n_rows, len(header) + width + words.shape[1]), np.uint32)
+    out[:, : len(header)] = header
+    elements = words.reshape(n_rows, width, matrix.itemsize // 4)
+    n_words = _append_elements(elements, np.ascontiguousarray(nulls), size, len(header), out)
+    return out.view(np.uint8), np.where(nulls.all(axis=1), -1, 4 * n_words)
+
+
+@kernel
+def _append_elements(
+    elements: NDArray[np.uint32],
+    nulls: NDArray[np.bool_],
+    size: np.uint32,
+    start: int,
+    out: NDArray[np.uint32],
+) -> NDArray[np.int64]:
+    """Each element's size and then its words, or else -1. Gives where each row of `out` ends."""
+    ends = np.empty(len(elements), np.int64)
+    for row in range(len(elements)):
+        at = start
+        for element in range(elements.shape[1]):
+            out[row, at] = 0xFFFFFFFF if nulls[row, element] else size
+            at += 1
+            for word in range(0 if nulls[row, element] else elements.shape[2]):
+                out[row, at] = elements[row, element, word]
+                at += 1
+        ends[row] = at
+    return ends
 
 
 @kernel
@@ -101,5 +166,5 @@ def _append_field(
         for byte in range(4):
             out[at + np.uint64(byte)] = (length >> (24 - 8 * byte)) & 0xFF
         for byte in range(length):
-            out[at + np.uint64(4 + byte)] = data[row, byte]
+            out[at + np.uint64(4 + byte)] = data[row, np.uint64(byte)]
         cursors[row] += 4 + max(length, 0)

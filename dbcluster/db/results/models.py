@@ -1,7 +1,6 @@
-"""What the worker reads and writes of a model, all under the model's row lock."""
+"""What the worker reads and writes of a model. Writing needs the model's row lock."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from sqlalchemy import Connection, text
 
@@ -12,19 +11,28 @@ from dbcluster.errors import InputError
 @dataclass(frozen=True)
 class Model:
     name: str
-    last_version: int
-    last_segment_id: int
-    published_run: int | None
-    newest_run: int | None  # the published version's last scoring, or else its fit
-    baseline_run: int | None  # what a refit is matched to: the published version, or the latest
+    last_version: int = 0
+    last_segment_id: int = 0
+    n_changes: int = 0  # to the current labels
+    published_run: int | None = None
+    newest_run: int | None = None  # the published version's last scoring, or else its fit
+    baseline_run: int | None = None  # a refit is matched to it: the published or latest version
 
 
-class Overlap(NamedTuple):
-    """The rows of a job's cluster that were in one segment before."""
-
-    segment_id: int | None  # None where they had none
-    cluster: int
-    n_rows: int
+def read_model(connection: Connection, job: Job) -> Model:
+    """As it would be when new, if it does not exist yet."""
+    assert job.model
+    row = connection.execute(
+        text("""
+            SELECT last_version, last_segment_id, n_changes, published_run, newest_run,
+                coalesce(published_run, (
+                    SELECT max(run_id) FROM dbcluster_private.runs
+                    WHERE model = :model AND task = 'fit'))
+            FROM dbcluster_private.models WHERE model = :model
+        """),
+        {"model": job.model},
+    ).first()
+    return Model(job.model, *(row or ()))
 
 
 def lock_model(connection: Connection, job: Job) -> Model:
@@ -42,24 +50,7 @@ def lock_model(connection: Connection, job: Job) -> Model:
     )
     if locked.rowcount == 0:
         raise InputError(f'model "{job.model}" belongs to another role. Choose another name.')
-    row = connection.execute(
-        text("""
-            SELECT model, last_version, last_segment_id, published_run, newest_run,
-                coalesce(published_run, (
-                    SELECT max(run_id) FROM dbcluster_private.runs
-                    WHERE model = :model AND task = 'fit'))
-            FROM dbcluster_private.models WHERE model = :model
-        """),
-        arguments,
-    ).one()
-    return Model(*row)
-
-
-def member_overlap(connection: Connection, model: Model, job: Job) -> list[Overlap]:
-    query = text("SELECT * FROM dbcluster_private.member_overlap(:model, :id, :draft)")
-    draft = None if model.published_run else model.baseline_run
-    rows = connection.execute(query, {"model": model.name, "id": job.id, "draft": draft})
-    return [Overlap(*row) for row in rows]
+    return read_model(connection, job)
 
 
 def add_version(connection: Connection, model: Model, new_segment_ids: list[int]) -> None:
@@ -84,13 +75,12 @@ def publish(connection: Connection, model: Model, run_id: int) -> None:
     connection.execute(query, {"model": model.name, "id": run_id})
 
 
-def add_scoring(connection: Connection, model: Model, job: Job) -> list[Overlap]:
-    """Brings in a scoring by the published version, and gives where its rows were before."""
+def add_scoring(connection: Connection, model: Model, job: Job) -> None:
+    """Makes current the labels of a scoring by the published version."""
     assert model.published_run
     assert model.newest_run
     if job.id < model.newest_run:  # it ended late, so later scorings go on top of it
-        overlap = member_overlap(connection, model, job)
         publish(connection, model, model.published_run)
-        return overlap
-    query = text("SELECT * FROM dbcluster_private.add_members(:model, :id)")
-    return [Overlap(*row) for row in connection.execute(query, {"model": model.name, "id": job.id})]
+    else:
+        query = text("SELECT dbcluster_private.make_current(:model, :id)")
+        connection.execute(query, {"model": model.name, "id": job.id})

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dbcluster.db.results.copy import Columns
+from dbcluster.core.models.outliers import is_noise
+from dbcluster.db.results.labels import RowLabels
 from dbcluster.pipeline.run import Run
 from dbcluster.pipeline.stored_recipe import recipe_tables
 from dbcluster.pipeline.tables import clusters, findings, rows, structures
-from dbcluster.runtime.rowwise import per_row
+from dbcluster.runtime.rowwise import gathered, per_row
 
 
 def run_row(run: Run, version: int | None) -> dict[str, Any]:
@@ -57,21 +58,21 @@ def _settings(run: Run) -> dict[str, Any]:
     }
 
 
-def label_columns(run: Run) -> Columns:
+def row_labels(run: Run) -> RowLabels:
     clustering, geometry = run.labelling.clustering, run.review.geometry
-    columns: dict[str, Any] = {
-        "cluster": per_row(run.labelling.numbered, clustering.labels, dtype=np.int32)
-    }
-    if geometry:
-        columns["distance"] = geometry.internal.distances
-        columns["silhouette"] = geometry.internal.silhouettes
-    if clustering.som:
-        columns["unit"] = np.add(clustering.som.row_units, 1, dtype=np.int32)
-    return columns
+    labels, probabilities = clustering.labels, clustering.probabilities
+    return RowLabels(
+        per_row(run.labelling.numbered, labels, dtype=np.int32),
+        geometry.outliers if geometry else per_row(is_noise, labels, dtype=np.bool_),
+        gathered(geometry.internal.distances) if geometry else None,
+        gathered(geometry.internal.silhouettes) if geometry else None,
+        None if probabilities is None else gathered(probabilities),
+        np.add(clustering.som.row_units, 1, dtype=np.int32) if clustering.som else None,
+    )
 
 
 def result_tables(run: Run) -> dict[str, Any]:
-    """All but `runs` and `labels`, by table name."""
+    """All but `runs` and the labels, by table name."""
     return {
         **(recipe_tables(run.data.prepared.recipe) if run.data.prepared else {}),
         "clusters": clusters.clusters(run),

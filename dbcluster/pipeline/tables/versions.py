@@ -6,8 +6,9 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.models.drift import category_edges, decile_edges, measure_distribution
+from dbcluster.core.models.samples import stand_ins
 from dbcluster.core.prepare import Prepared
-from dbcluster.core.prepare.transform import recoder
+from dbcluster.core.prepare.transform import original_units, recoder
 from dbcluster.db.results.copy import Columns, Rows
 from dbcluster.pipeline.run import Run
 
@@ -19,8 +20,18 @@ def version_tables(run: Run) -> dict[str, Any]:
     prepared = run.data.prepared
     if not prepared or not prepared.features:
         return {}
-    anchors = {} if run.scored_by else _anchors(run)
-    return {"distributions": _distributions(run, prepared), "anchors": anchors}
+    tables: dict[str, Any] = {"distributions": _distributions(run, prepared)}
+    if not run.scored_by:
+        tables |= {"anchors": _anchors(run), "stand_ins": _stand_ins(run, prepared)}
+    return tables
+
+
+def _stand_ins(run: Run, prepared: Prepared) -> Columns:
+    means = stand_ins(prepared.space, run.labelling.clustering, run.options.seed)
+    if means is None:
+        return {}
+    centres = original_units(prepared.recipe, means)
+    return {"cluster": run.labelling.numbers, "centre": centres, "scaled_centre": means}
 
 
 def _anchors(run: Run) -> Columns:

@@ -1,0 +1,109 @@
+-- Keeps `current_blocks`, the table behind current_assignments. Callers hold the model's row lock.
+--
+-- A row that a scoring lacks keeps its earlier label, so the current labels come from many runs.
+-- Each block points to the run that gave most of them. The other labels are copied into the block,
+-- in the order of their slots, so a query's cost does not grow with the model's history.
+
+-- The blocks, each with the labels of the run that it points to.
+CREATE OR REPLACE VIEW dbcluster_private.current_labels WITH (security_invoker) AS
+SELECT c.*, main.*
+FROM dbcluster_private.current_blocks c, LATERAL (
+    SELECT clusters, distances, outliers FROM dbcluster_private.label_blocks
+    WHERE run_id = c.run_id AND block = c.block OFFSET 0
+) AS main;
+
+-- The slots that a mask has, in order.
+CREATE OR REPLACE FUNCTION dbcluster_private.slots_in(mask bit)
+RETURNS TABLE (slot integer) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (sum(length(zeros) + 1) OVER (ORDER BY n) - 1)::integer
+    FROM unnest(trim_array(string_to_array(mask::text, '1'), 1)) WITH ORDINALITY AS _ (zeros, n);
+END;
+
+-- The reverse: 1 for the mask's first slot, and so on.
+CREATE OR REPLACE FUNCTION dbcluster_private.place_among(mask bit, slot integer)
+RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN bit_count("substring"(mask, 1, slot + 1));
+
+CREATE OR REPLACE FUNCTION dbcluster_private.current_label(b dbcluster_private.current_labels, slot integer)
+RETURNS TABLE (run_id bigint, cluster integer, distance float8, is_outlier boolean)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT
+        CASE WHEN is_other THEN b.other_runs[place] ELSE b.run_id END,
+        CASE WHEN is_other THEN b.other_clusters[place] ELSE dbcluster_private.cluster_at(b.clusters, slot) END,
+        CASE WHEN is_other THEN b.other_distances[place] ELSE b.distances[slot + 1] END,
+        CASE WHEN is_other THEN b.other_outliers[place] ELSE dbcluster_private.is_set(b.outliers, slot) END
+    FROM (
+        SELECT dbcluster_private.is_set(b.others, slot), dbcluster_private.place_among(b.others, slot)
+    ) AS _ (is_other, place);
+END;
+
+-- Lays a run's labels over the model's current ones.
+CREATE OR REPLACE FUNCTION dbcluster_private.make_current(model_name text, run bigint)
+RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT SET jit = off AS $$
+BEGIN
+    UPDATE models SET newest_run = run, n_changes = n_changes + 1 WHERE model = model_name;
+
+    INSERT INTO current_blocks
+    SELECT model_name, new.block, main.run_id, new.present | survivors, main.others, copied.*
+    FROM label_blocks AS new
+    LEFT JOIN LATERAL (
+        SELECT * FROM current_blocks WHERE model = model_name AND block = new.block OFFSET 0
+    ) AS old ON true,
+    LATERAL (SELECT coalesce(old.present & ~new.present, 0::bit(224))) AS _ (survivors),
+    LATERAL (SELECT bit_count(survivors & ~old.others) > bit_count(new.present)) AS __ (old_run_stays),
+    LATERAL (
+        SELECT CASE WHEN old_run_stays THEN old.run_id ELSE run END,
+            CASE WHEN old_run_stays THEN (old.others & old.present) | new.present ELSE survivors END
+        OFFSET 0
+    ) AS main (run_id, others),
+    LATERAL (
+        SELECT
+            array_agg(CASE WHEN is_new THEN run ELSE earlier.run_id END),
+            array_agg(CASE WHEN is_new THEN cluster_at(new.clusters, slot) ELSE earlier.cluster END),
+            array_agg(CASE WHEN is_new THEN new.distances[slot + 1] ELSE earlier.distance END),
+            array_agg(CASE WHEN is_new THEN is_set(new.outliers, slot) ELSE earlier.is_outlier END)
+        FROM (SELECT * FROM current_labels WHERE model = model_name AND block = new.block OFFSET 0) AS b,
+            LATERAL slots_in(main.others) AS slot,
+            LATERAL current_label(b, slot) AS earlier,
+            LATERAL (SELECT is_set(new.present, slot)) AS _ (is_new)
+        WHERE bit_count(main.others) > 0
+    ) AS copied
+    WHERE new.run_id = run
+    ON CONFLICT (model, block) DO UPDATE
+    SET (run_id, present, others, other_runs, other_clusters, other_distances, other_outliers) = (
+        excluded.run_id, excluded.present, excluded.others,
+        excluded.other_runs, excluded.other_clusters, excluded.other_distances, excluded.other_outliers);
+END
+$$;
+
+-- Removes one row's current label.
+CREATE OR REPLACE FUNCTION dbcluster_private.forget_current(model_name text, its_block integer, slot integer)
+RETURNS void LANGUAGE sql SET search_path FROM CURRENT AS $$
+    -- A copy is blanked and keeps its place, so that the later ones keep theirs.
+    UPDATE current_blocks
+    SET other_clusters[place_among(others, slot)] = -1, other_distances[place_among(others, slot)] = NULL,
+        other_runs[place_among(others, slot)] = NULL, other_outliers[place_among(others, slot)] = NULL
+    WHERE model = model_name AND block = its_block AND is_set(others, slot);
+
+    UPDATE current_blocks SET present = set_bit(present, slot, 0) WHERE model = model_name AND block = its_block;
+$$;
+
+-- Publishes a version, or works out its current labels anew.
+CREATE OR REPLACE FUNCTION dbcluster_private.publish_run(model_name text, run bigint)
+RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    UPDATE models SET published_run = run, newest_run = run, n_changes = n_changes + 1 WHERE model = model_name;
+    DELETE FROM current_blocks WHERE model = model_name;
+    INSERT INTO current_blocks (model, block, run_id, present, others)
+    SELECT model_name, block, run, present, 0::bit(224) FROM label_blocks WHERE run_id = run;
+
+    PERFORM make_current(model_name, run_id)
+    FROM (SELECT run_id FROM runs WHERE base_run = run AND task = 'score' ORDER BY run_id) AS scorings;
+END
+$$;
+
+-- An upgrade leaves it to this file to work out the current labels.
+SELECT publish_run(model, published_run) FROM models m
+WHERE published_run IS NOT NULL AND NOT EXISTS (SELECT FROM current_blocks WHERE model = m.model);

@@ -1,0 +1,53 @@
+-- What the views are built from, so that a query's cost follows its answer.
+--
+-- Statistics never know the newest run, and a run may have ten rows or ten million. A planner that
+-- guesses too low joins in quadratic time, and one that guesses too high scans everybody's results
+-- or spends seconds on JIT compiling. So the views leave it little to guess. Each starts from
+-- `shown_runs`, finds a run's rows by an index, and looks the rest up by primary key. See also
+-- 45_statistics.sql.
+
+-- Every run. The two conditions always hold, but the planner thinks that each keeps one run in 200.
+-- So it prices a query over a model's whole history like one over a single run.
+CREATE OR REPLACE VIEW dbcluster_private.shown_runs WITH (security_invoker) AS
+SELECT r.run_id, r.model, r.version, coalesce(m.published_run = r.run_id, false) AS is_published,
+    r.task, r.finished_at, r.base_run, r.algorithm, r.k, r.n_rows, r.n_fitted, r.axes, r.keyset, r.key_list
+FROM dbcluster_private.runs r
+LEFT JOIN dbcluster_private.models m USING (model)
+WHERE r.run_id * 0 = 0 AND r.k * 0 = 0;
+
+-- These functions are inlined. As aggregates they give exactly one row, so in a LEFT JOIN the
+-- planner can only look that row up, and drops the join from a query that doesn't use it.
+-- Segment -1 is the noise.
+CREATE OR REPLACE FUNCTION dbcluster_private.name_of(of_model text, segment integer)
+RETURNS TABLE (segment_name text) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT CASE WHEN segment = -1 THEN 'noise' ELSE min(segment_name) END
+    FROM dbcluster_private.segments WHERE model = of_model AND segment_id = segment;
+END;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.segment_of(of_model text, run bigint, number integer)
+RETURNS TABLE (segment_id integer, segment_name text) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT CASE WHEN of_model IS NOT NULL THEN coalesce(min(c.segment_id), -1) END,
+        CASE WHEN of_model IS NOT NULL THEN coalesce(min(s.segment_name), 'noise') END
+    FROM dbcluster_private.clusters c, LATERAL (
+        SELECT segment_name FROM dbcluster_private.segments WHERE model = of_model AND segment_id = c.segment_id OFFSET 0
+    ) AS s
+    WHERE c.run_id = run AND c.cluster = number;
+END;
+
+-- The names of the elements of a run's centres.
+CREATE OR REPLACE FUNCTION dbcluster_private.dimensions_of(run bigint)
+RETURNS TABLE (names text[]) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT array_agg(dimension ORDER BY position, element)
+    FROM dbcluster_private.features, unnest(dimensions) WITH ORDINALITY AS _ (dimension, element)
+    WHERE run_id = run;
+END;
+
+-- The names that a chart needs beside a cluster's number.
+CREATE OR REPLACE VIEW dbcluster_private.named_clusters WITH (security_invoker) AS
+SELECT r.model, r.version, r.is_published, s.segment_name, c.*
+FROM dbcluster_private.shown_runs r
+JOIN dbcluster_private.clusters c USING (run_id)
+LEFT JOIN dbcluster_private.name_of(r.model, c.segment_id) s ON true;
