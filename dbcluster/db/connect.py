@@ -124,6 +124,13 @@ def may_pass(error: BaseException) -> bool:
     return isinstance(driver_error(error), passing)
 
 
+def is_disconnection(error: BaseException) -> bool:
+    """Whether the server went away, as opposed to refusing a statement."""
+    cause = driver_error(error)
+    state = cause.sqlstate or "08"
+    return isinstance(cause, psycopg.OperationalError) and state.startswith(("08", "57P"))
+
+
 def explain_error(error: BaseException) -> str:
     """A database error's cause and remedy, without the SQL around them."""
     cause = driver_error(error)

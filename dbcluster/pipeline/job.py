@@ -34,7 +34,7 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
                 versioning = version(connections.engine, run, slots)
         with monitor.phase("write") as progress:
             kept = reading.chunks_to_keep
-            write(connections.engine, run, slots.result(), versioning, kept, monitor, progress)
+            write(connections.engine, run, slots(), versioning, kept, monitor, progress)
 
 
 def prepare(reading: Reading) -> Dataset:

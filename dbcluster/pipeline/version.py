@@ -5,8 +5,7 @@ its version's segments. Both count the rows that went from each segment to each 
 """
 
 from collections import Counter
-from collections.abc import Mapping
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,9 +49,9 @@ class Versioning:
     change: Change
 
 
-def version(engine: Engine, run: Run, coming_slots: Future[Slots]) -> Versioning:
+def version(engine: Engine, run: Run, wait_for_slots: Callable[[], Slots]) -> Versioning:
     tables = version_tables(run)
-    slots = coming_slots.result()
+    slots = wait_for_slots()
     one_snapshot = engine.execution_options(isolation_level="REPEATABLE READ")
     with attempt_transaction(one_snapshot, run.job) as connection:
         change = plan_change(connection, run, slots, read_model(connection, run.job))

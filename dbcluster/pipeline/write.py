@@ -4,15 +4,17 @@ Only the keys go ahead of it, as new ones are slow to index.
 """
 
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, Engine
 
 from dbcluster.core.data.progress import Progress
+from dbcluster.db.connect import DATABASE_ERRORS, is_disconnection
 from dbcluster.db.input.keys import Keys
 from dbcluster.db.input.snapshot import KeptChunk, keep_snapshot
 from dbcluster.db.queue import Job
@@ -33,12 +35,27 @@ _NOT_PUBLISHED = {
 
 
 @contextmanager
-def writing_keys(engine: Engine, job: Job, keys: Keys) -> Iterator[Future[Slots]]:
-    """In the background, so that the server indexes new keys while the worker fits."""
+def writing_keys(engine: Engine, job: Job, keys: Keys) -> Iterator[Callable[[], Slots]]:
+    """In the background, so that the server indexes new keys while the worker fits.
+
+    Gives the function that waits for them.
+    """
     is_over = threading.Event()
+    take_slots = partial(keysets.take_slots, engine, job, keys, is_over)
     with ThreadPoolExecutor(1, "keys") as background:
+        first_try = background.submit(take_slots)
+
+        @cache
+        def wait() -> Slots:
+            try:
+                return first_try.result()
+            except DATABASE_ERRORS as error:
+                if not is_disconnection(error):
+                    raise
+                return take_slots()  # a restart of the server must not cost a long fit
+
         try:
-            yield background.submit(keysets.take_slots, engine, job, keys, is_over)
+            yield wait
         finally:
             is_over.set()
 

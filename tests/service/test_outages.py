@@ -49,7 +49,7 @@ def test_a_job_that_reaches_its_write_in_an_outage_is_tried_again(served):
     ("commit", "marker", "attempts", "logged"),
     [
         ("claim", b"points", 1, "succeeded in"),
-        ("keys", b"keyset_claims VALUES", 2, "now queued"),
+        ("keys", b"keyset_claims VALUES", 1, "succeeded in"),
         ("run", b"succeeded", 1, "now succeeded"),
     ],
 )

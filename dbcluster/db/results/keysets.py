@@ -22,6 +22,16 @@ SLOTS = 224  # to a block
 _BATCH_BLOCKS = 256
 _BATCH_SLOTS = _BATCH_BLOCKS * SLOTS
 
+# An earlier try in this attempt may have left a claim, and keys that are of no use now.
+_CLAIM = """
+    WITH given_up AS (
+        INSERT INTO dbcluster_private.keysets_to_sweep
+        SELECT keyset FROM dbcluster_private.keyset_claims WHERE job_id = :id
+    )
+    INSERT INTO dbcluster_private.keyset_claims VALUES (:id, :keyset)
+    ON CONFLICT (job_id) DO UPDATE SET keyset = excluded.keyset
+"""
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -52,21 +62,16 @@ def take_slots(engine: Engine, job: Job, job_keys: Keys, is_over: threading.Even
     """
     keys = PackedKeys(job_keys)
     with attempt_transaction(engine, job) as connection:
-        _commit_lazily(connection)
         slots = _join_keyset(connection, job, keys)
         is_new = slots is None
         slots = slots or _begin_keyset(connection, keys)
-        connection.execute(
-            text("INSERT INTO dbcluster_private.keyset_claims VALUES (:id, :keyset)"),
-            {"id": job.id, "keyset": slots.keyset},
-        )
+        connection.execute(text(_CLAIM), {"id": job.id, "keyset": slots.keyset})
         hold_claim(connection, job)
 
     # No other job can find a new keyset, so it may be written in parts.
     def write_part(batch: Batch) -> None:
         if not is_over.is_set():
             with attempt_transaction(engine, job) as connection:
-                _commit_lazily(connection)
                 _write_keys(connection, slots.keyset, keys, batch)
                 hold_claim(connection, job)
 
@@ -114,7 +119,7 @@ def list_keys_of_small_runs(connection: Connection, slots: Slots) -> None:
 
 
 def are_stored(connection: Connection, job: Job, slots: Slots) -> bool:
-    """False if the server crashed between committing some of the keys and flushing them."""
+    """False if the keys were committed and then lost, as a failover to a replica may do."""
     query = text("""
         SELECT count(*) FROM dbcluster_private.keyset_claims
         JOIN dbcluster_private.key_blocks USING (keyset)
@@ -122,11 +127,6 @@ def are_stored(connection: Connection, job: Job, slots: Slots) -> bool:
     """)
     n_blocks = sum(len(batch.blocks) for batch in slots.batches)
     return bool(connection.scalar(query, {"id": job.id}) >= n_blocks)
-
-
-def _commit_lazily(connection: Connection) -> None:
-    """The run's own commit flushes this one too."""
-    connection.execute(text("SET LOCAL synchronous_commit = off"))
 
 
 def _join_keyset(connection: Connection, job: Job, keys: PackedKeys) -> Slots | None:

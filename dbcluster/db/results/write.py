@@ -18,7 +18,7 @@ LARGE_TABLES = "anchors", "excluded_rows", "nodes", "profiles", "projections"
 
 
 class PartsLostError(Exception):
-    """The server crashed between committing some keys and flushing them."""
+    """The server lost keys that it had committed."""
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 from alembic import op
 from sqlalchemy import Row, text
 
-revision = "0007"
-down_revision = "0006"
+revision = "0008"
+down_revision = "0007"
 
 # Blocks of this many slots fill their pages: three to a page with distances, and two with
 # silhouettes or probabilities as well.
