@@ -13,6 +13,7 @@ from tests.support.cases import HALVES, TWO_GROUPS
 
 MODELS = "SELECT model FROM dbcluster.models ORDER BY 1"
 REASSIGN = "SELECT dbcluster.reassign(%s, %s)"
+WORKERS_ROUND = "SELECT dbcluster_private.rescue_jobs(gen_random_uuid(), '{}')"
 
 
 def install(site):
@@ -67,7 +68,7 @@ def test_a_dump_knows_of_renamed_and_dropped_roles():
             CREATE ROLE site_ann;
             CREATE ROLE site_bob;
         """)
-        old.db.owner.execute("SELECT dbcluster_private.rescue_jobs()")  # as a worker does
+        old.db.owner.execute(WORKERS_ROUND)
         new.cluster.admin("CREATE ROLE anne IN ROLE site_ann")
         new.restore(old.dump())
         assert models_of(new, "anne") == ["anns"]
@@ -82,7 +83,7 @@ def test_migrate_repairs_a_restore_without_roles_or_grants():
         new.grant_roles()
         assert new.shown() == old.shown()
         assert new.db.ann.cluster(TWO_GROUPS, k=2).partition == HALVES
-        assert "denied" in new.db.ann.refusal("SELECT dbcluster_private.rescue_jobs()")
+        assert "denied" in new.db.ann.refusal(WORKERS_ROUND)
 
 
 @pytest.mark.parametrize("remedy", ["--enable-row-security", "BYPASSRLS"])

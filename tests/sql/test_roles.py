@@ -8,6 +8,7 @@ from tests.support.everything import contents, relations
 
 MODELS = "SELECT model FROM dbcluster.models ORDER BY 1"
 REASSIGN = "SELECT dbcluster.reassign(%s, %s)"
+WORKERS_ROUND = "SELECT dbcluster_private.rescue_jobs(gen_random_uuid(), '{}')"
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def test_a_renamed_role_keeps_its_work_and_its_shares(db, ann, leaver, new_role,
     ann.execute("SELECT dbcluster.unshare('anns', %s)", renamed)
     assert session.column(MODELS) == ["theirs"]
 
-    db.owner.execute("SELECT dbcluster_private.rescue_jobs()")  # as a worker does
+    db.owner.execute(WORKERS_ROUND)
     assert owners(session, "jobs") == [renamed]
 
 
@@ -100,7 +101,7 @@ def test_following_a_rename_waits_for_no_lock(db, leaver, new_role, as_role):
     db.owner.execute("SET lock_timeout = '5s'")
     with session.connection.transaction():
         session.execute("SELECT dbcluster.cancel(%s)", queued)
-        db.owner.execute("SELECT dbcluster_private.rescue_jobs()")
+        db.owner.execute(WORKERS_ROUND)
     migrate(db.engine)
     assert owners(session, "jobs") == [renamed]
 
