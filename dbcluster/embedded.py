@@ -75,9 +75,11 @@ class Server:
 
 
 @contextmanager
-def embedded_server(major: int = DEFAULT_MAJOR, **settings: str) -> Iterator[Server]:
-    """Run a new, empty server, and delete it afterwards."""
-    binaries = postgres_binaries(major)
+def embedded_server(
+    major: int = DEFAULT_MAJOR, extension: str = "", **settings: str
+) -> Iterator[Server]:
+    """Run a new, empty server, and delete it afterwards. It has pgvector, and `extension`."""
+    binaries = postgres_binaries(major, extension)
     # Not $TMPDIR: a socket's path must be short, and the server's account must reach it.
     with tempfile.TemporaryDirectory(prefix="dbcluster-", dir="/tmp") as folder:
         if account := server_account():
@@ -99,7 +101,7 @@ def server_account() -> dict[str, Any]:
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def postgres_binaries(major: int = DEFAULT_MAJOR) -> Path:
+def postgres_binaries(major: int = DEFAULT_MAJOR, extension: str = "") -> Path:
     """The folder of `DBCLUSTER_PG_BIN`, or of a PostgreSQL that is downloaded on first use."""
     if local := os.environ.get("DBCLUSTER_PG_BIN"):
         if not (Path(local) / "initdb").exists():
@@ -112,7 +114,7 @@ def postgres_binaries(major: int = DEFAULT_MAJOR) -> Path:
     # Root's own cache is out of the server account's reach.
     as_root = os.geteuid() == 0
     cache = (platformdirs.site_cache_path if as_root else platformdirs.user_cache_path)("dbcluster")
-    prefix = cache / f"postgresql-{major}"
+    prefix = cache / f"postgresql-{major}-{extension}".rstrip("-")
     previous_umask = os.umask(0o022)
     try:
         cache.mkdir(parents=True, exist_ok=True)
@@ -120,18 +122,18 @@ def postgres_binaries(major: int = DEFAULT_MAJOR) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (prefix / "complete").exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_download(major, prefix, cache))
+                asyncio.run(_download(major, extension, prefix, cache))
                 (prefix / "complete").touch()
     finally:
         os.umask(previous_umask)
     return prefix / "bin"
 
 
-async def _download(major: int, prefix: Path, cache: Path) -> None:
+async def _download(major: int, extension: str, prefix: Path, cache: Path) -> None:
     try:
         packages = await rattler.solve(
             ["conda-forge"],
-            [f"postgresql {major}.*", "pgvector"],
+            [f"postgresql {major}.*", "pgvector", *extension.split()],
             gateway=rattler.Gateway(cache_dir=cache / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

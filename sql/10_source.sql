@@ -58,19 +58,47 @@ RETURN (
     SELECT id FROM domains ORDER BY depth DESC LIMIT 1
 );
 
+-- PostgreSQL's point, PostGIS's geometry and geography if it is installed, and domains over them.
+CREATE OR REPLACE FUNCTION dbcluster_private.point_types()
+RETURNS oid[] LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE types (id) AS (
+            SELECT 'point'::regtype::oid
+            UNION
+            SELECT t.oid FROM pg_extension JOIN pg_type t ON typnamespace = extnamespace
+            WHERE extname = 'postgis' AND typname IN ('geometry', 'geography')
+            UNION
+            SELECT oid FROM types JOIN pg_type ON typbasetype = id
+        )
+        TABLE types);
+END
+$$;
+
+-- The column in the catalog that `name` is read from: itself, or the point that it is a coordinate of.
+CREATE OR REPLACE FUNCTION dbcluster_private.stored_column(source regclass, name text)
+RETURNS text LANGUAGE sql STABLE
+RETURN CASE
+    WHEN name !~ '\.(latitude|longitude)$' OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = source AND attname = name)
+        THEN name
+    ELSE regexp_replace(name, '\.[a-z]+$', '')
+END;
+
 -- Each column, with how it would be read as a feature (NULL: it can't be) and as a key.
+-- A point is followed by its two coordinates, which have its number and type, and can be no key.
 CREATE OR REPLACE FUNCTION dbcluster_private.source_columns(source regclass)
 RETURNS TABLE (number smallint, name text, type_id oid, kind text, key_kind text)
 LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     integers constant oid[] := '{int2, int4, int8}'::regtype[];
     numbers constant oid[] := integers || '{float4, float8, numeric}'::regtype[]::oid[];
+    points constant oid[] := point_types();
 BEGIN
     RETURN QUERY
     SELECT
-        attnum, attname::text COLLATE "default", t.oid,
+        attnum, attname::text COLLATE "default" || suffix, t.oid,
         CASE
-            WHEN t.oid = ANY (numbers) THEN 'number'
+            WHEN t.oid = ANY (numbers) OR suffix <> '' THEN 'number'
             WHEN t.oid = 'bool'::regtype THEN 'boolean'
             WHEN t.oid = ANY ('{money, date, timestamp, timestamptz, interval}'::regtype[])
                 THEN t.typname::text COLLATE "default"
@@ -79,6 +107,7 @@ BEGIN
             WHEN t.typtype = 'b' AND t.typname IN ('vector', 'halfvec') THEN t.typname::text
         END,
         CASE
+            WHEN suffix <> '' THEN NULL
             WHEN t.oid = ANY (integers) THEN 'int'
             WHEN format_type(t.oid, atttypmod) ~ '^numeric\((\d|1[0-8]),0\)$' THEN 'int'
             WHEN t.oid = ANY (numbers) THEN 'decimal'
@@ -88,8 +117,9 @@ BEGIN
     FROM pg_attribute
     JOIN pg_type declared ON declared.oid = atttypid
     JOIN pg_type t ON t.oid = CASE declared.typtype WHEN 'd' THEN base_type(atttypid) ELSE atttypid END
+    JOIN (VALUES (''), ('.latitude'), ('.longitude')) AS _ (suffix) ON suffix = '' OR t.oid = ANY (points)
     WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
-    ORDER BY attnum;
+    ORDER BY attnum, suffix;
 END
 $$;
 
@@ -97,12 +127,15 @@ $$;
 CREATE OR REPLACE FUNCTION dbcluster_private.match_column(source regclass, wanted text)
 RETURNS text LANGUAGE sql STABLE
 RETURN (
-    SELECT CASE WHEN bool_or(exact) THEN min(attname) FILTER (WHERE exact)
-                WHEN count(*) = 1 THEN min(attname) END
-    FROM pg_attribute,
-        LATERAL (SELECT wanted IN (attname, '"' || replace(attname, '"', '""') || '"')) AS _ (exact)
-    WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
-      AND (exact OR lower(attname::text COLLATE "default") = lower(wanted))
+    SELECT CASE WHEN bool_or(exact) THEN min(name) FILTER (WHERE exact)
+                WHEN count(*) = 1 THEN min(name) END
+    FROM (
+        SELECT attname::text COLLATE "default" FROM pg_attribute WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+        UNION ALL
+        SELECT name FROM dbcluster_private.source_columns(source) WHERE wanted ~* '\.(latitude|longitude)$' AND key_kind IS NULL
+    ) AS columns (name),
+        LATERAL (SELECT wanted IN (name, '"' || replace(name, '"', '""') || '"')) AS _ (exact)
+    WHERE exact OR lower(name) = lower(wanted)
 );
 
 CREATE OR REPLACE FUNCTION dbcluster_private.find_column(source regclass, wanted text)
@@ -114,7 +147,7 @@ BEGIN
         RAISE 'column "%" does not exist in %', coalesce(wanted, 'NULL'), qualified_name(source)
             USING ERRCODE = 'undefined_column', HINT = format('Its columns are: %s.',
                 (SELECT left(string_agg(name, ', '), 1000) FROM source_columns(source)));
-    ELSIF NOT has_column_privilege(source, found_name, 'SELECT') THEN
+    ELSIF NOT has_column_privilege(source, stored_column(source, found_name), 'SELECT') THEN
         RAISE 'permission denied for column "%" of %', found_name, qualified_name(source)
             USING ERRCODE = 'insufficient_privilege',
             HINT = 'Leave it out, or ask the table''s owner to grant you SELECT on it.';

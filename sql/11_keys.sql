@@ -53,7 +53,7 @@ RETURNS TABLE (key text, reason text, test text) LANGUAGE plpgsql STABLE SET sea
 BEGIN
     RETURN QUERY
     WITH readable AS (
-        SELECT * FROM source_columns(source) WHERE has_column_privilege(source, number, 'SELECT')
+        SELECT * FROM source_columns(source) WHERE key_kind IS NOT NULL AND has_column_privilege(source, number, 'SELECT')
     ), guesses (preference, position, parts, reason, is_proven, further_test) AS (
         SELECT CASE WHEN is_primary THEN 1 ELSE 3 END, cardinality(parts), parts,
             CASE WHEN is_primary THEN 'it is the primary key' ELSE 'it has a unique index' END, is_proof, NULL

@@ -89,9 +89,11 @@ BEGIN
             ELSE 'numbers'
         END,
         format(
-            -- Nobody asked for this column, so a long text in it must not stop the job.
-            CASE WHEN role = 'candidate' AND read_as.kind = 'category' THEN 'pg_catalog.left(%s, 500)' ELSE '%s' END,
-            read_expression(name, type_id, CASE role WHEN 'pair' THEN 'text' ELSE read_as.kind END)),
+            -- Free text may be of any length, and its beginning is enough to describe it by.
+            CASE WHEN role IN ('candidate', 'describe') AND read_as.kind = 'category'
+                THEN 'pg_catalog.left(%s, 500)' ELSE '%s' END,
+            CASE WHEN type_id IS NOT NULL AND key_kind IS NULL THEN read_coordinate(source, name)
+                ELSE read_expression(name, type_id, CASE role WHEN 'pair' THEN 'text' ELSE read_as.kind END) END),
         type_id
     FROM wanted
     LEFT JOIN source_columns(source) AS c USING (name),
@@ -105,22 +107,30 @@ BEGIN
 END
 $$;
 
+-- The last two are for writing rules: whether the column may compare otherwise in SQL than the values
+-- that were read, and the expression for a coordinate.
 CREATE OR REPLACE FUNCTION dbcluster_private.input_layout(job dbcluster.jobs, source regclass)
 RETURNS jsonb LANGUAGE sql STABLE
 RETURN (
-    SELECT jsonb_agg(jsonb_build_object('name', name, 'role', role, 'kind', kind, 'channel', channel))
-    FROM dbcluster_private.input_columns(job, source)
+    SELECT jsonb_agg(jsonb_build_object('name', name, 'role', role, 'kind', kind, 'channel', channel,
+        'needs_cast', attname IS NOT NULL
+            AND type_id <> ALL ('{int2, int4, int8, float4, float8, money, text, varchar, bpchar}'::regtype[])
+            AND format_type(type_id, atttypmod) !~ '^numeric\((\d|1[0-5]),',
+        'expression', CASE WHEN attname IS NULL AND channel = 'numbers' THEN expression END) ORDER BY ordinality)
+    FROM dbcluster_private.input_columns(job, source) WITH ORDINALITY
+    LEFT JOIN pg_attribute ON attrelid = source AND attname = name
 );
 
 -- Numbers travel four to a line segment, as PostgreSQL spends more on each element of an array
--- than on its bytes. NULL becomes NaN, and the last segment is filled up with zeros.
+-- than on its bytes. The last segment is filled up with zeros. NULL becomes a NaN that is marked by
+-- its payload (NULL_BITS in the worker), since a rule need not shut it out as it must a real NaN.
 CREATE OR REPLACE FUNCTION dbcluster_private.in_fours(expressions text[])
 RETURNS text[] LANGUAGE sql STABLE
 RETURN (
     SELECT array_agg(
         format(
-            $$pg_catalog.lseg(pg_catalog.point(coalesce(%s, 'NaN'), coalesce(%s, 'NaN')), $$
-            || $$pg_catalog.point(coalesce(%s, 'NaN'), coalesce(%s, 'NaN')))$$,
+            $$pg_catalog.lseg(pg_catalog.point(coalesce(%s, 'NaN(1)'), coalesce(%s, 'NaN(1)')), $$
+            || $$pg_catalog.point(coalesce(%s, 'NaN(1)'), coalesce(%s, 'NaN(1)')))$$,
             VARIADIC (expressions || array_fill('0::float8'::text, '{3}'))[i : i + 3])
         ORDER BY i)
     FROM generate_series(1, cardinality(expressions), 4) AS i

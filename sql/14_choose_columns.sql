@@ -22,15 +22,15 @@ BEGIN
         job.labels := find_column(source, job.labels);
     END IF;
     IF job.features IS NOT NULL THEN
-        job.features := find_columns(source, job.features);
+        job.features := with_coordinates(source, find_columns(source, job.features));
     END IF;
 
     FOREACH option IN ARRAY ARRAY['describe', 'exclude', 'log'] LOOP
         CONTINUE WHEN jsonb_typeof(job.options -> option) IS DISTINCT FROM 'array';
-        job.options[option] := to_jsonb(ARRAY(
+        job.options[option] := to_jsonb(with_coordinates(source, ARRAY(
             -- A column may be excluded for the very reason that it can't be read.
             SELECT coalesce(CASE option WHEN 'exclude' THEN match_column(source, name) END, find_column(source, name))
-            FROM unnest(names_in(job.options -> option)) AS name));
+            FROM unnest(names_in(job.options -> option)) AS name)));
     END LOOP;
     weights := (SELECT jsonb_object_agg(find_column(source, key), value) FROM jsonb_each(job.options -> 'weights'));
     IF (SELECT count(*) FROM jsonb_each(weights)) < (SELECT count(*) FROM jsonb_each(job.options -> 'weights')) THEN
@@ -67,6 +67,7 @@ DECLARE
     treated constant text[] := names_in(job.options -> 'log') || ARRAY(SELECT jsonb_object_keys(job.options -> 'weights'));
     foreign_keys constant smallint[] := ARRAY(
         SELECT unnest(conkey) FROM pg_constraint WHERE conrelid = source AND contype = 'f');
+    points constant oid[] := point_types();
     -- Serial and identity columns own their sequence.
     counters constant integer[] := ARRAY(
         SELECT refobjsubid FROM pg_depend JOIN pg_class ON oid = objid AND relkind = 'S'
@@ -84,11 +85,16 @@ BEGIN
             WHEN job.features IS NOT NULL THEN ARRAY['ignored', 'it is not among the features']
             WHEN NOT has_column_privilege(source, number, 'SELECT') THEN ARRAY['ignored', 'you may not read it']
             WHEN kind IS NULL THEN ARRAY['ignored', format('its type, %s, cannot be clustered', type_id::regtype)]
+            WHEN type_id = ANY (points)
+                AND (SELECT NOT has_schema_privilege(typnamespace, 'USAGE') FROM pg_type WHERE oid = type_id)
+                THEN ARRAY['ignored', 'you may not use the schema that PostGIS is in']
             WHEN name = ANY (treated) THEN ARRAY['candidate']
             WHEN number = ANY (foreign_keys) THEN ARRAY['ignored', 'it is a foreign key, so it holds ids']
             WHEN number = ANY (counters) THEN ARRAY['ignored', 'a sequence fills it, so it holds ids']
             ELSE ARRAY['candidate']
-        END) AS _ (decided));
+        END) AS _ (decided)
+        -- A point's coordinates are listed in its place.
+        WHERE kind IS NOT NULL OR type_id <> ALL (points) OR decided[1] <> 'ignored');
 END
 $$;
 

@@ -59,7 +59,7 @@ BEGIN
             SELECT coalesce(match_column(source, name), name) FROM unnest(names_in(base.settings -> 'features')) AS name);
     END IF;
     IF job.features IS NOT NULL THEN
-        job.features := find_columns(source, job.features);
+        job.features := with_coordinates(source, find_columns(source, job.features));
     ELSIF base_features IS NOT NULL THEN
         job.features := ARRAY(
             SELECT name FROM unnest(base_features) AS name
@@ -90,7 +90,8 @@ BEGIN
         CONTINUE WHEN jsonb_typeof(inherited -> option) IS DISTINCT FROM 'array' OR job.features IS NULL;
         inherited[option] := to_jsonb(ARRAY(
             SELECT name FROM unnest(names_in(inherited -> option)) AS stored, match_column(source, stored) AS name
-            WHERE (name = ANY (job.features)) = (option = 'log') AND has_column_privilege(source, name, 'SELECT')));
+            WHERE (name = ANY (job.features)) = (option = 'log')
+              AND has_column_privilege(source, stored_column(source, name), 'SELECT')));
     END LOOP;
     IF inherited ? 'weights' AND job.features IS NOT NULL THEN
         inherited['weights'] := (
@@ -125,6 +126,17 @@ BEGIN
     job.key := coalesce(job.key, base.key);
     PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
     job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id ORDER BY position);
+
+    -- Topics and places are described by other columns, which are read again if the source has them.
+    IF NOT job.options ? 'describe' AND (base.options ->> 'distance' = 'haversine'
+        OR EXISTS (SELECT FROM keywords WHERE run_id = base.run_id)
+        OR (SELECT bool_and(kind = 'vector') FROM features WHERE run_id = base.run_id))
+    THEN
+        job.options['describe'] := to_jsonb(ARRAY(
+            SELECT name FROM source_columns(source)
+            WHERE base.options -> 'describe' ? name AND has_column_privilege(source, number, 'SELECT')
+              AND kind_family(kind) <> 'vector'));
+    END IF;
     RETURN job;
 END
 $$;

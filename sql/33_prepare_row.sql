@@ -110,7 +110,8 @@ BEGIN
         given := data -> feature.name;
         IF given IS NULL THEN
             SELECT value INTO given FROM jsonb_each(data) WHERE lower(key) = lower(feature.name);
-            IF NOT FOUND THEN
+            given := coalesce(given, given_coordinate(data, feature.name));
+            IF given IS NULL THEN
                 RAISE 'the row has no "%", which the model needs', feature.name USING ERRCODE = 'DC001',
                     HINT = 'Pass every feature, as to_jsonb(row) does. Give null for a missing value.';
             END IF;

@@ -179,6 +179,8 @@ BEGIN
         RETURN false;
     END IF;
 
+    PERFORM forget_words(run.run_id, label.cluster, key);
+
     -- A tree's kept input is packed, so it goes whole.
     DELETE FROM chunks WHERE job_id = run.run_id;
     DELETE FROM inputs WHERE job_id = run.run_id;

@@ -29,7 +29,7 @@ JOIN dbcluster_private.shown_runs USING (run_id);
 
 CREATE OR REPLACE VIEW dbcluster.profiles WITH (security_invoker) AS
 SELECT run_id, cluster, feature, category, mean, median, overall_mean, effect, rank, typical, described,
-    model, version, is_published, segment_id, segment_name
+    model, version, is_published, segment_id, segment_name, n_values, share_of_total
 FROM dbcluster_private.profiles
 JOIN dbcluster_private.shown_runs USING (run_id)
 LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;

@@ -67,7 +67,13 @@ FROM dbcluster_private.shown_runs r, LATERAL (
     ) AS features (feature, stddev, fit_mean, mean, fit_shares, shares)
 
     UNION ALL
-    SELECT 'profile', c.segment_id, feature, category, fit_mean, mean, d.stddev, NULL
+    SELECT 'profile', c.segment_id, feature, category, fit_mean,
+        -- A longitude that went from 179.9 to -179.9 has moved to 180.1.
+        CASE WHEN feature = (
+            SELECT name FROM dbcluster_private.features JOIN dbcluster_private.runs USING (run_id)
+            WHERE run_id = r.base_run AND position = 2 AND options ->> 'distance' = 'haversine')
+        THEN mean + 360 * round((fit_mean - mean) / 360) ELSE mean END,
+        d.stddev, NULL
     FROM (
         SELECT cluster, feature, category,
             min(mean) FILTER (WHERE run_id = r.base_run), min(mean) FILTER (WHERE run_id = r.run_id)

@@ -52,7 +52,10 @@ def review(
     """`model` is the version that scored the rows, if one did."""
     clustering, prepared = labelling.clustering, data.prepared
     features = prepared.features if prepared else []
-    found = Review(explain(features, data.described, clustering.labels, options.seed, data.whole))
+    on_globe = prepared is not None and prepared.recipe.distance == "haversine"
+    found = Review(
+        explain(features, data.described, clustering.labels, options.seed, data.whole, on_globe)
+    )
     found.cautions += data.cautions + clustering.cautions
     found.measures += clustering.measures
 

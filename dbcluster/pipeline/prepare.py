@@ -71,8 +71,9 @@ def _kept(keys: Keys, exclusions: Exclusions) -> Keys:
 
 
 def as_column(field: Field) -> Column:
-    kind = "vector" if field.slot.channel == "vectors" else field.slot.kind
-    return Column(field.slot.name, cast(Kind, kind), field.values, field.names)
+    slot = field.slot
+    kind = cast(Kind, "vector" if slot.channel == "vectors" else slot.kind)
+    return Column(slot.name, kind, field.values, field.names, slot.needs_cast, slot.expression)
 
 
 def _from_pairs(source: Source) -> Dataset:

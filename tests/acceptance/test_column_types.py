@@ -165,7 +165,8 @@ def test_pgvector_need_not_be_on_the_search_path(user, column):
 
 
 @pytest.mark.parametrize(
-    "expression", ["point(n, n)", "to_jsonb(n)", "ARRAY[n::text]", "ARRAY[n, 1]::vector::sparsevec"]
+    "expression",
+    ["circle(point(n, n), 1)", "to_jsonb(n)", "ARRAY[n::text]", "ARRAY[n, 1]::vector::sparsevec"],
 )
 def test_other_types_are_refused(user, column, expression):
     assert 'column "x" has type' in user.rejection(column(expression), features=["x"])

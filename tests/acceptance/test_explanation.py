@@ -111,6 +111,41 @@ def test_profiles_are_in_original_units(user):
     assert np.c_[spend, pro] == pytest.approx(np.array(expected))
 
 
+def test_each_clusters_values_and_share_of_the_total(user):
+    user.execute("""
+        CREATE TABLE t AS
+        SELECT i AS id, i % 3 * 100 + i % 7 AS x, CASE WHEN i % 5 > 0 THEN i * 1.5 END AS spend,
+            i - 10 AS balance, i % 4 = 0 AS churned
+        FROM generate_series(1, 90) i
+    """)
+    result = user.fit("t", k=3, features=["x"], describe=["spend", "balance", "churned"])
+    found = {(row.cluster, row.feature): row for row in result.view("profiles")}
+    query = """
+        SELECT cluster, count(spend), sum(spend) / sum(sum(spend)) OVER (), sum(churned::int) / 22.0
+        FROM t JOIN dbcluster.assignments ON key_int = id AND run_id = %s GROUP BY cluster
+    """
+    for cluster, count, of_spend, of_churn in user.execute(query, result.id):
+        spend, balance, churned = (found[cluster, f] for f in ("spend", "balance", "churned"))
+        assert (spend.n_values, balance.n_values, balance.share_of_total) == (count, 30, None)
+        assert spend.share_of_total == pytest.approx(float(of_spend))
+        assert churned.share_of_total == pytest.approx(float(of_churn))
+
+
+@pytest.mark.parametrize("kind", ["numeric", "numeric(9, 2)", "float8", "real"])
+def test_rules_are_as_a_person_would_write_them(user, kind):
+    user.execute(f"""
+        CREATE TABLE t AS
+        SELECT i AS id, (CASE WHEN i < 59 THEN amounts[1 + i % 4] END)::{kind} AS x,
+            CASE WHEN i < 59 THEN i % 2 END AS kids, (ARRAY['basic', 'pro'])[1 + i % 2] AS plan
+        FROM generate_series(1, 60) i, CAST('{{224.99, 225, 220.5, 226.5}}' AS numeric[]) amounts
+    """)
+    user.execute("ALTER TABLE t ADD label int; UPDATE t SET label = kids")
+    for feature, condition in {"x": ">= 225", "kids": "= 1", "plan": "= 'pro'"}.items():
+        result = user.evaluate("t", labels="label", features=[feature])
+        conditions = [rule.condition for rule in assert_rules_hold(result, "t")]
+        assert f'"{feature}" {condition}' in conditions
+
+
 def test_exemplars_are_the_nearest_and_farthest_rows(user):
     points, _ = blobs(90, 3)
     result = user.cluster(points, k=3)

@@ -25,8 +25,8 @@ def test_a_profile_worked_out_on_paper():
     first, second = run([spend], [0, 0, 0, 1, 1, 1, 1, -1]).profiles
     # The whole has mean 7 and variance 124 / 6; the clusters have variances 14 / 3 and 4.
     effects = -4 / np.sqrt((14 / 3 + 124 / 6) / 2), 5 / np.sqrt((4 + 124 / 6) / 2)
-    assert first == pytest.approx((0, "spend", None, 3, 2, 7, effects[0], 1, "2"))
-    assert second == pytest.approx((1, "spend", None, 12, 12, 7, effects[1], 1, "12"))
+    assert first == pytest.approx((0, "spend", None, 3, 2, 7, effects[0], 1, "2", 3, 9 / 42))
+    assert second == pytest.approx((1, "spend", None, 12, 12, 7, effects[1], 1, "12", 2, 24 / 42))
 
 
 def test_a_category_has_the_effect_of_its_indicator():
@@ -102,7 +102,7 @@ def test_constant_and_empty_columns_have_no_effect():
     [
         ("number", 1234567.8, "1234568"),
         ("money", 12.5, "12.50"),
-        ("boolean", 1, "true"),
+        ("boolean", 1, "100%"),
         ("date", 19_723, "2024-01-01"),
         ("timestamp", 1_700_000_000, "2023-11-14 22:13:20"),
         ("timestamptz", -1, "1969-12-31 23:59:59+00"),
@@ -123,16 +123,67 @@ def test_descriptions_read_naturally():
     ]
     assert run(features, labels).descriptions[1] == "high spend, early joined, mostly plan = pro"
     active = column("active", labels, "boolean")
-    assert run([active], labels).descriptions == ("mostly not active", "mostly active")
+    assert run([active], labels).descriptions == ("never active", "always active")
 
 
-def test_a_column_of_0_and_1_reads_as_a_flag():
-    labels = [0, 0, 0, 1, 1, 1]
-    assert run([column("x", labels)], labels).descriptions == ("mostly x = 0", "mostly x = 1")
-    assert run([column("x", [0, 0, 0.1, 1, 1, 1])], labels).descriptions == ("low x", "high x")
+@pytest.mark.parametrize(("kind", "subject"), [("number", "x = 1"), ("boolean", "x")])
+def test_a_column_of_0_and_1_reads_as_a_rate(kind, subject):
+    flags = np.concatenate([np.arange(200) < share for share in (1, 90, 180)])
+    result = run([column("x", flags, kind)], np.arange(600) // 200)
+    assert [row.typical for row in result.profiles] == ["0.5%", "45%", "90%"]
+    assert result.descriptions[::2] == (f"rarely {subject} (0.5%)", f"mostly {subject} (90%)")
 
 
-@pytest.mark.parametrize(("offset", "text"), [(0, "123000"), (1.7e9, "1700123000")])
+def test_one_other_value_makes_it_no_rate():
+    values = np.append(np.arange(99_999) % 2, 2)
+    assert [row.typical for row in run([column("x", values)], values > 0).profiles] == ["0", "1"]
+
+
+def test_years_read_as_years():
+    result = run([column("Year_Birth", [1972, 1975, 1998, 2001])], [0, 0, 1, 1])
+    assert result.descriptions == ("early Year_Birth", "recent Year_Birth")
+    assert [(row.typical, row.share_of_total) for row in result.profiles] == [
+        ("1973", None),
+        ("1999", None),
+    ]
+
+
+def test_a_few_extreme_values_do_not_make_a_cluster_high():
+    labels = (np.arange(2_000) < 200).astype(int)
+    spend = np.random.default_rng(0).uniform(1, 100, 2_000)
+    spend[:16] = 1e4
+    result = run([column("x", labels + 1), column("spend", spend)], labels)
+    assert result.profiles[-1].effect > 0.3
+    assert result.descriptions == ("low x", "high x")
+
+
+def test_a_column_that_repeats_a_named_one_gives_way():
+    rng, labels = np.random.default_rng(0), np.arange(2_000) % 2
+    size = rng.normal(size=2_000) + 1.5 * labels
+    twins = [column(f"size{i}", size * 2**i) for i in range(3)]
+    age = column("age", rng.normal(size=2_000) - labels)
+    assert run([*twins, age], labels).descriptions[1] == "high size0, low age, high size1"
+
+
+@pytest.mark.parametrize(
+    ("n_known", "phrase"),
+    [
+        (3, "mostly missing plan"),
+        (100, "mostly plan = pro where known"),
+        (400, "mostly plan = pro"),
+    ],
+)
+def test_a_description_rests_on_enough_values(n_known, phrase):
+    rows, labels = np.arange(2_000), (np.arange(2_000) < 400).astype(int)
+    is_known = np.where(labels, rows < n_known, rows % 2 == 0)
+    plan = column("plan", np.where(is_known, labels, np.nan), "category", PLANS)
+    result = run([plan, column("noise", rows % 7)], labels)
+    assert result.descriptions[1] == phrase
+    own = [(row.feature, row.n_values) for row in result.profiles if row.label == 1]
+    assert own[0] == (("noise", 400) if n_known == 3 else ("plan", n_known))
+
+
+@pytest.mark.parametrize(("offset", "text"), [(1, "123000"), (1.7e9, "1700123000")])
 def test_typical_values_keep_only_the_digits_that_tell(offset, text):
     labels = np.arange(50) // 10
     descriptions = run([column("x", offset + labels * 123_456)], labels).descriptions
@@ -145,12 +196,12 @@ def test_a_cluster_without_values_says_so():
 
 def test_like_clusters_are_told_apart():
     labels = np.arange(50) // 10
-    assert run([column("x", labels * 10)], labels).descriptions == (
-        "low x (about 0)",
-        "low x (about 10)",
+    assert run([column("x", labels * 10 + 1)], labels).descriptions == (
+        "low x (about 1)",
+        "low x (about 11)",
         "mid x",
-        "high x (about 30)",
-        "high x (about 40)",
+        "high x (about 31)",
+        "high x (about 41)",
     )
 
 
@@ -162,7 +213,7 @@ def test_described_columns_are_profiled_and_speak_only_for_vectors():
     assert "churn" not in result.rules[0].condition
     result = run([column("embedding", np.eye(4), "vector")], labels, [churn])
     assert {row.feature for row in result.profiles} == {"churn"}
-    assert result.descriptions[1] == "mostly churn"
+    assert result.descriptions[1] == "always churn"
 
 
 def test_nothing_to_explain():

@@ -3,10 +3,9 @@ import sqlite3
 import numpy as np
 import pytest
 
-from dbcluster.core.data.columns import Column
+from dbcluster.core.data.columns import NULL_BITS, Column
 from dbcluster.core.explain import explain
 from dbcluster.core.explain.rules.round_thresholds import round_number
-from dbcluster.core.explain.rules.sql_conditions import PredicateWriter
 
 DAY = 86_400
 
@@ -15,8 +14,8 @@ def rules(features, labels):
     return explain(features, (), np.array(labels, dtype=np.int32), seed=0).rules
 
 
-def conditions(values, labels, kind="number", categories=(), name="x"):
-    column = Column(name, kind, np.array(values, dtype=float), categories)
+def conditions(values, labels, kind="number", categories=(), name="x", needs_cast=True):
+    column = Column(name, kind, np.array(values, dtype=float), categories, needs_cast)
     return [rule.condition for rule in rules([column], labels)]
 
 
@@ -48,7 +47,7 @@ def test_stated_figures_are_what_the_condition_gives(n_rows, k):
     points[rng.random(n_rows) < 0.02, 0] = -np.inf
     features = [
         Column("a", "number", points[:, 0]),
-        Column("b", "number", np.round(points[:, 1] * 3_000)),
+        Column("b", "number", np.round(points[:, 1] * 30), needs_cast=k % 4 > 0),
         Column("c", "boolean", 1.0 * (points[:, 2] > 0)),
         Column("d", "category", np.floor(points[:, 3] * 2) % 7, tuple("abcdefg")),
     ]
@@ -79,7 +78,26 @@ def test_thresholds_are_round_and_between_values():
         '"x" BETWEEN 50 AND 100',
         '"x" >= 100',
     ]
-    assert conditions([0, 0, 1, 2], [0, 0, 1, 1]) == ['"x" <= 0.5', '"x" >= 0.5']
+
+
+@pytest.mark.parametrize(
+    ("values", "low", "high"),
+    [
+        ([0, 0, 1, 1], "= 0", "= 1"),
+        ([0, 0, 0.37, 9], "= 0", "> 0"),
+        ([1, 2, 3, 4], "<= 2", ">= 3"),
+        ([1950, 1973, 1974, 1990], "<= 1973", ">= 1974"),
+        ([9.99, 224.99, 225, 400], "< 225", ">= 225"),
+        ([9.99, 225, 225.01, 400], "<= 225", "> 225"),
+    ],
+)
+def test_thresholds_are_as_a_person_would_write_them(values, low, high):
+    assert conditions(values, [0, 0, 1, 1], needs_cast=False) == [f'"x" {low}', f'"x" {high}']
+
+
+def test_a_type_of_many_digits_is_trusted_only_with_amounts():
+    assert conditions([9.99, 224.99, 225, 400], [0, 0, 1, 1])[1] == '"x" >= 225'
+    assert conditions([1, 2, 3, 4], [0, 0, 1, 1]) == ['"x" <= 2.5', '"x" >= 2.5']
 
 
 @pytest.mark.parametrize(
@@ -98,6 +116,8 @@ def test_round_numbers(below, above, expected):
 
 def test_an_upper_end_shuts_out_nan():
     assert conditions([1, 2, 8, 9, np.nan], [0, 0, 1, 1, 0])[1] == '"x" BETWEEN 5 AND 15'
+    null = np.uint64(NULL_BITS).view(float)
+    assert conditions([1, 2, 8, 9, null], [0, 0, 1, 1, 0])[1] == '"x" >= 5'
 
 
 def test_a_value_on_the_threshold_brings_a_cast():
@@ -142,5 +162,5 @@ def test_categories_are_listed_or_barred():
 
 
 def test_lookalike_categories_are_compared_bytewise():
-    writer = PredicateWriter(Column("x", "category", np.zeros(1), ("Pro", "pro")))
-    assert writer.write([[1, 1]], on_edge=False) == '"x"::text COLLATE "C" = \'pro\''
+    found = conditions([0, 1], [0, 1], "category", ("Pro", "pro"))
+    assert found[1] == '"x"::text COLLATE "C" = \'pro\''

@@ -42,6 +42,13 @@ def populate(user, reader_role):
     user.fit("shoppers", key="uid", features=mixed, algorithm="kmedoids", distance="gower", k=3)
     user.fit("shoppers", key="name", features=["taste"], distance="cosine", k=1)
     user.fit("shoppers", distance="haversine", k=23, **PLAIN)
+    user.execute("""
+        CREATE VIEW notes AS
+        SELECT i AS id, ARRAY[i % 2] AS topic,
+            (ARRAY['late', 'broken'])[1 + i % 2] || ' item ' || i AS note
+        FROM generate_series(1, 30) i
+    """)
+    user.fit("notes", model="topics", features=["topic"], describe=["note"], k=2)
     user.fit("gaps", distance="precomputed", algorithm="agglomerative", k=2)
     user.fit("shoppers", algorithm="dbscan", eps=1e-9, **PLAIN)
     user.fit("shoppers", algorithm="agglomerative", sample=12, k=3, **PLAIN).cut(k=2)

@@ -19,6 +19,9 @@ Kind = Literal[
     "vector",  # one row of `values` per source row, perhaps in float32
 ]
 
+# A NULL number is read as this NaN, to tell it from a NaN of the source's own.
+NULL_BITS = 0x7FF8_0000_0000_0001
+
 
 @dataclass(frozen=True)
 class Column:
@@ -28,6 +31,8 @@ class Column:
     kind: Kind
     values: Floats
     categories: tuple[str, ...] = ()  # sorted
+    needs_cast: bool = True  # whether its SQL type may compare otherwise than the values read
+    expression: str | None = None  # the SQL for its values, if that is not just its name
 
     @property
     def width(self) -> int:

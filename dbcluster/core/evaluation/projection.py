@@ -13,6 +13,7 @@ from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.sampling import sample_rows
 from dbcluster.core.geometry.axes import leading_subspace, principal_axes
+from dbcluster.core.geometry.longitudes import continuous
 from dbcluster.core.geometry.space import HAVERSINE, Space, distances
 
 _SAMPLE_ROWS = 3000
@@ -40,7 +41,12 @@ def project(
     if len(features) == 2 and all(column.kind in ("number", "money") for column in features):
         x, y = features[::-1] if space.metric == HAVERSINE else features
         xs, ys = x.values[rows], y.values[rows]
-        if np.isfinite(xs).all() and np.isfinite(ys).all():
+        is_polar = False
+        if space.metric == HAVERSINE:
+            xs = continuous(xs)
+            # Around a pole, neighbours differ in longitude by any amount.
+            is_polar = np.ptp(xs) > 180 and (ys.min() > 50 or ys.max() < -50)
+        if np.isfinite(xs).all() and np.isfinite(ys).all() and not is_polar:
             return Projection(rows, xs, ys, (x.name, y.name))
     sample = space.take(rows)
     points = sample.points if space.has_coordinates else _by_landmarks(sample, rng)

@@ -5,12 +5,13 @@ in units of their pooled standard deviation. A category counts as a column of 0 
 variances are exact, from one pass over the rows; medians come from a sample of each cluster.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import count_pairs
 from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
@@ -20,6 +21,8 @@ from dbcluster.runtime.threads import map_items
 
 MAX_CATEGORIES = 20
 _COLUMNS_PER_TASK = 4
+_SUMMABLE_KINDS = ("number", "money", "boolean", "interval")
+_YEAR = re.compile(r"year|yr|yob|born|birth|built|founded|vintage", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,22 @@ class Contrast:
     overall_means: Floats
     effects: Floats
     spreads: Floats  # by cluster: its standard deviation over that of the whole
+    sizes: Ints  # by cluster
+    counts: Ints  # by cluster: its rows that have a value
+    missing_effects: Floats  # by cluster: how much it stands out by mostly having no value
+    shares_of_total: Floats  # NaN for a column whose sum means nothing
+    is_rate: bool  # whether the means are shares: of a category, a boolean, or 0 and 1
+    is_year: bool = False
+
+    @property
+    def has_few_values(self) -> Bools:
+        """By cluster: whether its figures rest on too few of its rows to speak for it."""
+        known = self.counts / self.sizes
+        return ~((known >= 0.75) | ((known >= 0.5) & (self.counts >= 10)) | (self.counts >= 30))
+
+    @property
+    def narrowness(self) -> Floats:
+        return np.fmax(1 - self.spreads, 0)
 
 
 def contrast_columns(columns: Sequence[Column], clusters: ClusterRows) -> list[Contrast]:
@@ -66,6 +85,13 @@ def _effects(gaps: Floats, variances: Floats, overall_variances: Floats) -> Floa
     return np.where(np.isfinite(effects), effects, 0.0)
 
 
+def _missing_effects(counts: Floats, sizes: Ints) -> Floats:
+    """The effect of "has no value", for clusters where that is mostly so. Noise is last."""
+    shares, overall = 1 - counts[:-1] / sizes[:-1], 1 - counts.sum() / sizes.sum()
+    effects = _effects(shares - overall, shares * (1 - shares), overall * (1 - overall))
+    return np.where(shares > 0.5, effects.clip(0, 1), 0.0)
+
+
 def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints) -> list[Contrast]:
     values = np.stack([column.values[sample] for column in columns])
     present = np.isfinite(values)
@@ -79,7 +105,7 @@ def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints
     origins = np.where(np.isnan(medians), baselines, medians) * scales
 
     def add_up(labels: Labels, *chunks: Floats) -> Floats:
-        sums = np.zeros((*origins.shape, 3))
+        sums = np.zeros((*origins.shape, 5))
         for i, chunk in enumerate(chunks):
             _add_powers(np.ascontiguousarray(chunk), labels, scales[i, 0], origins[i], sums[i])
         return sums
@@ -100,19 +126,38 @@ def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints
     overall_means = (baselines * scales + overall_offsets) / scales
     effects = _effects(gaps, variances, overall_variances)
     spreads = np.sqrt(variances / overall_variances)
-    n_present = counts.sum(axis=1)
-    return [
-        Contrast(
+    has_negatives, has_others = (sums[..., 3:].sum(axis=1) > 0).T
+    # Scaled, so that the sums stay in range.
+    totals = np.nan_to_num(origins + shifts).clip(min=0) * counts
+
+    def contrast(i: int, column: Column) -> Contrast:
+        is_number, overall = column.kind == "number", overall_means[i, 0]
+        is_year = is_number and _is_year(column.name, values[i, present[i]])
+        is_summable = column.kind in _SUMMABLE_KINDS and not (has_negatives[i] or is_year)
+        is_rate = column.kind == "boolean" or (is_number and not has_others[i] and 0 < overall < 1)
+        return Contrast(
             column,
             codes=np.zeros((k, 1), dtype=np.int64),
             means=means[i, :k, None],
             medians=medians[i, :k],
-            overall_means=np.full((k, 1), overall_means[i, 0] if n_present[i] else np.nan),
+            overall_means=np.full((k, 1), overall if counts[i].any() else np.nan),
             effects=effects[i, :k, None],
             spreads=spreads[i, :k],
+            sizes=clusters.sizes[:k],
+            counts=counts[i, :k].astype(np.int64),
+            missing_effects=_missing_effects(counts[i], clusters.sizes),
+            shares_of_total=totals[i, :k, None] / (totals[i].sum() if is_summable else np.nan),
+            is_rate=bool(is_rate),
+            is_year=is_year,
         )
-        for i, column in enumerate(columns)
-    ]
+
+    return [contrast(i, column) for i, column in enumerate(columns)]
+
+
+def _is_year(name: str, values: Floats) -> bool:
+    if not _YEAR.search(name) or not len(values):
+        return False
+    return bool(values.min() >= 1000 and values.max() <= 2200 and (values % 1 == 0).all())
 
 
 def _medians(values: Floats, starts: Ints) -> Floats:
@@ -140,7 +185,11 @@ def _read_middles(values: Floats, starts: Ints, medians: Floats) -> None:
 def _add_powers(
     values: Floats, labels: Labels, scale: float, origins: Floats, sums: Floats
 ) -> None:
-    """Adds up, by cluster, the count, the deviations from its origin and their squares."""
+    """Adds up, by cluster, the count, the deviations from its origin and their squares.
+
+    The first cluster's last two sums count the negative values, and those other than 0 and 1.
+    """
+    n_negatives = n_others = 0
     for row in range(len(values)):
         if abs(values[row]) < np.inf:
             cluster = np.uint32(labels[row])
@@ -148,6 +197,10 @@ def _add_powers(
             sums[cluster, 0] += 1.0
             sums[cluster, 1] += deviation
             sums[cluster, 2] += deviation * deviation
+            n_negatives += values[row] < 0
+            n_others += (values[row] != 0) & (values[row] != 1)
+    sums[0, 3] += n_negatives
+    sums[0, 4] += n_others
 
 
 def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
@@ -172,6 +225,11 @@ def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
         overall_means=overall,
         effects=_effects(shares - overall, shares * (1 - shares), overall * (1 - overall)),
         spreads=np.ones(k),
+        sizes=clusters.sizes[:k],
+        counts=sizes[:k].astype(np.int64),
+        missing_effects=_missing_effects(sizes, clusters.sizes),
+        shares_of_total=counts[:k] / totals[codes],
+        is_rate=True,
     )
 
 

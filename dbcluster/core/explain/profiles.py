@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dbcluster.core.explain.effect_sizes import Contrast
-from dbcluster.core.explain.value_text import value_text
+from dbcluster.core.explain.value_text import percentage, value_text
 
 
 class Profile(NamedTuple):
@@ -19,44 +19,47 @@ class Profile(NamedTuple):
     overall_mean: float | None
     effect: float
     rank: int
-    typical: str  # the median or the commonest category, as text
+    typical: str  # the median, the rate or the commonest category, as text
+    n_values: int  # the cluster's rows that have a value in the column
+    share_of_total: float | None  # the cluster's part of the column's sum
 
 
 def profile(contrasts: Sequence[Contrast], k: int) -> tuple[Profile, ...]:
-    by_label: list[list[_Entry]] = [[] for _ in range(k)]
+    by_label: list[list[tuple[bool, Profile]]] = [[] for _ in range(k)]
     for contrast in contrasts:
-        for label, entry in _entries(contrast):
-            by_label[label].append(entry)
+        has_few_values = contrast.has_few_values.tolist()
+        for row in _unranked(contrast):
+            by_label[row.label].append((has_few_values[row.label], row))
     return tuple(
-        Profile(label, *entry[:-1], rank, entry[-1])
-        for label, entries in enumerate(by_label)
-        for rank, entry in enumerate(sorted(entries, key=_rank_order), start=1)
+        row._replace(rank=rank)
+        for rows in by_label
+        for rank, (_, row) in enumerate(sorted(rows, key=_rank_order), start=1)
     )
 
 
-# A profile without its label and rank.
-_Entry = tuple[str, str | None, float | None, float | None, float | None, float, str]
+def _rank_order(entry: tuple[bool, Profile]) -> tuple[bool, float, float]:
+    """The largest effect first, and the positive one on a tie. Figures from few values go last."""
+    has_few_values, row = entry
+    return has_few_values, -round(abs(row.effect), 12), -row.effect
 
 
-def _rank_order(entry: _Entry) -> tuple[float, float]:
-    """The largest effect first. Of two that are equal but for their sign, the positive one."""
-    effect = entry[5]
-    return -round(abs(effect), 12), -effect
-
-
-def _entries(contrast: Contrast) -> Iterator[tuple[int, _Entry]]:
+def _unranked(contrast: Contrast) -> Iterator[Profile]:
     column = contrast.column
     is_category = column.kind == "category"
-    arrays = (contrast.codes, contrast.means, contrast.overall_means, contrast.effects)
-    clusters = zip(contrast.medians.tolist(), *(array.tolist() for array in arrays), strict=True)
-    for label, (middle, *slots) in enumerate(clusters):
-        typical = value_text(column, middle)
+    arrays = (
+        *(contrast.medians, contrast.counts, contrast.codes, contrast.means),
+        *(contrast.overall_means, contrast.effects, contrast.shares_of_total),
+    )
+    clusters = zip(*(array.tolist() for array in arrays), strict=True)
+    for label, (middle, count, *entries) in enumerate(clusters):
         median = None if is_category else _known(middle)
-        for code, mean, overall, effect in zip(*slots, strict=True):
+        typical = value_text(column, middle // 1 if contrast.is_year else middle)
+        for code, mean, overall, effect, share in zip(*entries, strict=True):
             if code >= 0:
                 category = column.categories[code] if is_category else None
+                text = percentage(mean) if contrast.is_rate and not is_category else typical
                 figures = _known(mean), median, _known(overall), effect
-                yield label, (column.name, category, *figures, typical)
+                yield Profile(label, column.name, category, *figures, 0, text, count, _known(share))
 
 
 def _known(value: float) -> float | None:

@@ -8,6 +8,7 @@ from dbcluster.core.data.columns import Column
 
 DAY = 86_400
 TIME_UNITS = {"day": DAY, "hour": 3_600, "minute": 60, "second": 1}
+_LONGEST_VALUE = 60
 
 
 def value_text(column: Column, value: float) -> str:
@@ -17,8 +18,6 @@ def value_text(column: Column, value: float) -> str:
     match column.kind:
         case "category":
             return column.categories[int(value)]
-        case "boolean":
-            return "true" if value >= 0.5 else "false"
         case "money":
             return f"{value:.2f}"
         case "date":
@@ -31,6 +30,19 @@ def value_text(column: Column, value: float) -> str:
             return _duration(value)
         case _:
             return _number(value)
+
+
+def percentage(share: float) -> str:
+    """Only none reads 0%, and only all reads 100%. Empty where it is missing."""
+    if not math.isfinite(share):
+        return ""
+    if 0 < share < 0.01 or 0.99 < share < 1:
+        return f"{min(max(share, 0.001), 0.999):.1%}"
+    return f"{share:.0%}"
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 
 
 def moment(seconds: float) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
+from dbcluster.core.geometry.longitudes import continuous, unwrapped
 from dbcluster.core.prepare.moments import measure_moments
-from dbcluster.runtime.rowwise import sum_rows
+from dbcluster.runtime.rowwise import per_row, sum_rows
 
 _EDGE_SAMPLE = 20_000
 
@@ -48,3 +49,11 @@ def measure_distribution(
         moments = measure_moments(values)
         mean, stddev = float(moments.mean[0]), float(moments.deviation[0])
     return Distribution(mean, stddev, edges.tolist(), shares.tolist())
+
+
+def measure_longitudes(values: Floats, edges: Floats | None) -> Distribution:
+    """Numbered as the fit's `edges` are, which run on past the date line if the rows do."""
+    if edges is None:
+        edges = decile_edges(continuous(values[:: max(1, len(values) // _EDGE_SAMPLE)]))
+    middle = (edges[0] + edges[-1]) / 2
+    return measure_distribution(per_row(lambda chunk: unwrapped(chunk, middle), values), edges)

@@ -46,6 +46,8 @@ class Slot(BaseModel, frozen=True):
     role: Literal["key", "pair", "feature", "candidate", "describe", "truth", "labels"]
     kind: str
     channel: str
+    needs_cast: bool = True
+    expression: str | None = None
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

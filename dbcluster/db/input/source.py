@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.db.connect import MOST_CONNECTIONS
-from dbcluster.db.input import shards
+from dbcluster.db.input import long_texts, shards
 from dbcluster.db.input.chunks import RawChunk, Slot, decode_chunk
 from dbcluster.db.input.keys import Keys
 from dbcluster.db.input.wire import MalformedInputError
@@ -32,7 +32,9 @@ class Input:
     is_counted: bool  # else the sizes are estimates
 
     def decode(self, raw: RawChunk) -> shards.Chunk:
-        return shards.in_key_order(self.layout, decode_chunk(self.layout, raw))
+        pieces = zip(self.layout, decode_chunk(self.layout, raw), strict=True)
+        chunk = [long_texts.sampled(slot, piece, self.n_rows) for slot, piece in pieces]
+        return shards.in_key_order(self.layout, chunk)
 
     def plan(self, chunks: Sequence[shards.Chunk]) -> tuple[list[shards.Form], list[shards.Shard]]:
         if self.is_counted and sum(len(chunk[0].values) for chunk in chunks) != self.n_rows:

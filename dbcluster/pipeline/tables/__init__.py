@@ -78,6 +78,7 @@ def result_tables(run: Run) -> dict[str, Any]:
         "clusters": clusters.clusters(run),
         "profiles": clusters.profiles(run),
         "rules": clusters.rules(run),
+        "keywords": clusters.keywords(run),
         "metrics": findings.metrics(run),
         "warnings": findings.warnings(run),
         "k_scores": findings.k_scores(run),

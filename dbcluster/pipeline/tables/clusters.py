@@ -56,25 +56,27 @@ def _centres_in_original_units(run: Run, prepared: Prepared, centres: Floats) ->
 
 
 def profiles(run: Run) -> Columns:
-    found = run.review.explanation.profiles
-    if not found:
+    if not (found := run.review.explanation.profiles):
         return {}
-    labels, names, categories, means, medians, overall, effects, ranks, typical = zip(
-        *found, strict=True
-    )
+    fields = dict(zip(found[0]._fields, zip(*found, strict=True), strict=True))
     described = {column.name for column in run.data.described}
+    figures = "mean", "median", "overall_mean", "effect", "share_of_total"
     return {
-        "cluster": run.labelling.numbered(np.array(labels)),
-        "feature": text_column(names),
-        "category": text_column(categories),
-        "described": np.array([name in described for name in names]),
-        "mean": np.array(means, np.float64),
-        "median": np.array(medians, np.float64),
-        "typical": text_column(typical),
-        "overall_mean": np.array(overall, np.float64),
-        "effect": np.array(effects, np.float64),
-        "rank": np.array(ranks, np.int32),
+        "cluster": run.labelling.numbered(np.array(fields["label"])),
+        "described": np.array([name in described for name in fields["feature"]]),
+        "rank": np.array(fields["rank"], np.int32),
+        "n_values": np.array(fields["n_values"], np.int64),
+        **{name: text_column(fields[name]) for name in ("feature", "category", "typical")},
+        **{name: np.array(fields[name], np.float64) for name in figures},
     }
+
+
+def keywords(run: Run) -> Rows:
+    return [
+        {"cluster": int(run.labelling.numbers[keyword.label])}
+        | {name: value for name, value in keyword._asdict().items() if name != "label"}
+        for keyword in run.review.explanation.keywords
+    ]
 
 
 def rules(run: Run) -> Rows:

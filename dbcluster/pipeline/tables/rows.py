@@ -23,12 +23,16 @@ def excluded_rows(run: Run) -> Columns:
 def exemplars(run: Run) -> Columns:
     if not (geometry := run.review.geometry):
         return {}
-    found = np.stack(list(geometry.exemplars.values()))
+    by_kind = dict(geometry.exemplars)
+    by_kind["namesake"] = np.full_like(by_kind["typical"], -1)
+    for label, row in run.review.explanation.namesakes.items():
+        by_kind["namesake"][label, 0] = row
+    found = np.stack(list(by_kind.values()))
     kinds, labels, ranks = np.nonzero(found >= 0)
     rows = found[kinds, labels, ranks]
     return {
         "cluster": run.labelling.numbered(labels),
-        "kind": text_column(list(geometry.exemplars))[kinds],
+        "kind": text_column(list(by_kind))[kinds],
         "rank": (ranks + 1).astype(np.int32),
         "row_key": run.data.keys.take(rows).as_bytes(),
         "distance": geometry.internal.distances[rows],

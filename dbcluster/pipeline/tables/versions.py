@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
-from dbcluster.core.models.drift import category_edges, decile_edges, measure_distribution
+from dbcluster.core.models.drift import (
+    category_edges,
+    decile_edges,
+    measure_distribution,
+    measure_longitudes,
+)
 from dbcluster.core.models.samples import stand_ins
 from dbcluster.core.prepare import Prepared
 from dbcluster.core.prepare.transform import original_units, recoder
@@ -62,6 +67,9 @@ def _distributions(run: Run, prepared: Prepared) -> Rows:
             edges = category_edges(len(feature.categories))
             found = measure_distribution(column.values, edges, recoder(column, feature.categories))
             rows.append({"feature": column.name} | vars(found))
+        elif prepared.recipe.distance == "haversine" and column is prepared.features[1]:
+            edges = fitted_edges.get(column.name)
+            rows.append({"feature": column.name} | vars(measure_longitudes(column.values, edges)))
         elif feature.kind != "vector":
             rows.append(of_numbers(column.name, column.values))
     return rows

@@ -16,7 +16,8 @@ HITS, MATCHED, LOWEST, HIGHEST = range(4)
 
 _LEAST_GAIN_OF_BOUND = 0.005  # a second threshold must raise the score by this share
 _LEAST_GAIN_OF_CATEGORY = 0.02  # and one more listed category by this
-_ROUNDING_COST = 0.04  # share of the rule's errors that a round threshold may add
+# A round threshold may cost this share of the score, and add this share of the rule's errors.
+_ROUNDING_COST, _ROUNDING_ERRORS = 0.01, 0.08
 
 
 @kernel
@@ -31,17 +32,16 @@ def best_range(histogram: Floats, bias: float, intervals: Floats, slack: Floats)
         last = end
     hits, matched = _totals(histogram, first, last)
     score = hits / (bias + matched)
-    least = score * (1 - min(_LEAST_GAIN_OF_BOUND, _ROUNDING_COST * (1 - 2 * score))) - 1e-12
+    least = score * (1 - min(_ROUNDING_COST, _ROUNDING_ERRORS * (1 - 2 * score))) - 1e-12
 
     for side in range(2):
         edge, outward = (last, 1) if side else (first, -1)
-        outer = _first_needed(histogram, edge + outward, outward, 1.0, hits, bias + matched, least)
-        inner = _first_needed(histogram, edge, -outward, -1.0, hits, bias + matched, least)
-        if outer < 0 or inner < 0:
+        outer = _how_far(histogram, edge + outward, outward, 1.0, hits, bias + matched, least)
+        inner = _how_far(histogram, edge, -outward, -1.0, hits, bias + matched, least)
+        if np.isnan(outer) or np.isnan(inner):
             intervals[0, side] = outward * np.inf
             continue
-        below, above = (inner, outer) if side else (outer, inner)
-        slack[side, 0], slack[side, 1] = histogram[below, HIGHEST], histogram[above, LOWEST]
+        slack[side, 0], slack[side, 1] = (inner, outer) if side else (outer, inner)
         intervals[0, side] = slack[side, 0] / 2 + slack[side, 1] / 2
     return 0.0 if intervals[0, 0] == -np.inf and intervals[0, 1] == np.inf else score
 
@@ -86,20 +86,26 @@ def _best_bins(histogram: Floats, bias: float) -> tuple[int, int]:
 
 
 @kernel
-def _first_needed(
+def _how_far(
     histogram: Floats, b: int, step: int, sign: float, hits: float, divisor: float, least: float
-) -> int:
+) -> float:
     """Adds (`sign` 1) or drops (-1) bins from `b` on, until the score falls below `least`.
 
-    Returns the bin at which it does, or -1.
+    Returns the value at which it does, or NaN if it never does.
     """
+    spare = hits - least * divisor
     while 0 <= b < len(histogram):
-        hits += sign * histogram[b, HITS]
-        divisor += sign * histogram[b, MATCHED]
-        if hits < least * divisor:
-            return b
+        cost = sign * (least * histogram[b, MATCHED] - histogram[b, HITS])
+        if cost > spare:
+            near, far = histogram[b, LOWEST], histogram[b, HIGHEST]
+            if step < 0:
+                near, far = far, near
+            # Rows are taken to be spread evenly over a bin, but for the two open-ended ones.
+            part = spare / cost if 0 < b < len(histogram) - 1 else 0.0
+            return float(near + (far / 2 - near / 2) * 2 * part) if part > 1e-6 else float(near)
+        spare -= cost
         b += step
-    return -1
+    return np.nan
 
 
 @kernel

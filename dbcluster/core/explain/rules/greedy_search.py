@@ -2,17 +2,11 @@
 
 Each step takes one predicate out of the rule, lists the sampled rows that pass the others, and
 puts back the best predicate on any free column (`best_predicate`), or none if it gains too little.
-The sample is stratified by cluster, and each row is weighted by the rows that it stands for.
 """
-
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints
-from dbcluster.core.data.columns import Column
-from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.core.explain.rules.best_predicate import (
     HIGHEST,
     HITS,
@@ -27,11 +21,10 @@ from dbcluster.core.explain.rules.predicates import (
     UNUSED,
     Predicates,
 )
+from dbcluster.core.explain.weighted_sample import WeightedSample
 from dbcluster.runtime.jit import kernel
-from dbcluster.runtime.threads import map_items, map_ranges
+from dbcluster.runtime.threads import map_ranges
 
-_SAMPLE_ROWS = 12_000
-_LEAST_PER_CLUSTER, _MOST_PER_CLUSTER = 24, 1_000
 _BINS = 64
 _LEAST_GAIN = 0.015  # a predicate must raise the score by this share
 _CLUSTERS_PER_TASK = 4
@@ -42,44 +35,6 @@ _CLUSTERS_PER_TASK = 4
 _OWN_BIASES = (3.0, 1.0, 1.0)  # times the cluster's size
 _MATCHED_BIASES = (0.15, 0.0, 0.0)  # times the rows that the other predicates match
 _ROWS_SCANNED = (2_048, 8_192, 2**62)
-
-
-class WeightedSample(NamedTuple):
-    """Sampled rows, cluster by cluster. The first four arrays have shape (columns, rows)."""
-
-    values: Floats  # NaN where missing
-    ranks: Ints  # among the distinct values
-    order: Ints  # rows by value, the missing last
-    ascending: Floats  # their values, with infinity for the missing
-    n_categories: Ints  # 0 for a column that has an order
-    weights: Floats  # how many rows each stands for
-    starts: Ints  # where each cluster's rows begin
-
-
-def draw_sample(columns: Sequence[Column], clusters: ClusterRows) -> WeightedSample:
-    """An equal share for each cluster, and more for one that holds much of the table."""
-    equal = min(max(_SAMPLE_ROWS // clusters.k, _LEAST_PER_CLUSTER), _MOST_PER_CLUSTER)
-    by_size = clusters.sizes * (_SAMPLE_ROWS // 2) // len(clusters.labels)
-    counts = np.minimum(np.maximum(equal, by_size), clusters.sample_sizes)
-    rows = clusters.sample(counts)
-
-    values, ascending = np.empty((2, len(columns), len(rows)))
-    order, ranks = np.zeros((2, len(columns), len(rows)), np.int64)
-
-    def sort(f: int) -> None:
-        found = columns[f].values[rows]
-        values[f] = np.where(np.isfinite(found), found, np.nan)
-        keys = np.where(np.isfinite(found), found, np.inf)
-        order[f] = np.argsort(keys)
-        ascending[f] = keys[order[f]]
-        ranks[f, order[f, 1:]] = np.cumsum(ascending[f, 1:] != ascending[f, :-1])
-
-    map_items(sort, range(len(columns)))
-    n_categories = np.array([len(column.categories) for column in columns])
-    weights = np.repeat(clusters.sizes / np.maximum(counts, 1), counts)
-    return WeightedSample(
-        values, ranks, order, ascending, n_categories, weights, offsets_of(counts)
-    )
 
 
 def search_rules(sample: WeightedSample, candidates: Ints) -> tuple[Predicates, Floats]:

@@ -1,11 +1,12 @@
 """Round values for a rule's thresholds: 500 rather than 497.31, or the first of a month."""
 
+import functools
 import math
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
-from dbcluster.core.data.columns import Kind
+from dbcluster.core.data.columns import Column, Kind
 from dbcluster.core.explain.value_text import DAY, TIME_UNITS
 
 TIME_KINDS = ("date", "timestamp", "timestamptz", "interval")
@@ -15,35 +16,124 @@ TIME_KINDS = ("date", "timestamp", "timestamptz", "interval")
 _MARGIN = 0.15
 
 
-def threshold(kind: Kind, below: float, above: float, ascending: Floats) -> float:
-    """A round value over `below` and up to `above`. A number equals none of `ascending`."""
+class Rounder:
+    """Rounds the thresholds on one column. `ascending` are its sampled values."""
+
+    def __init__(self, column: Column, ascending: Floats) -> None:
+        self.column = column
+        self._values = ascending[: ascending.searchsorted(math.inf)]
+
+    def round_ends(self, interval: Floats, slack: Floats) -> None:
+        """Moves each end of the interval to a round value between the two of its `slack`."""
+        kind = self.column.kind
+        if kind in ("category", "boolean"):
+            return
+        for side, (below, above) in enumerate(slack.tolist()):
+            if math.isinf(interval[side]):
+                continue
+            if kind in TIME_KINDS:  # a period includes its start, and stops short of its end
+                value = _round_time(kind, below, above)
+                interval[side] = just_inside(value, side) if side else value
+            else:
+                interval[side] = self._round_end(side, below, above)
+        if kind not in TIME_KINDS:
+            self._use_equality(interval)
+
+    def may_equal(self, threshold: float) -> bool:
+        """Whether a value that was read as `threshold` is sure to equal it in SQL too.
+
+        A `numeric` or `bigint` can have more digits than were read: 1 / 3.0 * 3 is read as 1, but
+        is less. So a column of such a type is trusted only at 0, and at whole numbers if it holds
+        amounts like 12.50.
+        """
+        if abs(threshold) >= 1e13 or _digits(threshold) > 13:
+            return False
+        if threshold == 0 or not self.column.needs_cast:
+            return True
+        return threshold.is_integer() and self._holds_amounts
+
+    @functools.cached_property
+    def _is_whole(self) -> bool:
+        return bool((self._values == np.floor(self._values)).all())
+
+    @functools.cached_property
+    def _holds_amounts(self) -> bool:
+        values = self._values.clip(-1e13, 1e13)
+        return not self._is_whole and bool((values == values.round(6)).all())
+
+    def _round_end(self, side: int, below: float, above: float) -> float:
+        """The end that is simplest to read, of those that part `below` from `above`."""
+        middle, half = below / 2 + above / 2, above / 2 - below / 2
+        closed = below if side else above
+        options = [(math.inf, closed)]
+        for value in (*_round_numbers(below, above), below, above):
+            is_strict = value == (above if side else below)
+            if not self.may_equal(value) and (is_strict or self._occurs(value)):
+                continue
+            cost = _digits(value) if value or below < 0 < above else -2
+            cost += 1.5 * is_strict + 0.9 * (abs(value - middle) > half * (1 - 2 * _MARGIN))
+            cost += 2 * (self._is_whole and not value.is_integer())
+            options.append((cost, just_inside(value, side) if is_strict else value))
+        return min(options, key=lambda option: option[0])[1]
+
+    def _occurs(self, value: float) -> bool:
+        return bool(self._values[self._values.searchsorted(value) % len(self._values)] == value)
+
+    def _use_equality(self, interval: Floats) -> None:
+        """`x = 0` for `x <= 0.5`, and `x = 1` for `x > 0`, where no other value passes."""
+        start = self._values.searchsorted(interval[0])
+        passing = self._values[start : self._values.searchsorted(interval[1], side="right")]
+        if len(passing) > 1 and passing[0] == passing[-1] in (0, 1) and self.may_equal(passing[0]):
+            interval[:] = passing[0]
+
+
+def just_inside(threshold: float, side: int) -> float:
+    """The closed end that stands for `> threshold` (side 0) or `< threshold` (side 1)."""
+    return math.nextafter(threshold, -math.inf if side else math.inf)
+
+
+def as_written(end: float, side: int) -> tuple[float, bool]:
+    """Undoes `just_inside`: the threshold to write, and whether the comparison is strict."""
+    outside = just_inside(end, 1 - side)
+    if end and math.isfinite(end) and (outside == 0 or _digits(outside) <= 13 < _digits(end)):
+        return outside, True
+    return end, False
+
+
+def _digits(value: float) -> int:
+    """How many significant digits it takes to write."""
+    return max(len(repr(float(value)).partition("e")[0].replace(".", "").strip("-0")), 1)
+
+
+def _round_numbers(below: float, above: float) -> list[float]:
+    """The round numbers within the range, from the roundest, and the most central first."""
+    middle, half = below / 2 + above / 2, above / 2 - below / 2
+    if not half > 0:
+        return []
+    found = []
+    power = math.floor(math.log10(half)) + 2
+    for exponent in range(min(power, 307), max(power - 4, -307), -1):
+        for lead in (10, 5):
+            steps = middle / (lead * 10.0 ** (exponent - 1))
+            for multiple in sorted(
+                {math.floor(steps), math.ceil(steps)}, key=lambda m: abs(m - steps)
+            ):
+                found.append(float(f"{multiple * lead}e{exponent - 1}"))
+    return [value for value in dict.fromkeys(found) if below < value < above]
+
+
+def _round_time(kind: Kind, below: float, above: float) -> float:
+    """A round value over `below` and up to `above`."""
     if kind == "date":
         return math.ceil(_round_moment(below * DAY, above * DAY) / DAY)
-    if kind == "interval":
-        return _round_duration(below, above)
-    if kind in TIME_KINDS:
-        return _round_moment(below, above)
-    value = round_number(below, above)
-    position = int(ascending.searchsorted(value))
-    if 0 < position < len(ascending) and ascending[position] == value:
-        return round_number(float(ascending[position - 1]), value)
-    return value
+    return _round_duration(below, above) if kind == "interval" else _round_moment(below, above)
 
 
 def round_number(below: float, above: float) -> float:
     """The number with the fewest digits in the middle part of the range."""
     middle, reach = below / 2 + above / 2, (above / 2 - below / 2) * (1 - 2 * _MARGIN)
-    if not reach > 0:
-        return above
-    # At most one multiple of the first step is in reach, and at least one of the last.
-    power = math.floor(math.log10(reach)) + 2
-    for exponent in range(min(power, 307), max(power - 3, -307), -1):
-        for lead in (10, 5):
-            multiple = round(middle / (lead * 10.0 ** (exponent - 1))) * lead
-            value = float(f"{multiple}e{exponent - 1}")
-            if abs(value - middle) <= reach:
-                return value
-    return middle
+    central = (value for value in _round_numbers(below, above) if abs(value - middle) <= reach)
+    return next(central, middle if reach > 0 else above)
 
 
 def _round_moment(below: float, above: float) -> float:

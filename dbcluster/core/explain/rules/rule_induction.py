@@ -16,21 +16,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
-from dbcluster.core.data.columns import Column
+from dbcluster.core.data.columns import NULL_BITS, Column
 from dbcluster.core.explain.cluster_rows import ClusterRows
-from dbcluster.core.explain.effect_sizes import Contrast
-from dbcluster.core.explain.rules.greedy_search import WeightedSample, draw_sample, search_rules
+from dbcluster.core.explain.rules import date_line
+from dbcluster.core.explain.rules.greedy_search import search_rules
 from dbcluster.core.explain.rules.predicates import UNUSED, Predicates, count_matches
-from dbcluster.core.explain.rules.round_thresholds import TIME_KINDS, round_number, threshold
+from dbcluster.core.explain.rules.round_thresholds import Rounder, round_number
 from dbcluster.core.explain.rules.sql_conditions import PredicateWriter
-from dbcluster.core.prepare.exclusions import missing_rows
-from dbcluster.core.prepare.moments import measure_moments
+from dbcluster.core.explain.weighted_sample import WeightedSample
+from dbcluster.runtime.rowwise import map_rows
 from dbcluster.runtime.spill import allocate
-
-# How many columns each cluster searches: the first of these counts at which all clusters together
-# use at most `_FEW_COLUMNS`, since each column in use must be sorted.
-_CANDIDATES = (16, 10, 6)
-_FEW_COLUMNS = 64
 
 
 class Rule(NamedTuple):
@@ -47,81 +42,84 @@ class WholeSource(NamedTuple):
     kept: Bools
 
 
-def find_rules(
-    contrasts: Sequence[Contrast], clusters: ClusterRows, whole: WholeSource | None
-) -> tuple[Rule, ...]:
-    counted = clusters
-    if whole:
-        counted = replace(clusters, labels=allocate(len(whole.kept), np.int32))
-        counted.labels[:] = clusters.k
-        counted.labels[whole.kept] = clusters.labels
-    if not contrasts:
-        shares = (clusters.sizes[:-1] / len(counted.labels)).tolist()
+class RuleFinder:
+    def __init__(self, clusters: ClusterRows, whole: WholeSource | None) -> None:
+        self._clusters = clusters
+        self._source_columns = {column.name: column for column in whole.columns} if whole else {}
+        if whole:  # excluded rows are counted as noise
+            self._clusters = replace(clusters, labels=allocate(len(whole.kept), np.int32))
+            self._clusters.labels[:] = clusters.k
+            self._clusters.labels[whole.kept] = clusters.labels
+
+    def for_no_columns(self) -> tuple[Rule, ...]:
+        shares = (self._clusters.sizes[:-1] / len(self._clusters.labels)).tolist()
         return tuple(Rule(label, "TRUE", share, 1.0) for label, share in enumerate(shares))
-    contrasts, candidates = _shortlist(contrasts)
-    columns = [contrast.column for contrast in contrasts]
-    sample = draw_sample(columns, clusters)
-    predicates, slack = search_rules(sample, candidates)
-    if whole:
-        by_name = {column.name: column for column in whole.columns}
-        columns = [by_name[column.name] for column in columns]
-    _round_ends(predicates, slack, columns, sample)
 
-    matches = count_matches(predicates, columns, counted)
-    precisions = (matches.own_rows / np.maximum(matches.rows, 1)).tolist()
-    coverages = (matches.own_rows / clusters.sizes[:-1]).tolist()
-    writers = [PredicateWriter(column) for column in columns]
-    rules = []
-    for label, positions in enumerate(predicates.columns.tolist()):
-        parts = zip(
-            positions, predicates.intervals[label].tolist(), matches.on_edge[label], strict=True
-        )
-        written = [
-            writers[f].write(intervals, on_edge) for f, intervals, on_edge in parts if f != UNUSED
+    def for_columns(
+        self, columns: Sequence[Column], sample: WeightedSample, candidates: Ints
+    ) -> tuple[Rule, ...]:
+        """`candidates` are the columns that each cluster may use."""
+        return self._measured(*self._rounded(columns, sample, candidates))
+
+    def for_places(
+        self, latitude: Column, longitude: Column, sample: WeightedSample
+    ) -> tuple[Rule, ...]:
+        sample, candidates = date_line.with_other_numberings(sample)
+        predicates, rounders = self._rounded([latitude, *[longitude] * 3], sample, candidates)
+        date_line.to_source_numbering(predicates, sample)
+        return self._measured(predicates, rounders)
+
+    def _rounded(
+        self, columns: Sequence[Column], sample: WeightedSample, candidates: Ints
+    ) -> tuple[Predicates, list[Rounder]]:
+        predicates, slack = search_rules(sample, candidates)
+        rounders = [
+            Rounder(self._source_columns.get(column.name, column), ascending)
+            for column, ascending in zip(columns, sample.ascending, strict=True)
         ]
-        condition = " AND ".join(written) or "TRUE"
-        rules.append(Rule(label, condition, precisions[label], coverages[label]))
-    return tuple(rules)
+        for label, t in np.argwhere(predicates.columns != UNUSED).tolist():
+            rounder = rounders[predicates.columns[label, t]]
+            rounder.round_ends(predicates.intervals[label, t, 0], slack[label, t])
+        return predicates, rounders
+
+    def _measured(self, predicates: Predicates, rounders: list[Rounder]) -> tuple[Rule, ...]:
+        columns = [rounder.column for rounder in rounders]
+        ceiling = functools.cache(lambda f: _ceiling(columns[f].values))
+        for label, t, s in np.argwhere(predicates.intervals[..., 1] == math.inf).tolist():
+            f = int(predicates.columns[label, t])
+            if f != UNUSED and columns[f].kind == "number":
+                predicates.intervals[label, t, s, 1] = ceiling(f)
+
+        matches = count_matches(predicates, columns, self._clusters)
+        precisions = (matches.own_rows / np.maximum(matches.rows, 1)).tolist()
+        coverages = (matches.own_rows / self._clusters.sizes[:-1]).tolist()
+        writers = [PredicateWriter(rounder.column, rounder.may_equal) for rounder in rounders]
+        rules = []
+        for label, used in enumerate(predicates.columns.tolist()):
+            parts = zip(
+                used, predicates.intervals[label].tolist(), matches.on_edge[label], strict=True
+            )
+            written = [writers[f].write(*predicate) for f, *predicate in parts if f != UNUSED]
+            condition = " AND ".join(written) or "TRUE"
+            rules.append(Rule(label, condition, precisions[label], coverages[label]))
+        return tuple(rules)
 
 
-def _shortlist(contrasts: Sequence[Contrast]) -> tuple[list[Contrast], Ints]:
-    """The columns worth searching, and each cluster's own among them, the most telling first."""
-    promise = np.stack(
-        [np.abs(each.effects).max(axis=1) + np.fmax(1 - each.spreads, 0) for each in contrasts],
-        axis=1,
-    )
-    ranked = np.argsort(-promise, axis=1, kind="stable")
-    for count in _CANDIDATES:
-        best, used = ranked[:, :count], np.unique(ranked[:, :count])
-        if len(used) <= _FEW_COLUMNS:
-            break
-    return [contrasts[position] for position in used], np.searchsorted(used, best)
+def _ceiling(values: Floats) -> float:
+    """In PostgreSQL, NaN is above every number, so `x >= 5` needs an upper end to shut it out.
 
+    This is a round number above every finite value, or infinity where the column has no NaN.
+    """
 
-def _round_ends(
-    predicates: Predicates, slack: Floats, columns: Sequence[Column], sample: WeightedSample
-) -> None:
-    ceiling = functools.cache(lambda f: _ceiling(columns[f]))
-    for label, t in np.argwhere(predicates.columns != UNUSED).tolist():
-        f, interval = int(predicates.columns[label, t]), predicates.intervals[label, t, 0]
-        kind = columns[f].kind
-        if kind in ("category", "boolean"):
-            continue
-        for side, (below, above) in enumerate(slack[label, t].tolist()):
-            if math.isfinite(interval[side]):
-                value = threshold(kind, below, above, sample.ascending[f])
-                is_open = side == 1 and kind in TIME_KINDS
-                interval[side] = math.nextafter(value, -math.inf) if is_open else value
-        # PostgreSQL's NaN is above every number, and a Column can't tell it from NULL.
-        # An upper end shuts out both.
-        if kind == "number" and interval[1] == math.inf:
-            interval[1] = ceiling(f)
+    def has_nan(chunk: Floats) -> bool:
+        return bool((chunk[np.isnan(chunk)].view(np.uint64) != NULL_BITS).any())
 
+    def ends(chunk: Floats) -> tuple[float, float]:
+        finite = chunk[np.isfinite(chunk)]
+        return float(finite.min(initial=math.inf)), float(finite.max(initial=-math.inf))
 
-def _ceiling(column: Column) -> float:
-    """A round number above every finite value; infinity where none is missing."""
-    if not missing_rows(column.values).any():
+    if not any(map_rows(has_nan, values)):
         return math.inf
-    moments = measure_moments(column.values)
-    low, high = float(moments.low[0]), float(moments.high[0])
+    lows, highs = zip(*map_rows(ends, values), strict=True)
+    low, high = min(lows), max(highs)
     return round_number(high, min(high + (high - low), sys.float_info.max))

@@ -3,9 +3,10 @@
 import functools
 import math
 import unicodedata
+from collections.abc import Callable
 
 from dbcluster.core.data.columns import Column
-from dbcluster.core.explain.rules.round_thresholds import TIME_KINDS
+from dbcluster.core.explain.rules.round_thresholds import TIME_KINDS, as_written, just_inside
 from dbcluster.core.explain.value_text import DAY, TIME_UNITS, moment
 
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # years 1 to 9999
@@ -15,27 +16,34 @@ _EXACT_SECONDS = 2**33  # up to here a float8 tells each microsecond from the ne
 class PredicateWriter:
     """Writes the predicates on one column."""
 
-    def __init__(self, column: Column) -> None:
-        self._column = column
-        self._name = '"' + column.name.replace('"', '""') + '"'
+    def __init__(self, column: Column, may_equal: Callable[[float], bool]) -> None:
+        self._column, self._may_equal = column, may_equal
+        self._name = column.expression or '"' + column.name.replace('"', '""') + '"'
 
     def write(self, intervals: list[list[float]], on_edge: bool) -> str:
+        """`on_edge` is whether any row was read as equal to an end of an interval."""
         kind, (low, high) = self._column.kind, intervals[0]
         if kind == "category":
             return self._categories(intervals)
         if kind == "boolean":
             return self._name if low > 0 else f"NOT {self._name}"
         if kind in TIME_KINDS:
-            # The interval stops one float short of its round end, which is left out.
-            return self._times(low, math.nextafter(high, math.inf))
-        subject = self._name + ("::numeric" if kind == "money" else "")
-        if on_edge:  # a numeric or bigint that was read as the threshold may lie either side of it
+            return self._times(low, just_inside(high, 0) if math.isfinite(high) else high)
+        ranges = [self._numbers(*ends, on_edge) for ends in intervals if not math.isnan(ends[0])]
+        return ranges[0] if len(ranges) == 1 else f"({' OR '.join(reversed(ranges))})"
+
+    def _numbers(self, low: float, high: float, on_edge: bool) -> str:
+        (start, is_over), (end, is_under) = as_written(low, 0), as_written(high, 1)
+        subject = self._name + ("::numeric" if self._column.kind == "money" else "")
+        if on_edge and not all(map(self._may_equal, filter(math.isfinite, (start, end)))):
             subject += "::float8"
-        if math.isinf(high):
-            return f"{subject} >= {_number(low)}"
-        if math.isinf(low):
-            return f"{subject} <= {_number(high)}"
-        return f"{subject} BETWEEN {_number(low)} AND {_number(high)}"
+        if low == high:
+            return f"{subject} = {_number(low)}"
+        if math.isfinite(low) and math.isfinite(high) and not (is_over or is_under):
+            return f"{subject} BETWEEN {_number(low)} AND {_number(high)}"
+        ends = [(">" if is_over else ">=", start), ("<" if is_under else "<=", end)]
+        written = [f"{subject} {sign} {_number(at)}" for sign, at in ends if math.isfinite(at)]
+        return " AND ".join(written) or f"{subject} IS NOT NULL"
 
     def _categories(self, intervals: list[list[float]]) -> str:
         categories = self._column.categories
@@ -50,7 +58,8 @@ class PredicateWriter:
         """The column's collation may ignore case or accents, which matters for lookalikes only."""
         categories = self._column.categories
         has_lookalikes = len({_letters(category) for category in categories}) < len(categories)
-        return f"{self._name}::text" + (' COLLATE "C"' if has_lookalikes else "")
+        subject = f"{self._name}::text" if self._column.needs_cast else self._name
+        return subject + (' COLLATE "C"' if has_lookalikes else "")
 
     def _times(self, low: float, high: float) -> str:
         ends = [(">=", low), ("<", high)]

@@ -1,0 +1,25 @@
+"""Longitudes lie on a circle, where 179.9 and -179.9 are neighbours, as are 359.9 and 0.1."""
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Floats
+
+
+def unwrapped(longitudes: Floats, centres: Floats | float) -> Floats:
+    """The same meridians, each moved by whole turns to within 180 degrees of its centre."""
+    return longitudes + 360 * np.round((centres - longitudes) / 360)
+
+
+def continuous(longitudes: Floats) -> Floats:
+    """The same meridians, numbered so that the jump of 360 degrees falls where there are no rows.
+
+    They stay as they are unless that makes their range much narrower.
+    """
+    ascending = np.sort(longitudes[np.isfinite(longitudes)] % 360)
+    if not len(ascending):
+        return longitudes
+    gaps = np.diff(ascending, append=ascending[0] + 360)
+    if np.nanmax(longitudes) - np.nanmin(longitudes) < 360 - gaps.max() + 45:
+        return longitudes
+    opposite = ascending[gaps.argmax()] + gaps.max() / 2 + 180
+    return unwrapped(longitudes, (opposite + 90) % 360 - 90)
