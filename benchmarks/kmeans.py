@@ -1,10 +1,11 @@
-"""k-means beside scikit-learn and faiss: with defaults, and from the same start."""
+"""k-means beside scikit-learn, faiss and SuperKMeans: with defaults, and from the same start."""
 
 from collections.abc import Iterator
 
 import faiss
 import numpy as np
 from sklearn.cluster import KMeans
+from superkmeans import SuperKMeans
 
 from benchmarks.harness import Row, blobs, timed, timed_peer
 from dbcluster.algorithms import KMEANS
@@ -28,6 +29,13 @@ def rows() -> Iterator[Row]:
         points = blobs(n_rows, n_columns, k, spread)
         yield _with_defaults(name, points, k)
         yield _from_same_start(name, points, k)
+    yield _beside_superkmeans(name, points, k)  # the last shape, as it is made for wide rows
+    many = Problem(Space(blobs(100_000, 16, 10_000, 2.0)))
+    yield Row(
+        "k-means defaults, 100k x 16, k 10,000",
+        timed(lambda: _fit(many, 10_000), 1)[0],
+        "under 10 s",
+    )
 
 
 def _fit(problem: Problem, k: int) -> Clustering:
@@ -37,9 +45,29 @@ def _fit(problem: Problem, k: int) -> Clustering:
 def _with_defaults(name: str, points: np.ndarray, k: int) -> Row:
     seconds, ours = timed(lambda: _fit(Problem(Space(points)), k))
     peer_seconds, peer = timed_peer(lambda: KMeans(k, random_state=0).fit(points))
-    wss = ((points - ours.centres[ours.labels]) ** 2).sum()
+    wss = _wss(points, ours.centres, ours.labels)
     quality = f"WSS {wss / peer.inertia_:.4f} of scikit-learn's"
     return Row(f"k-means defaults, {name}", seconds, "3x", "scikit-learn", peer_seconds, quality)
+
+
+def _beside_superkmeans(name: str, points: np.ndarray, k: int) -> Row:
+    singles = points.astype(np.float32)
+
+    def fit_and_label() -> tuple[np.ndarray, np.ndarray]:
+        model = SuperKMeans(k, points.shape[1])
+        centres = model.train(singles)
+        return centres, model.assign(singles, centres)
+
+    seconds, ours = timed(lambda: _fit(Problem(Space(points)), k))
+    peer_seconds, (centres, labels) = timed_peer(fit_and_label)
+    ratio = _wss(points, ours.centres, ours.labels) / _wss(points, centres, labels)
+    quality = f"WSS {ratio:.4f} of SuperKMeans'"
+    target = "level, WSS no higher"
+    return Row(f"k-means defaults, {name}", seconds, target, "SuperKMeans", peer_seconds, quality)
+
+
+def _wss(points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> float:
+    return ((points - centres[labels]) ** 2).sum()
 
 
 def _from_same_start(name: str, points: np.ndarray, k: int) -> Row:

@@ -30,6 +30,6 @@ def _row(name: str, points: np.ndarray, k: int, form: str, speed: str) -> Row:
     peer_seconds, peer = timed_peer(
         lambda: GaussianMixture(k, covariance_type=form, random_state=0).fit(points)
     )
-    quality = f"log-likelihood {ours / len(points) - peer.score(points):+.4f} a row"
+    quality = f"log-likelihood {ours / len(points) - peer.score(points):+.1e} a row"
     target = f"{speed}, likelihood no lower"
     return Row(f"mixture, {form}, {name}", seconds, target, "scikit-learn", peer_seconds, quality)

@@ -157,6 +157,7 @@ MIXTURE = Algorithm(
     samples=True,
     streams=True,
     predicts=True,
+    fit_times=(FitTime(0.15, row_power=0.7, column_power=1.2, k_power=1),),
 )
 
 # By the name that a job gives.

@@ -9,8 +9,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Problem
+from dbcluster.core.algorithms.kmeans.hartigan import hartigan_means
+from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import COSINE, HAVERSINE, Space
-from tests.core.kmeans_cases import assert_consistent, directions, fit, line, wss
+from tests.core.kmeans_cases import assert_consistent, directions, fit, line, nearest, wss
 from tests.core.support import planted, with_threads
 
 INITS = ["auto", "kmeans++", "random"]
@@ -37,6 +39,22 @@ def test_the_sample_keeps_a_handful_of_far_rows(seed):
     points[70_000:70_003] += 5000
     labels = fit(points, 4, seed=seed).labels
     assert np.flatnonzero(labels == labels[70_000]).tolist() == [70_000, 70_001, 70_002]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_hartigans_passes_beat_as_many_of_lloyds_on_wide_rows(seed):
+    points = planted(2000, 300, 20, 0.3, seed)[0] + 1e9
+    rng = np.random.default_rng(seed)
+    start = rng.choice(len(points), 20, replace=False)
+    means = hartigan_means(points, points[start], rng, silent)
+    error = ((points - means[nearest(points, means)]) ** 2).sum()
+    assert error < 0.998 * wss(points, fit(points, 20, start, max_iter=10))
+
+
+@pytest.mark.parametrize("far", [1e4, 1e15, 1e100])
+def test_a_far_outlier_does_not_blur_wide_rows(far):
+    points = np.vstack([planted(600, 40, 3, 5)[0], np.full((1, 40), far)])
+    assert sorted(fit(points, 4).sizes) == [1, 200, 200, 200]
 
 
 def test_cosine_groups_by_direction():

@@ -1,13 +1,15 @@
 """The centres that Lloyd's algorithm starts from.
 
 They are drawn by greedy k-means++ (Arthur and Vassilvitskii, 2007), and by default improved by a
-local search. On a large input, both run on a weighted sample.
+local search, which on wide rows follows passes of Hartigan's method. On a large input, all of these
+run on samples.
 """
 
 import math
 
 import numpy as np
 
+from dbcluster.core.algorithms.kmeans.hartigan import hartigan_means
 from dbcluster.core.algorithms.kmeans.lloyd import Partition
 from dbcluster.core.algorithms.kmeans.local_search import improve
 from dbcluster.core.algorithms.kmeans.nearest_centre import column_medians
@@ -21,6 +23,9 @@ from dbcluster.runtime.threads import map_ranges
 
 # From this many columns, the local search runs on a small sample first, where its moves are cheap.
 _WIDE = 200
+# Hartigan's method pays from this many columns, or where a cluster has no more rows than columns.
+_HARTIGAN_COLUMNS = 32
+_SEEDING_WORK = 2**30  # trials x centres x rows x columns; the search mends what fewer trials miss
 _MORE_STARTS = 20  # divided by k
 _CHEAP_WORK = 2**22  # rows x centres x columns, over all further starts
 _MOST_PER_ROUND = 16
@@ -80,14 +85,20 @@ def _rough_centres(
     """Centres from a small uniform sample, to guide the weighted sample and start the search."""
     n_rows, n_columns = rows.points.shape
     few = rows.take(sample_rows(n_rows, max(2048, _cheap_size(k, n_columns) // 4), rng))
-    centres = kmeans_plus_plus(few, k, rng, part(progress, 0, 0.3))
+    most_trials = max(2, _SEEDING_WORK // (k * len(few.points) * (n_columns + 8)))
+    chosen = kmeans_plus_plus_rows(few, k, rng, part(progress, 0, 0.3), most_trials)
+    centres = few.points[chosen]
+    if n_columns < min(_HARTIGAN_COLUMNS, n_rows / k):
+        return centres
     size = max(2048, 100 * k)
-    if n_columns < _WIDE or n_rows < 3 * size:
+    more = rows if n_rows < 3 * size else rows.take(sample_rows(n_rows, size, rng))
+    more = more._replace(points=gathered(more.points))
+    centres = more.as_centres(
+        hartigan_means(more.points, centres, rng, part(progress, 0.3, 0.8)), centres
+    )
+    if n_columns < _WIDE or n_rows < 3 * size or len(more.distinct(range(size), k)) < k:
         return centres
-    more = rows.take(sample_rows(n_rows, size, rng))
-    if len(more.distinct(range(size), k)) < k:
-        return centres
-    return improve(more, centres, part(progress, 0.3, 1)).centres
+    return improve(more, centres, part(progress, 0.8, 1)).centres
 
 
 def kmeans_plus_plus(
@@ -97,7 +108,11 @@ def kmeans_plus_plus(
 
 
 def kmeans_plus_plus_rows(
-    rows: WeightedRows, k: int, rng: np.random.Generator, progress: Progress
+    rows: WeightedRows,
+    k: int,
+    rng: np.random.Generator,
+    progress: Progress,
+    most_trials: float = math.inf,
 ) -> list[int]:
     """Each centre is the best of a few rows, drawn by squared distance to the centres so far."""
     weights = rows.every_weight()
@@ -109,7 +124,7 @@ def kmeans_plus_plus_rows(
         # Once a new centre barely changes the odds, several are drawn from the same odds, so that
         # one matrix product serves them all.
         n_new = 1 + min(len(chosen) // 8, (k - len(chosen)) // 8, _MOST_PER_ROUND - 1)
-        n_trials = 2 + int(math.log(k)) if chosen else 1
+        n_trials = int(min(2 + math.log(k), most_trials)) if chosen else 1
         odds = np.cumsum(weights * errors if chosen else weights)
         drawn = np.searchsorted(odds, rng.random(n_new * n_trials) * odds[-1])
         products = _products(points[drawn], points)

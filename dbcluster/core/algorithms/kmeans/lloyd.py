@@ -73,14 +73,14 @@ class Partition:
     def with_centres(self, centres: Floats) -> "Partition":
         """A copy for other centres, which is quick when few of them differ."""
         other = copy.deepcopy(self, {id(self.rows): self.rows})
-        other._move_to(self._as_centres(centres))
+        other._move_to(self.rows.as_centres(centres, self.centres))
         return other
 
     def step(self) -> None:
         """Move each centre to its rows' mean, then each row to its nearest centre."""
         if not self.counts.all():
             self._relocate(*self._rows_for_empty_clusters())
-        self._move_to(self._as_centres(self.means()))
+        self._move_to(self.rows.as_centres(self.means(), self.centres))
 
     def fill_empty_clusters(self) -> None:
         """Move centres that have no rows onto far rows. Each round lowers the error."""
@@ -152,13 +152,6 @@ class Partition:
         self.wcv, squares = squared_error(self._totals, self._references, self.centres)
         self._largest_squares = max(self._largest_squares, squares)
         return moved
-
-    def _as_centres(self, means: Floats) -> Floats:
-        if not self.rows.spherical:
-            return means
-        # Rows that cancel out have no mean direction, so their centre stays.
-        lengths = np.sqrt(np.einsum("ij,ij->i", means, means))[:, None]
-        return np.divide(means, lengths, out=self.centres.copy(), where=lengths > 1e-12)
 
     def _rows_for_empty_clusters(self) -> tuple[Ints, Ints]:
         empty = np.flatnonzero(self.counts == 0)

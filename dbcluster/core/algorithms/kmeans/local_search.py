@@ -15,8 +15,8 @@ from dbcluster.core.algorithms.kmeans.lloyd import Partition
 from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.progress import Progress
-from dbcluster.core.geometry.space import squared_distance
-from dbcluster.runtime.jit import fast_kernel
+from dbcluster.core.geometry.space import squared_distances
+from dbcluster.runtime.jit import ZERO, kernel
 from dbcluster.runtime.threads import map_ranges
 
 _MOST_TRIALS = 30
@@ -118,26 +118,33 @@ def _swapped(partition: Partition, swaps: list[Swap], halves: Floats) -> Floats:
 def cheapest_merges(centres: Floats, counts: Floats) -> tuple[Floats, Ints]:
     """Each cluster's least rise in squared error from a merge (Ward's cost), and its partner."""
     costs, partners = np.full(len(centres), np.inf), np.zeros(len(centres), np.int64)
-    counts = counts.copy()
+    counts, columns = counts.copy(), centres.T.copy()
 
     def search(start: int, stop: int) -> None:
-        _cheapest_merges(centres, counts, start, stop, costs, partners)
+        _cheapest_merges(centres, columns, counts, start, stop, costs, partners)
 
     map_ranges(search, len(centres), 1 + 2**21 // centres.size)
     return costs, partners
 
 
-@fast_kernel
+@kernel
 def _cheapest_merges(
-    centres: Floats, counts: Floats, start: int, stop: int, costs: Floats, partners: Ints
+    centres: Floats,
+    columns: Floats,
+    counts: Floats,
+    start: int,
+    stop: int,
+    costs: Floats,
+    partners: Ints,
 ) -> None:
-    for b in range(len(centres)):
-        for a in range(start, stop):
-            cost = (
-                squared_distance(centres, a, centres, b)
-                * counts[a]
-                * counts[b]
-                / (counts[a] + counts[b])
-            )
-            if cost < costs[a] and a != b:
-                costs[a], partners[a] = cost, b
+    to_others = np.empty(len(centres))
+    for a in range(start, stop):
+        squared_distances(centres[a], columns, ZERO, to_others)
+        count = counts[a]
+        for b in range(len(centres)):
+            to_others[b] *= count * counts[b] / (count + counts[b])
+        to_others[a] = least = np.inf
+        for b in range(len(centres)):
+            if to_others[b] < least:
+                least, partners[a] = to_others[b], b
+        costs[a] = least

@@ -31,6 +31,13 @@ class WeightedRows(NamedTuple):
         weights = self.weights[chosen] if len(self.weights) else self.weights
         return WeightedRows(self.points[chosen], self.spherical, weights)
 
+    def as_centres(self, means: Floats, before: Floats) -> Floats:
+        """On a sphere, the means' directions. Rows that cancel out leave their centre as before."""
+        if not self.spherical:
+            return means
+        lengths = np.sqrt(np.einsum("ij,ij->i", means, means))[:, None]
+        return np.divide(means, lengths, out=before.copy(), where=lengths > 1e-12)
+
     def distinct(self, order: Ints | range, wanted: int) -> Ints:
         """The first `wanted` distinct rows in `order`, or as many as there are."""
         tolerance = _SAME_DIRECTION if self.spherical else 0.0
