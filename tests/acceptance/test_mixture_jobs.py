@@ -12,6 +12,10 @@ from tests.support.cases import partition
 FORMS = ["spherical", "diag", "tied", "full"]
 
 
+def probabilities(run):
+    return [row.probability for row in run.assignments]
+
+
 def tight_beside_wide(seed, n_rows=600):
     """Many of the wide group's rows are nearer to the tight group's centre than to their own."""
     rng, is_wide = np.random.default_rng(seed), np.arange(n_rows) % 3 == 0
@@ -26,10 +30,12 @@ def test_a_fit_its_scoring_and_predict_agree_with_scikit_learn(ann, form):
     peer.fit(points)
     run = ann.cluster(points, algorithm="mixture", k=2, covariance=form, tol=1e-10, model="m")
     assert run.partition == partition(peer.predict(points))
+    assert probabilities(run) == pytest.approx(peer.predict_proba(points).max(axis=1), abs=1e-3)
     assert run.metrics["bic"] == pytest.approx(peer.bic(points))
 
     scoring = ann.score("m", ann.load("later", later))
     assert scoring.partition == partition(peer.predict(later))
+    assert probabilities(scoring) == pytest.approx(peer.predict_proba(later).max(axis=1), abs=1e-3)
     query = "SELECT segment_id FROM later t, dbcluster.predict('m', to_jsonb(t)) ORDER BY id"
     assert ann.column(query) == scoring.labels
 
@@ -56,7 +62,9 @@ def test_a_sample_labels_the_other_rows_by_the_mixture(ann):
     points = tight_beside_wide(0, 3000)
     run = ann.cluster(points, algorithm="mixture", k=2, sample=600, model="m")
     assert "sampled_fit" in run.warnings
-    assert run.labels == ann.score("m", "points").labels
+    scoring = ann.score("m", "points")
+    assert run.labels == scoring.labels
+    assert probabilities(run) == pytest.approx(probabilities(scoring))
     assert np.mean(np.equal(run.labels, 1 + (np.arange(3000) % 3 == 0))) > 0.99
 
 

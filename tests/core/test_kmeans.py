@@ -115,6 +115,8 @@ def test_too_few_distinct_rows():
         fit(line([2, 2, 2, 7, 7, 7]), 3)
 
 
+@pytest.mark.parametrize("max_iter", [1, 300])
+@pytest.mark.parametrize("seed", range(20))
 def test_a_start_that_empties_clusters(seed, max_iter):
     rng = np.random.default_rng(seed)
     points = rng.integers(4, size=(60, 2)).astype(float)

@@ -144,7 +144,7 @@ class _Search:
         """A few rows next to the medoid of each cluster that changed."""
         before, sizes = self._clusters_seen, np.diff(self.state.cluster_starts)
         self._clusters_seen = np.stack([self.state.medoids, sizes])
-        changed = np.flatnonzero((before != self._clusters_seen).any(axis=0))
+        changed = np.flatnonzero((before != self._clusters_seen).any(axis=0)).tolist()
         found = [self._nearest_members(j, min(_NEIGHBOURS, 1 + sizes[j] // 8)) for j in changed]
         return np.concatenate([np.empty(0, dtype=np.int64), *found])
 

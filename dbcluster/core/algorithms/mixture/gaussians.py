@@ -48,7 +48,7 @@ class Gaussians(NamedTuple):
             return Gaussians.of(self.weights, self.means[:, kept], self.whitening[:, :, kept])
         # The covariance is roots @ roots.T. QR makes the kept rows square without forming it.
         roots = np.linalg.inv(self.whitening)[:, kept]
-        triangles = np.linalg.qr(roots.mT, mode="r").mT
+        triangles = np.linalg.qr(roots.mT).R.mT
         return Gaussians.of(self.weights, self.means[:, kept], np.linalg.inv(triangles))
 
     def as_anchors(self) -> Floats:
