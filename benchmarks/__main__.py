@@ -10,7 +10,7 @@ from dbcluster.runtime.threads import limit_blas
 
 SUBJECTS = [
     "jobs", "tables", "kmeans", "trees", "density", "kmedoids", "mixture", "som", "measures",
-    "models", "report", "interfaces", "shapes", "scale",
+    "choice", "models", "report", "interfaces", "shapes", "scale",
 ]  # fmt: skip
 
 

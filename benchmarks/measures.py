@@ -10,7 +10,6 @@ from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import silent
-from dbcluster.core.evaluation.choose_k import choose_k
 from dbcluster.core.evaluation.internal_measures import measure_internal
 from dbcluster.core.evaluation.structure import assess_structure
 from dbcluster.core.geometry.space import Space
@@ -22,7 +21,6 @@ def rows() -> Iterator[Row]:
     yield _exact_silhouette()
     yield _default_measures("1M x 16, k 32", *_fitted(1_000_000, 16, 32, 2), "0.2 s")
     yield _default_measures("100k x 384, k 256", *_fitted(100_000, 384, 256, 0.3), "0.35 s")
-    yield _choice_of_k()
 
 
 def _fitted(n_rows: int, n_columns: int, k: int, spread: float) -> tuple[Space, Clustering]:
@@ -47,15 +45,8 @@ def _exact_silhouette() -> Row:
 def _default_measures(shape: str, space: Space, clustering: Clustering, target: str) -> Row:
     def work() -> str:
         silhouette = _silhouette(space, clustering, Options())
-        cautions = assess_structure(space, clustering, Options()).cautions
-        return f"{silhouette.sample_size} rows scored, {len(cautions)} warnings"
+        verdict = assess_structure(space, clustering, Options(), KMEANS).verdict
+        return f"{silhouette.sample_size} rows scored, {verdict}"
 
     seconds, quality = timed(work)
     return Row(f"default measures, {shape}", seconds, target, quality=quality)
-
-
-def _choice_of_k() -> Row:
-    space = Space(blobs(1000, 8, 5, 3))
-    clusterer = KMEANS.begin(Problem(space), silent)
-    seconds, choice = timed(lambda: choose_k(space, clusterer, Options(), silent))
-    return Row("k chosen, 1,000 x 8, 5 blobs", seconds, "0.1 s", quality=f"k {choice.clustering.k}")

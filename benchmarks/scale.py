@@ -10,7 +10,7 @@ from benchmarks.service import Service, database, with_worker
 from dbcluster.runtime.memory import readable
 
 _LIMIT = "--memory-limit", "1GB"
-_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def rows() -> Iterator[Row]:
@@ -31,7 +31,7 @@ def rows() -> Iterator[Row]:
             if n_rows >= 10_000_000:
                 yield _job(running, n_rows, "`--memory-limit 1GB`", *_LIMIT)
             if n_rows == 10_000_000:
-                with LocalCluster(n_workers=2, threads_per_worker=1, **_LOOPBACK) as dask:
+                with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as dask:
                     flags = "--dask", dask.scheduler_address
                     yield _job(running, n_rows, "two local Dask workers", *flags)
 

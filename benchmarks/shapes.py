@@ -39,8 +39,7 @@ def rows() -> Iterator[Row]:
                 ALTER TABLE by_{name} ADD PRIMARY KEY (id)
             """)
             yield _beside_script(running, f"300k x 8, k 10, {name} keys", f"by_{name}", 10)
-        yield _wide_vectors(running, 20_000, "exact silhouette")
-        yield _wide_vectors(running, 30_000, "sampled silhouette")
+        yield _wide_vectors(running, 20_000)
 
 
 def _beside_script(running: Service, name: str, table: str, k: int | None) -> Row:
@@ -66,7 +65,7 @@ def _fit(points: np.ndarray, k: int | None) -> KMeans:
     )
 
 
-def _wide_vectors(running: Service, n_rows: int, silhouette: str) -> Row:
+def _wide_vectors(running: Service, n_rows: int) -> Row:
     running.load_vectors("wide", blobs(n_rows, 1536, 20, 0.2))
     seconds, run_id = running.timed(lambda: running.run("wide", _DIRECT, k=20))
 
@@ -78,7 +77,7 @@ def _wide_vectors(running: Service, n_rows: int, silhouette: str) -> Row:
 
     peer_seconds, wss = timed_peer(script)
     work, peer = (
-        f"{n_rows // 1000}k x 1,536 pgvector, k 20, {silhouette}",
+        f"{n_rows // 1000}k x 1,536 pgvector, k 20",
         "binary COPY, scikit-learn, ADBC",
     )
     return Row(work, seconds, "2x", peer, peer_seconds, _quality(running, run_id, wss))

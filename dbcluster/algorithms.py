@@ -50,6 +50,7 @@ class Algorithm:
     has_medoids: bool = False  # its centres are rows of the source
     builds_tree: bool = False
     finds_any_shape: bool = False  # so the silhouette undervalues its clusters
+    minimises_wss: bool = False  # so plain k-means can stand in for it on resampled rows
     has_likelihood: bool = False  # its fits give the measure "bic", by which k can be chosen
     samples: bool = False  # it takes the option "sample"
     streams: bool = False  # it only passes over chunks of rows, so it can run on Dask
@@ -70,7 +71,12 @@ class Algorithm:
 
     def heeds(self, option: str) -> bool:
         """Whether it takes this option, of those that not every fit takes."""
-        by_trait = {"k_range": self.takes_k, "sample": self.samples, "init": bool(self.inits)}
+        by_trait = {
+            "k_range": self.takes_k,
+            "k_by": self.takes_k,
+            "sample": self.samples,
+            "init": bool(self.inits),
+        }
         return by_trait.get(option, option in self.options)
 
 
@@ -80,6 +86,7 @@ KMEANS = Algorithm(
     distances=DISTANCES_WITH_MEANS,
     options=("restarts", "max_iter", "tol", "stop"),
     inits=("auto", "kmeans++", "random", "keys"),
+    minimises_wss=True,
     streams=True,
     predicts=True,
     fit_times=(FitTime(0.015, row_power=0.7, column_power=0.7, k_power=0.9),),

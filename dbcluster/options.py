@@ -69,15 +69,21 @@ class Options(BaseModel):
         '"euclidean", "manhattan", "cosine", "haversine", "gower" or "precomputed"',
         "How far apart two rows are.",
     )  # fmt: skip
-    k_range: list[Annotated[int, Field(ge=2, le=MAX_K)]] = _option(
-        [2, 10], _SOME,
+    k_range: Annotated[list[Annotated[int, Field(ge=2, le=MAX_K)]], Field(min_length=2, max_length=2)] | None = _option(  # noqa: E501
+        None, _SOME,
         f"[lowest, highest], each from 2 to {MAX_K}",
-        "The values of k to try when k is NULL.", min_length=2, max_length=2,
+        "The values of k to try when k is NULL. By default the likely ones up to 100, or 2 to 10 "
+        "where k_by names one rule.",
+    )  # fmt: skip
+    k_by: Literal["auto", "silhouette", "elbow", "gap", "bic"] = _option(
+        "auto", _SOME, '"auto", "silhouette", "elbow" or "gap"; for mixture also "bic"',
+        "How k is chosen when it is NULL. auto finds the natural groups, or else a few segments "
+        "that repeat on resampled rows; a mixture goes by BIC.",
     )  # fmt: skip
     silhouette: Literal["auto", "exact", "sampled"] = _option(
         "auto", [*_READERS, "cut"], '"auto", "exact" or "sampled"',
-        "auto is exact up to 20,000 rows and uses a seeded sample above. sampled is far "
-        "quicker for thousands of wide vectors.",
+        "auto is exact up to 20,000 rows, or fewer where they are wide, and uses a seeded sample "
+        "above.",
     )  # fmt: skip
     sample: int | None = _option(
         None, _SOME, "a whole number from 2 to 100000000",

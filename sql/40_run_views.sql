@@ -11,7 +11,8 @@ SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r
     (r.options ->> 'min_points')::integer AS min_points,
     r.options::text AS options,
     r.n_fitted,
-    'key_' || replace(r.key_kind, 'decimal', 'text') AS key_column
+    'key_' || replace(r.key_kind, 'decimal', 'text') AS key_column,
+    r.structure, r.k_reason
 FROM dbcluster_private.runs r
 LEFT JOIN dbcluster_private.models m USING (model);
 

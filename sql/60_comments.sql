@@ -100,6 +100,8 @@ BEGIN
             ('iteration', 'Counted from 1.'),
             ('jobs', 'Number of jobs.'),
             ('k', 'Number of clusters.'),
+            ('k_reason', 'How the number of clusters was set, in plain words.'),
+            ('structure', 'natural (gaps part the clusters), reproducible (no gaps, but the cut repeats) or arbitrary.'),
             ('key', 'The source''s unique, non-null column.'),
             ('key_column', 'Which of key_int, key_uuid and key_text holds the run''s keys.'),
             ('key_int', 'The key, if an integer. A join on it uses an index.'),

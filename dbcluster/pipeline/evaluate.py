@@ -11,7 +11,7 @@ from dbcluster.core.evaluation.exemplars import find_exemplars
 from dbcluster.core.evaluation.external_measures import External, measure_external
 from dbcluster.core.evaluation.internal_measures import Internal, measure_internal
 from dbcluster.core.evaluation.projection import Projection, project
-from dbcluster.core.evaluation.structure import assess_structure
+from dbcluster.core.evaluation.structure import Verdict, assess_structure
 from dbcluster.core.explain import Explanation, explain
 from dbcluster.core.geometry.centres import distances_to_centres
 from dbcluster.core.models.outliers import find_outliers, reaches
@@ -40,6 +40,7 @@ class Review:
     cautions: list[Caution] = field(default_factory=list)
     geometry: Geometry | None = None
     external: External | None = None
+    structure: Verdict | None = None  # a scoring has none of its own
 
 
 def review(
@@ -63,7 +64,8 @@ def review(
         found.geometry = _geometry(prepared, labelling, options, model, part(progress, 0.1, 0.9))
         found.measures += found.geometry.internal.measures
         if model is None:
-            structure = assess_structure(prepared.space, clustering, options)
+            structure = assess_structure(prepared.space, clustering, options, labelling.algorithm)
+            found.structure = structure.verdict
             found.measures += structure.measures
             found.cautions += structure.cautions
         else:

@@ -12,7 +12,7 @@ from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import cluster_sizes, first_rows_and_sizes
 from dbcluster.core.data.progress import Progress, part
-from dbcluster.core.evaluation.choose_k import KScore, choose_k
+from dbcluster.core.evaluation.choose_k import Choice, KScore, choose_k
 from dbcluster.core.evaluation.stability import measure_stability
 from dbcluster.core.geometry.space import Space
 from dbcluster.db.input.keys import Keys
@@ -23,14 +23,22 @@ from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.runtime import memory
 from dbcluster.runtime.rowwise import per_row
 
+_USUAL_K = 10  # for the estimate of memory, until k is chosen
+
 
 @dataclass(frozen=True)
 class Labelling:
     clustering: Clustering
     numbers: Labels  # by label, the number that users see
+    algorithm: Algorithm | None = None  # that made the labels, where one of ours did
+    k_reason: str | None = None  # how its k was set, in plain words
     k_scores: tuple[KScore, ...] = ()
     given_names: list[str] | None = None  # by label, for labels made elsewhere
-    has_noise: bool = False  # the algorithm tells its outliers itself, as noise
+
+    @property
+    def has_noise(self) -> bool:
+        """Whether the algorithm tells its outliers itself, as noise."""
+        return self.algorithm is not None and self.algorithm.has_noise
 
     def numbered(self, labels: Labels | Ints) -> Labels:
         return np.append(self.numbers, np.int32(NOISE))[labels]
@@ -46,48 +54,53 @@ def fit(
     problem = Problem(
         space if rows is None else space.take(rows), options, _start_rows(keys, options)
     )
+    _require_memory(problem, name, k or (options.k_range or [_USUAL_K])[-1])
+    own_share = 1 / (1 + options.stability)
+    clustering, choice = _solve(problem, name, k, part(progress, 0, own_share))
+    if options.stability:
+        stability = measure_stability(problem, algorithm, clustering, part(progress, own_share, 1))
+        clustering = replace(clustering, measures=(*clustering.measures, stability))
+    if rows is not None:
+        clustering = extend(clustering, rows, space)
+    numbers = np.arange(1, clustering.k + 1, dtype=np.int32)
+    if problem.start_rows is None:
+        numbers = _largest_first(clustering)
+    if choice:
+        return Labelling(clustering, numbers, algorithm, choice.reason, choice.scores)
+    how = "was given" if algorithm.takes_k else "follows from the density of the rows"
+    return Labelling(clustering, numbers, algorithm, f"k {how}.")
+
+
+def _solve(
+    problem: Problem, name: str, k: int | None, progress: Progress
+) -> tuple[Clustering, Choice | None]:
+    algorithm = ALGORITHMS[name]
+    clusterer = algorithm.begin(problem, part(progress, 0, algorithm.shared_work))
+    rest = part(progress, algorithm.shared_work, 1)
+    if k is not None or not algorithm.takes_k:
+        return clusterer(k or 0, rest), None
+    choice = choose_k(problem, algorithm, clusterer, part(rest, 0, 0.6))
+    _require_memory(problem, name, choice.k)
+    found = choice.clustering or clusterer(choice.k, part(rest, 0.6, 1))
+    measures, cautions = found.measures + choice.measures, found.cautions + choice.cautions
+    return replace(found, measures=measures, cautions=cautions), choice
+
+
+def _require_memory(problem: Problem, name: str, k: int) -> None:
     remedy = "Use fewer rows or a smaller k"
-    if algorithm.samples:
+    if ALGORITHMS[name].samples:
         remedy = (
             'Set the option "sample" to fit on fewer rows, use a method that needs less, such as '
             "kmeans or ward linkage"
         )
-    memory.require(
-        algorithm.memory(problem, k or options.k_range[1]),
-        f"{name} on {problem.space.n_rows:,} rows",
-        remedy,
-    )
-    clustering, k_scores = _solve(problem, algorithm, k, progress)
-    if rows is not None:
-        clustering = extend(clustering, rows, space)
-    if problem.start_rows is not None:
-        return Labelling(clustering, np.arange(1, clustering.k + 1, dtype=np.int32))
-    return Labelling(
-        clustering, _largest_first(clustering), k_scores, has_noise=algorithm.has_noise
-    )
+    needed = ALGORITHMS[name].memory(problem, k)
+    memory.require(needed, f"{name} on {problem.space.n_rows:,} rows", remedy)
 
 
-def _solve(
-    problem: Problem, algorithm: Algorithm, k: int | None, progress: Progress
-) -> tuple[Clustering, tuple[KScore, ...]]:
-    space, options = problem.space, problem.options
-    own_share = 1 / (1 + options.stability)
-    clusterer = algorithm.begin(problem, part(progress, 0, algorithm.shared_work * own_share))
-    rest = part(progress, algorithm.shared_work * own_share, own_share)
-    k_scores: tuple[KScore, ...] = ()
-    if k is None and algorithm.takes_k:
-        choice = choose_k(space, clusterer, options, rest)
-        measures = choice.clustering.measures + choice.measures
-        clustering, k_scores = replace(choice.clustering, measures=measures), choice.scores
-    else:
-        clustering = clusterer(k or 0, rest)
-    if options.stability:
-        stability = measure_stability(problem, algorithm, clustering, part(progress, own_share, 1))
-        clustering = replace(clustering, measures=(*clustering.measures, stability))
-    return clustering, k_scores
-
-
-def cut(stored: StoredTree, space: Space, k: int | None, options: Options) -> Labelling:
+def cut(
+    stored: StoredTree, space: Space, name: str | None, k: int | None, options: Options
+) -> Labelling:
+    """`name` is that of the algorithm that built the tree."""
     height = options.height
     left, right, heights, sizes = stored.merges.T
     tree = Tree(
@@ -103,7 +116,8 @@ def cut(stored: StoredTree, space: Space, k: int | None, options: Options) -> La
     _require_few_enough(clustering, f"a cut at height {height} gives", "Cut higher.")
     if rows is not None:
         clustering = extend(clustering, rows, space)
-    return Labelling(clustering, _largest_first(clustering))
+    reason = "k was given." if k else "k follows from the height of the cut."
+    return Labelling(clustering, _largest_first(clustering), ALGORITHMS[name or ""], reason)
 
 
 def adopt(given: Column) -> Labelling:

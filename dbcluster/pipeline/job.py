@@ -62,7 +62,7 @@ def _label(
     assert job.algorithm
     space = data.prepared.space
     if reading.tree:
-        return fit.cut(reading.tree, space, job.k, reading.options)
+        return fit.cut(reading.tree, space, job.algorithm, job.k, reading.options)
     if model:
         return fit.score(space, model)
     return fit.fit(space, data.keys, job.algorithm, job.k, reading.options, progress)

@@ -20,6 +20,11 @@ _GROUPS = {
             "Stability",
             "How well clusters survive resampling. Over 0.75 is stable, under 0.5 is not.",
         ),
+        "separation": ("Separation", "Evidence for gaps between clusters. From 3 they are clear."),
+        "reproducibility": (
+            "Reproducibility",
+            "How well resampled rows give the same clusters. 1 is exactly; under 0.5 is poorly.",
+        ),
         "gap": ("Gap statistic", "Tightness beyond that of uniform data. Higher is better."),
         "hopkins": ("Hopkins", "Near 0.5 for evenly spread rows, near 1 for clumped ones."),
     },

@@ -97,9 +97,8 @@ def _action(results: Results, roster: Roster) -> Iterator[str]:
 
 
 def _choice_of_k(results: Results, roster: Roster) -> Iterator[str]:
-    tried = sorted({each.k for each in results.k_scores if each.metric == "silhouette"})
-    if len(tried) > 1:
-        yield f"That number scored best of those from {tried[0]} to {tried[-1]}."
+    if results.k_scores and results.run.k_reason:
+        yield results.run.k_reason
 
 
 def _separation(results: Results, roster: Roster) -> Iterator[str]:
@@ -109,6 +108,10 @@ def _separation(results: Results, roster: Roster) -> Iterator[str]:
     follows_chains = (traits and traits.finds_any_shape) or results.run.linkage == "single"
     if any(each.code == "weak_structure" for each in results.warnings):
         yield f"The {roster.noun}s may be arbitrary: see the warning."
+    elif results.run.structure == "reproducible":
+        yield f"No gaps part the {roster.noun}s, but resampled rows give much the same ones."
+    elif results.run.structure == "natural" and silhouette < 0.5 and not follows_chains:
+        yield f"The {roster.noun}s are natural groups, though they lie close together."
     elif silhouette < 0.5 and follows_chains:
         yield "The silhouette is low, but it undervalues the winding shapes this method can find."
     else:

@@ -8,7 +8,8 @@ from sklearn.metrics import silhouette_score
 from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
-from dbcluster.core.evaluation.choose_k import KS_PER_PASS, choose_k
+from dbcluster.core.evaluation.choose_k import choose_k
+from dbcluster.core.evaluation.k_sweep import KS_PER_PASS
 from dbcluster.core.geometry.space import Space, given_distances
 from dbcluster.errors import InputError
 from dbcluster.options import Options
@@ -24,9 +25,8 @@ def kmeans(points):
 
 def choose(rows, clusterer=None, space=None, **options):
     points = np.array(rows, dtype=float).reshape(len(rows), -1)
-    choice = choose_k(
-        space or Space(points), clusterer or kmeans(points), Options(**options), silent
-    )
+    problem = Problem(space or Space(points), Options(**{"k_by": "silhouette"} | options))
+    choice = choose_k(problem, KMEANS, clusterer or kmeans(points), silent)
     table = {}
     for score in choice.scores:
         table.setdefault(score.metric, {})[score.k] = score.value
@@ -56,6 +56,21 @@ def test_the_shared_pass_scores_each_k_as_if_alone(given):
         assert table["silhouette"][k] == pytest.approx(silhouette_score(points, labels), abs=1e-9)
         wss = sum(points[labels == c].var(axis=0).sum() * (labels == c).sum() for c in range(k))
         assert table["wss"][k] == pytest.approx(wss, rel=1e-3)
+
+
+@pytest.mark.parametrize("rule", ["silhouette", "elbow", "gap"])
+def test_each_rule_finds_six_blobs_and_says_so(rule):
+    points = np.eye(6)[np.arange(360) % 6] * 12 + np.random.default_rng(0).normal(size=(360, 6))
+    choice, _ = choose(points, k_by=rule, k_range=[2, 14])
+    assert choice.k == 6
+    assert rule in choice.reason
+
+
+@pytest.mark.parametrize("rule", ["elbow", "gap"])
+def test_a_rule_that_is_undefined_gives_way_to_the_silhouette(rule):
+    choice, _ = choose([2, 2, 2, 7, 7, 7], k_by=rule)
+    assert choice.k == 2
+    assert "silhouette" in choice.reason
 
 
 def test_uniform_noise_has_no_gap():

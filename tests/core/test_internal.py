@@ -195,6 +195,13 @@ def test_sampled_pairwise_sums_of_squares_estimate_the_exact_ones(k, monkeypatch
     assert np.isfinite(found["silhouette"].per_cluster).all()
 
 
+@pytest.mark.parametrize(("width", "is_exact"), [(8, True), (1536, False)])
+def test_the_default_silhouette_is_exact_where_that_is_cheap(width, is_exact):
+    labels = (np.arange(5000) % 3).astype(np.int32)
+    drawn = silhouette_sample.draw_sample(Space(np.zeros((5000, width))), [labels], Options())
+    assert drawn.is_whole == is_exact
+
+
 def test_any_thread_count_gives_the_same_bits():
     points, labels = blobs(2500, 300, 6)
     results = []

@@ -1,24 +1,20 @@
-"""Chooses the number of clusters by mean silhouette."""
+"""Chooses the number of clusters, by the rule that the option k_by names."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import numpy as np
-
-from dbcluster.core.algorithms.clustering import Clusterer, Clustering
+from dbcluster.algorithms import Algorithm
+from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
 from dbcluster.core.data.findings import Caution, Measure
-from dbcluster.core.data.progress import Progress, part
-from dbcluster.core.evaluation.gap_statistic import GapStatistic
-from dbcluster.core.evaluation.silhouette import summarise_pairs
-from dbcluster.core.evaluation.silhouette_sample import draw_sample
-from dbcluster.core.evaluation.sums_of_squares import sums_of_squares
-from dbcluster.core.geometry.space import Space
-from dbcluster.errors import InputError, UnreachableKError
+from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.core.evaluation.auto_k import AutoK
+from dbcluster.core.evaluation.k_sweep import KS_PER_PASS, Sweep, best_k
+from dbcluster.core.evaluation.silhouette_sample import EXACT_ROWS
+from dbcluster.errors import InputError
 from dbcluster.options import Options
 
-KS_PER_PASS = 10  # clusterings held at once, besides the best so far
-_FIT_SHARE = 0.8  # of the progress bar
-_ROUNDING = 1e-12
+_AUTO_RANGE, _FULL_SWEEP_RANGE = (2, 100), (2, 10)
+_MOST_IN_A_SAMPLE = 200  # clusters that a sample can tell apart
 
 
 @dataclass(frozen=True)
@@ -30,89 +26,144 @@ class KScore:
 
 @dataclass(frozen=True)
 class Choice:
-    clustering: Clustering
+    k: int
+    reason: str  # in plain words
+    clustering: Clustering | None  # None where all rows are yet to be fitted with this k
     scores: tuple[KScore, ...]
     measures: tuple[Measure, ...]
+    cautions: tuple[Caution, ...]
 
 
-def choose_k(space: Space, clusterer: Clusterer, options: Options, progress: Progress) -> Choice:
-    """The clustering of largest mean silhouette; a tie goes to the smaller k."""
-    lowest, highest = options.k_range
+def choose_k(
+    problem: Problem, algorithm: Algorithm, clusterer: Clusterer, progress: Progress
+) -> Choice:
+    """`clusterer` is the algorithm's, begun on the problem."""
+    space, options = problem.space, problem.options
+    lowest, highest = options.k_range or (
+        _AUTO_RANGE if options.k_by == "auto" else _FULL_SWEEP_RANGE
+    )
     ks = range(lowest, min(highest, space.n_rows - 1) + 1)
     if not ks:
         raise InputError(
             f"Choosing k from {lowest} to {highest} needs at least {lowest + 1} rows, but there "
             f"are {space.n_rows}. Give k, lower k_range or add rows."
         )
-    gap = GapStatistic(space, ks[-1], options.seed)
-    table: dict[int, dict[str, float | None]] = {}
-    best: tuple[float, int, Clustering] | None = None
-    refusals: list[UnreachableKError] = []
+    if options.k_by != "auto":
+        return _by_one_rule(problem, clusterer, ks, options.k_by, highest, progress)
+    plain_rule = "bic" if algorithm.has_likelihood else "silhouette"
+    if ks[-1] > _MOST_IN_A_SAMPLE:
+        return _by_one_rule(problem, clusterer, ks, plain_rule, highest, progress)
+
+    auto = AutoK(problem, algorithm, clusterer, ks, progress)
+    if not auto.sweep.scores:  # the few rows that differ may all lie outside the sample
+        ks = ks[:KS_PER_PASS]
+        return _by_one_rule(problem, clusterer, ks, plain_rule, highest, silent)
+    k, reason = _by_bic(auto.sweep) if algorithm.has_likelihood else auto.choose()
+    n_judged = auto.sweep.space.n_rows
+    if n_judged < space.n_rows:
+        reason += f" It was judged on a sample of {n_judged:,} rows."
+    progress(1.0)
+    # A useful cut is not meant to be the best of all, so its range is no limit.
+    limit = highest if k in auto.natural_ks() or algorithm.has_likelihood else None
+    return _choice(auto.sweep, space.n_rows, k, reason, auto.whole_fits.get(k), limit)
+
+
+def _by_one_rule(
+    problem: Problem, clusterer: Clusterer, ks: range, rule: str, limit: int, progress: Progress
+) -> Choice:
+    """Every k is fitted on all rows."""
+    space = problem.space
+    sweep = Sweep(space, clusterer, _for_full_sweep(problem), ks[-1])
+    fits: dict[int, Clustering] = {}
     for start in range(0, len(ks), KS_PER_PASS):
         batch = ks[start : start + KS_PER_PASS]
-        share = part(progress, start / len(ks), (start + len(batch)) / len(ks))
-        fits = dict(_fit_each(clusterer, batch, refusals, part(share, 0, _FIT_SHARE)))
-        for k, silhouette, wss in _score(space, fits, options, part(share, _FIT_SHARE, 1)):
-            value, error = gap.of(fits[k].labels, k)
-            table[k] = {"silhouette": silhouette, "wss": wss, "gap": value, "gap_error": error}
-            if best is None or silhouette > best[0] + _ROUNDING:
-                best = silhouette, k, fits[k]
         fits.clear()
-    if best is None:
-        cause = refusals[0] if refusals else "Add features that tell the rows apart."
-        raise InputError(f"No k from {lowest} to {highest} gave two clusters. {cause}")
+        fits = sweep.fit(batch, part(progress, start / len(ks), (start + len(batch)) / len(ks)))
+    if not sweep.scores:
+        cause = sweep.refusal or "Add features that tell the rows apart."
+        raise InputError(f"No k from {ks[0]} to {ks[-1]} gave two clusters. {cause}")
+    k, reason = _RULES[rule](sweep)
+    progress(1.0)
+    return _choice(sweep, space.n_rows, k, reason, fits.get(k), limit)
 
-    _add_elbows(table)
-    _, k, clustering = best
-    scores = tuple(KScore(k, *score) for k, row in table.items() for score in row.items())
-    note = "Undefined: too few rows or no spread." if table[k]["gap"] is None else None
-    if k == highest > lowest:
+
+def _for_full_sweep(problem: Problem) -> Options:
+    """Where the silhouette decides, it is worth its cost however wide the rows are."""
+    options = problem.options
+    if (options.k_by, options.silhouette) == ("silhouette", "auto"):
+        is_exact = problem.space.n_rows <= EXACT_ROWS
+        return options.model_copy(update={"silhouette": "exact" if is_exact else "auto"})
+    return options
+
+
+def _choice(
+    sweep: Sweep, n_rows: int, k: int, reason: str, fit: Clustering | None, limit: int | None
+) -> Choice:
+    scores = tuple(
+        KScore(
+            each, name, value * n_rows / sweep.space.n_rows if name == "wss" and value else value
+        )
+        for each in sorted(sweep.scores)
+        for name, value in sweep.scores[each].items()
+    )
+    gap = sweep.scores[k]["gap"]
+    note = "Undefined: too few rows or no spread." if gap is None else None
+    cautions = []
+    if k == limit and len(sweep.scores) > 1:
         message = (
             f"The best k, {k}, is the largest that was tried, so a larger one may be better. "
             'Raise the option "k_range".'
         )
-        clustering = replace(
-            clustering, cautions=(*clustering.cautions, Caution("k_at_limit", message))
-        )
-    progress(1.0)
-    return Choice(clustering, scores, (Measure("gap", table[k]["gap"], gap.sample_size, note),))
+        cautions.append(Caution("k_at_limit", message))
+    measure = Measure("gap", gap, sweep.gap.sample_size, note)
+    return Choice(k, reason, fit, scores, (measure,), tuple(cautions))
 
 
-def _fit_each(
-    clusterer: Clusterer, ks: range, refusals: list[UnreachableKError], progress: Progress
-) -> Iterator[tuple[int, Clustering]]:
-    for index, k in enumerate(ks):
-        try:
-            clustering = clusterer(k, part(progress, index / len(ks), (index + 1) / len(ks)))
-        except UnreachableKError as refusal:
-            if not refusals:
-                refusals.append(refusal)
-            continue
-        if clustering.k > 1:
-            yield k, clustering
+def _tried(sweep: Sweep) -> str:
+    return f"of those tried, from {min(sweep.scores)} to {max(sweep.scores)}"
 
 
-def _score(
-    space: Space, fits: dict[int, Clustering], options: Options, progress: Progress
-) -> Iterator[tuple[int, float, float]]:
-    """Each k with its mean silhouette and WSS."""
-    if not fits:
-        return
-    labellings = [clustering.labels for clustering in fits.values()]
-    sample = draw_sample(space, labellings, options)
-    summaries = summarise_pairs(space, labellings, sample, progress)
-    for (k, clustering), pairs in zip(fits.items(), summaries, strict=True):
-        squares = sums_of_squares(space, clustering, pairs)
-        silhouette = np.average(pairs.cluster_means(pairs.silhouettes), weights=squares.sizes)
-        yield k, float(silhouette), float(squares.wss.sum())
+def _by_silhouette(sweep: Sweep) -> tuple[int, str]:
+    k = best_k(sweep.curve("silhouette"))
+    return k, f"k is {k}, which has the highest mean silhouette {_tried(sweep)}."
 
 
-def _add_elbows(table: dict[int, dict[str, float | None]]) -> None:
-    """How far WSS lies below the line from its first to its last value, as a share of the fall."""
-    ks = np.array(list(table))
-    wss = np.array([row["wss"] for row in table.values()], dtype=np.float64)
-    fall = wss[0] - wss[-1]
-    for (k, row), value in zip(table.items(), wss, strict=True):
-        row["elbow"] = None
-        if len(ks) > 2 and 0 < fall < np.inf:
-            row["elbow"] = float((wss[0] - value) / fall - (k - ks[0]) / (ks[-1] - ks[0]))
+def _by_elbow(sweep: Sweep) -> tuple[int, str]:
+    """The point of the WSS curve that lies farthest below its chord, as in Kneedle."""
+    bends = sweep.curve("elbow")
+    if not bends or max(bends.values()) <= 0:
+        k, reason = _by_silhouette(sweep)
+        return k, f"The sums of squares show no elbow, so {reason}"
+    k = best_k(bends)
+    return k, f"k is {k}, the elbow {_tried(sweep)}: beyond it, more clusters gain little."
+
+
+def _by_gap(sweep: Sweep) -> tuple[int, str]:
+    """The smallest k within a standard error of the largest gap (Dudoit and Fridlyand 2002).
+
+    Tibshirani's own rule stops at the first flat stretch, which among many groups comes too early.
+    """
+    gaps = sweep.curve("gap")
+    if not gaps:
+        k, reason = _by_silhouette(sweep)
+        return k, f"The gap statistic is undefined for these rows, so {reason}"
+    best = best_k(gaps)
+    k = min(k for k, gap in gaps.items() if gap >= gaps[best] - sweep.curve("gap_error")[best])
+    return k, (
+        f"k is {k}, the smallest whose gap statistic is within a standard error of the highest "
+        f"{_tried(sweep)}."
+    )
+
+
+def _by_bic(sweep: Sweep) -> tuple[int, str]:
+    k = best_k({k: -bic for k, bic in sweep.curve("bic").items()})
+    return k, f"k is {k}, which has the lowest BIC (misfit plus complexity) {_tried(sweep)}."
+
+
+# By the value of k_by. Each gives its k, and the reason in plain words.
+_RULES: dict[str, Callable[[Sweep], tuple[int, str]]] = {
+    "silhouette": _by_silhouette,
+    "elbow": _by_elbow,
+    "gap": _by_gap,
+    "bic": _by_bic,
+}

@@ -54,6 +54,13 @@ def measure_external(labels: Labels, classes: Floats) -> External:
     return External(measures, cell_labels, cell_classes, counts)
 
 
+def adjusted_rand(first: Labels, second: Labels) -> float:
+    """Of two short labellings with few clusters. Noise counts as one more cluster."""
+    first, second = first - NOISE, second - NOISE
+    table = np.bincount(first * (int(second.max()) + 1) + second)
+    return _adjusted_rand(table, np.bincount(first), np.bincount(second))
+
+
 def _entropy(sizes: Floats | Ints) -> float:
     shares = sizes[sizes > 0] / sizes.sum()
     return float(-shares @ np.log(shares))

@@ -8,15 +8,13 @@ import math
 
 import numpy as np
 
-from dbcluster.algorithms import KMEANS
-from dbcluster.core.algorithms.clustering import Clustering, Problem
+from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.arrays import Floats, Labels
-from dbcluster.core.data.progress import silent
 from dbcluster.core.data.sampling import shuffled_rows
-from dbcluster.core.evaluation.flat_coordinates import flat_points
+from dbcluster.core.evaluation.flat_sample import flat_points
+from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
 from dbcluster.core.evaluation.sums_of_squares import sums_about_means
 from dbcluster.core.geometry.space import Space
-from dbcluster.options import Options
 
 _REFERENCES = 5
 _LEAST_ROWS, _MOST_ROWS, _ROWS_PER_CLUSTER = 300, 1000, 10
@@ -37,29 +35,22 @@ class GapStatistic:
         sides = _principal_sides(self._points)
         self._rest = float((sides[_MOST_AXES:] ** 2).sum()) / 12
         sides = sides[:_MOST_AXES]
-        options = Options(seed=seed, init="kmeans++", max_iter=20, tol=1e-2)
-        boxes = [rng.random((len(self._rows), len(sides))) * sides for _ in range(_REFERENCES)]
-        self._references = [Problem(Space(box), options) for box in boxes]
+        self._boxes = (rng.random((_REFERENCES, len(self._rows), len(sides))) - 0.5) * sides
+        self._seed = seed
 
     def of(self, labels: Labels, k: int) -> tuple[float, float] | tuple[None, None]:
         """The gap and its standard error, unless the sample has no spread left at this k."""
         if 2 * k > len(self._rows) or not self._points.any():
             return None, None
         drawn = np.unique(labels[self._rows], return_inverse=True)[1].astype(np.int32)
-        found = _wss(Space(self._points), Clustering(drawn))
+        found = float(sums_about_means(Space(self._points), Clustering(drawn)).within.sum())
         if not 0 < found < math.inf:
             return None, None
         rest = self._rest * (len(self._rows) - k)
-        logs = [
-            math.log(_wss(box.space, KMEANS.begin(box, silent)(k, silent)) + rest)
-            for box in self._references
-        ]
+        rng = np.random.default_rng([self._seed, k])
+        logs = [math.log(quick_kmeans(box, k, 1, rng)[1] + rest) for box in self._boxes]
         error = float(np.std(logs)) * math.sqrt(1 + 1 / _REFERENCES)
         return float(np.mean(logs)) - math.log(found), error
-
-
-def _wss(space: Space, clustering: Clustering) -> float:
-    return float(sums_about_means(space, clustering).within.sum())
 
 
 def _principal_sides(points: Floats) -> Floats:

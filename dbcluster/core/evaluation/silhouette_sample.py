@@ -20,6 +20,7 @@ from dbcluster.runtime.rowwise import map_rows
 from dbcluster.runtime.spill import allocate
 
 EXACT_ROWS = 20_000
+_NARROW = 32  # columns whose matrix product costs as much as the rest of the work on a pair
 _LEAST_SCORED = 2000
 # b is the least of k - 1 estimated means, and so reads low unless each has enough rows behind it.
 _TARGETS_PER_CLUSTER = 64
@@ -44,8 +45,8 @@ def whole(labels: Labels) -> Sample:
 def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) -> Sample:
     """A sample that holds every cluster of every labelling. They share their noise rows."""
     n_members = int(np.count_nonzero(labellings[0] != NOISE))
-    most = {"auto": EXACT_ROWS, "exact": math.inf, "sampled": _LEAST_SCORED}[options.silhouette]
-    if n_members <= most:
+    most = {"auto": _most_exact_rows(space), "exact": math.inf, "sampled": _LEAST_SCORED}
+    if n_members <= most[options.silhouette]:
         return whole(labellings[0])
 
     sizes = [cluster_sizes(labels) for labels in labellings]
@@ -57,6 +58,12 @@ def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) ->
     clusters = labellings[0][rows]
     weights = (sizes[0] / np.bincount(clusters, 1 / chances))[clusters] / chances
     return Sample(rows, np.isin(rows, scored_rows), weights, len(scored_rows) == n_members)
+
+
+def _most_exact_rows(space: Space) -> float:
+    """`EXACT_ROWS` of narrow rows, and as many wide ones as take the same time."""
+    cost = space.points.shape[1] * (1 if uses_products(space) else 4)
+    return max(_LEAST_SCORED, EXACT_ROWS * math.sqrt(min(1, 2 * _NARROW / (_NARROW + cost))))
 
 
 def _affordable_rows(space: Space, k: int) -> tuple[int, int]:

@@ -26,7 +26,9 @@ def measure_stability(
     for refit in range(n_refits):
         rows = np.zeros(n_rows, np.bool_)
         rows[rng.integers(n_rows, size=n_rows)] = True
-        options = _refit_options(problem, clustering, float(rows.mean()), int(rng.integers(2**32)))
+        options = refit_options(
+            problem.options, clustering, float(rows.mean()), int(rng.integers(2**32))
+        )
         resample = Problem(problem.space.keep(rows), options)
         share = part(progress, refit / n_refits, (refit + 1) / n_refits)
         with suppress(UnreachableKError):
@@ -44,12 +46,12 @@ def measure_stability(
     return Measure("stability", float(np.nanmean(means)), None, note, means)
 
 
-def _refit_options(problem: Problem, clustering: Clustering, kept: float, seed: int) -> Options:
+def refit_options(options: Options, clustering: Clustering, kept: float, seed: int) -> Options:
     """The run's options, with what it chose held fixed and no starting rows."""
     chosen = {
         name: clustering.chosen[name] for name in clustering.chosen.keys() & Options.model_fields
     }
-    options = problem.options.model_copy(update=chosen)
+    options = options.model_copy(update=chosen)
     changes: dict[str, object] = {"seed": seed}
     if isinstance(options.init, list):
         changes["init"] = "auto"

@@ -1,124 +1,119 @@
-"""Whether a run's clusters are more than a division of structureless data."""
+"""The verdict on a run's clusters, in the three kinds of Dolnicar and Leisch (2010).
+
+They are natural where thin regions part them. They are reproducible where there are no such gaps,
+but the features depend on each other and the cut repeats on resampled rows. Otherwise they are
+arbitrary.
+"""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Clustering
-from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Ints, Labels
+from dbcluster.core.data.counting import first_rows_and_sizes
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.sampling import shuffled_rows
-from dbcluster.core.evaluation.cluster_tendency import (
-    categories_go_together,
-    distances_to_others,
-    falls_apart,
-    has_close_neighbours,
-    hopkins,
-)
-from dbcluster.core.evaluation.flat_coordinates import flat_points, smoothed
-from dbcluster.core.evaluation.multimodality import is_multimodal
-from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space
+from dbcluster.core.evaluation.distance_tiles import DistanceTiles
+from dbcluster.core.evaluation.flat_sample import FlatSample, sample_size
+from dbcluster.core.evaluation.hopkins import measure_hopkins
+from dbcluster.core.evaluation.reproducibility import dependence, reproducibility
+from dbcluster.core.evaluation.separation import measure_separation
+from dbcluster.core.evaluation.stability import refit_options
+from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 
-_SAMPLE_ROWS = 4000
-_SAMPLE_VALUES = 1_500_000
-_NEIGHBOUR_VALUES = 250_000
-_PROBES = 100
-_WIDE_COLUMNS = 24
-_ROWS_PER_CENTRE = 400
-_APART_ROWS = 300
-_TINY_TABLE = 12  # rows, up to which a cluster of one or two counts
+Verdict = Literal["natural", "reproducible", "arbitrary"]
 
-_NO_GROUPS = (
-    "The clusters are no better than those of structureless data, such as uniform noise or one "
-    "blob: their borders are arbitrary. Try other features, scaling or another algorithm."
+_MOST_CLUSTERS = 100  # that one sample can judge
+_NEARLY_ALL = 0.95
+_LEAST_REPRODUCIBILITY = 0.5
+_SOME_BORDERS = 0.25  # the share of them that are clear where natural groups were cut in pieces
+_DEPENDENCE_K = 8  # more clusters cost more, and show no more
+
+_ONE_GROUP = "The run found fewer than two clusters. Try another k or eps, or other features."
+_NEARLY_ONE_GROUP = (
+    "One cluster holds nearly all the rows, and the rest are outliers rather than groups. Try "
+    "another algorithm, or leave the far rows out."
 )
-_ONE_GROUP = (
-    "The run found fewer than two clusters, which is no better than for structureless data. "
-    "Try another k or eps, or other features."
+_INDEPENDENT = (
+    "No gaps part the clusters, and the features do not go together, so the borders are arbitrary: "
+    "shuffled data can be cut just as well. Use the clusters only as convenient bands, or try "
+    "other features."
 )
-_HOPKINS_NOTES = {
-    GOWER: "Of the numeric features.",
-    PRECOMPUTED: "Of coordinates recovered from the distances.",
-}
+_NOT_REPEATED = (
+    "No gaps part the clusters, and resampled rows are cut in other places, so the borders are "
+    "arbitrary. Try fewer clusters, other features or another algorithm."
+)
 
 
 @dataclass(frozen=True)
 class Structure:
+    verdict: Verdict
     measures: tuple[Measure, ...]
-    cautions: tuple[Caution, ...]
+    cautions: tuple[Caution, ...] = ()
 
 
-def assess_structure(space: Space, clustering: Clustering, options: Options) -> Structure:
-    rng = np.random.default_rng(options.seed)
-    size = int(np.clip(_SAMPLE_VALUES // space.points.shape[1], 1000, _SAMPLE_ROWS))
-    rows = shuffled_rows(space.n_rows, size, rng)
-    points = flat_points(space, rows)
-    measures = (_hopkins(space, points, rng),)
+def assess_structure(
+    space: Space, clustering: Clustering, options: Options, algorithm: Algorithm | None = None
+) -> Structure:
+    """`algorithm` is the one that made the clusters, where it can be run again."""
+    sample = FlatSample.draw(space, options.seed)
+    measures = [measure_hopkins(sample, space.n_rows)]
+
+    def arbitrary(message: str) -> Structure:
+        return Structure("arbitrary", tuple(measures), (Caution("weak_structure", message),))
+
     if clustering.k < 2:
-        return Structure(measures, (Caution("weak_structure", _ONE_GROUP),))
+        return arbitrary(_ONE_GROUP)
+    if 2 * np.sort(clustering.sizes)[-_MOST_CLUSTERS:].sum() < clustering.sizes.sum():
+        sample = FlatSample(space, _rows_of_one_region(space, clustering, sample), options.seed)
+    labels = clustering.labels[sample.rows]
+    size = len(labels) if len(labels) < space.n_rows else None
+    k = len(np.unique(labels[labels != NOISE]))
 
-    labels, sizes = clustering.labels, clustering.sizes
-    is_real = _stand_apart(space, labels, sizes, rows) or (
-        _follow_neighbours(space, labels, sizes, rows)
-        and _has_groups(space, labels, rows, smoothed(points, rng), rng)
-    )
-    return Structure(measures, () if is_real else (Caution("weak_structure", _NO_GROUPS),))
+    separation = measure_separation(sample, labels)
+    measures.append(Measure("separation", separation.evidence, size))
+    if separation.is_natural:
+        return Structure("natural", tuple(measures))
+    if k < 2 or clustering.sizes.max() > _NEARLY_ALL * clustering.sizes.sum():
+        return arbitrary(_NEARLY_ONE_GROUP)
+
+    has_gaps = separation.n_clear > _SOME_BORDERS * len(separation.borders)
+    are_related = has_gaps or dependence(sample, min(k, _DEPENDENCE_K)) > 0
+    is_one_category = len(sample.features) > 1 and not sample.features.any()
+    if _are_copies(sample, labels) and (are_related or k == 2 or is_one_category):
+        return Structure("natural", tuple(measures))
+    if not are_related:
+        return arbitrary(_INDEPENDENT)
+    if k > 2 * _MOST_CLUSTERS:  # then most are specks beside a few large ones
+        largest = np.argsort(-clustering.sizes, kind="stable")[:_MOST_CLUSTERS]
+        labels, algorithm = np.where(np.isin(labels, largest), labels, np.int32(NOISE)), None
+    options = refit_options(options, clustering, 1.0, options.seed)
+    [repeat] = reproducibility(sample, [labels], algorithm, options)
+    measures.append(Measure("reproducibility", repeat, size))
+    if repeat < _LEAST_REPRODUCIBILITY:
+        return arbitrary(_NOT_REPEATED)
+    return Structure("reproducible", tuple(measures))
 
 
-def _has_groups(
-    space: Space, labels: Labels, rows: Ints, points: Floats, rng: np.random.Generator
-) -> bool:
-    if space.metric == GOWER and categories_go_together(space.take(rows), rng):
-        return True
-    if not points.any():
+def _are_copies(sample: FlatSample, labels: Labels) -> bool:
+    """Whether the clusters differ, and each is one row that comes several times."""
+    firsts, sizes = first_rows_and_sizes(labels, int(labels.max()) + 1)
+    points, members = sample.points, labels != NOISE
+    if not points.any() or np.median(sizes) < 2:
         return False
-    if has_close_neighbours(points, rng) or falls_apart(points):
-        return True
-    if space.has_coordinates and points.shape[1] > _WIDE_COLUMNS:
-        # The error of a centre grows with the columns, so these take rows beyond the sample.
-        size = len(rows) + _ROWS_PER_CENTRE * int(labels.max())
-        return is_multimodal(space.points, labels, shuffled_rows(space.n_rows, size, rng))
-    return is_multimodal(points, labels[rows], np.arange(len(rows)))
+    return bool((points[members] == points[firsts[labels[members]]]).all())
 
 
-def _neighbour_rows(n_columns: int) -> int:
-    return int(np.clip(_NEIGHBOUR_VALUES // max(1, n_columns), 500, 2000))
-
-
-def _hopkins(space: Space, points: Floats, rng: np.random.Generator) -> Measure:
-    points = points[: _neighbour_rows(points.shape[1])]
-    if len(points) < 3 or not np.ptp(points, axis=0).any():
-        return Measure("hopkins", None, note="Needs three rows and a numeric feature that varies.")
-    value = hopkins(points, min(_PROBES, len(points)), rng)
-    sample_size = len(points) if len(points) < space.n_rows else None
-    return Measure("hopkins", value, sample_size, _HOPKINS_NOTES.get(space.metric))
-
-
-def _stand_apart(space: Space, labels: Labels, sizes: Ints, rows: Ints) -> bool:
-    """Whether every gap between clusters exceeds every diameter, which few rows can show."""
-    if 2 * sizes.sum() < len(labels) or sizes.max() == 1:
-        return False
-    if len(labels) > _TINY_TABLE and np.sort(sizes)[-2] < 3:
-        return False
-    rows = rows[labels[rows] != NOISE][:_APART_ROWS]
-    second = np.flatnonzero(labels == np.argsort(sizes)[-2])[:3]  # may be too small to be drawn
-    rows = np.union1d(rows, np.append(second, np.argmax(labels == np.argsort(sizes)[-1])))
-    clusters = labels[rows]
-    if len(labels) > _TINY_TABLE and len(rows) < 3 * len(np.unique(clusters)):
-        return False
-    between, same = distances_to_others(space.take(rows), len(rows)), clusters[:, None] == clusters
-    np.fill_diagonal(between, 0.0)
-    return bool(between[~same].min() > between[same].max())
-
-
-def _follow_neighbours(space: Space, labels: Labels, sizes: Ints, rows: Ints) -> bool:
-    """Whether nearest neighbours share a cluster more often than under shuffled labels."""
-    chance = float(((sizes / sizes.sum()) ** 2).sum())
-    rows = rows[labels[rows] != NOISE][: _neighbour_rows(space.points.shape[1])]
-    if len(rows) < 2 or chance > 0.995:
-        return False
-    nearest = distances_to_others(space.take(rows), _PROBES).argmin(axis=1)
-    agreement = np.mean(labels[rows[nearest]] == labels[rows[: len(nearest)]])
-    error = np.sqrt(chance * (1 - chance) / len(nearest))
-    return bool(agreement - chance > min(3 * error, 0.4 * (1 - chance)))
+def _rows_of_one_region(space: Space, clustering: Clustering, sample: FlatSample) -> Ints:
+    """A sample of the clusters around a random row, as one of all would hold too few of each."""
+    firsts, _ = first_rows_and_sizes(clustering.labels, clustering.k)
+    members = space.take(np.append(sample.rows[0], firsts))
+    away = DistanceTiles(members).between(range(1), range(1, members.n_rows))[0]
+    is_near = np.zeros(clustering.k + 1, bool)  # the last is for noise
+    is_near[np.argsort(away, kind="stable")[:_MOST_CLUSTERS]] = True
+    rows = np.flatnonzero(is_near[clustering.labels])
+    return rows[shuffled_rows(len(rows), sample_size(space), np.random.default_rng(sample.seed))]

@@ -34,6 +34,8 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
         "n_rows": len(data.keys),
         "n_fitted": len(data.keys if clustering.fitted_rows is None else clustering.fitted_rows),
         "n_excluded": len(data.all_keys) - len(data.keys),
+        "k_reason": run.labelling.k_reason,
+        "structure": run.review.structure,
         "converged": bool(clustering.converged),
         "options": _json(options),
         "settings": _json(_settings(run)) if job.task == "fit" else None,

@@ -1,5 +1,7 @@
 """The curves behind the choice of k."""
 
+import math
+
 from matplotlib.ticker import MaxNLocator
 
 from dbcluster.report.pictures.canvas import INK, SOFT, WIDE, Picture, finish, new_figure
@@ -7,31 +9,38 @@ from dbcluster.report.queries import Results
 from dbcluster.report.roster import Roster
 
 _TITLES = {
+    "bic": "BIC: lower is better",
+    "reproducibility": "Repeats on resampled rows: 1 is best",
+    "separation": "Evidence for gaps: clear from 3",
     "silhouette": "Mean silhouette: higher is better",
     "wss": "Within sum of squares: look for the elbow",
     "gap": "Gap statistic: higher is better",
 }
+_MOST_CURVES = 3
+_BY_SILHOUETTE = "It has the highest mean silhouette."  # for runs that stored no reason
 
 
 def curves(results: Results, roster: Roster) -> Picture | None:
     scores: dict[str, dict[int, float]] = {}
     for each in results.k_scores:
         scores.setdefault(each.metric, {})[each.k] = each.value
-    if not (drawn := [metric for metric in _TITLES if len(scores.get(metric, ())) > 1]):
+    drawn = [metric for metric in _TITLES if len(scores.get(metric, ())) > 1][:_MOST_CURVES]
+    if not drawn:
         return None
     figure, chosen = new_figure(WIDE, 2.7), results.run.k
     for axes, metric in zip(figure.subplots(1, len(drawn), squeeze=False)[0], drawn, strict=True):
         curve = scores[metric]
-        marker = "o" if len(curve) <= 40 else ""
-        axes.plot(list(curve), list(curve.values()), color=SOFT, marker=marker, ms=4, lw=1.5)
+        ks = range(min(curve), max(curve) + 1)
+        values = [curve.get(k, math.nan) for k in ks]  # no line crosses a k that was not tried
+        axes.plot(ks, values, color=SOFT, marker="o", ms=4 if len(ks) <= 40 else 2.5, lw=1.5)
         axes.axvline(chosen, color=INK, lw=1, ls="--")
         if chosen in curve:
             axes.plot(chosen, curve[chosen], "o", color=INK, ms=8, mec="white")
         axes.set(title=_TITLES[metric], xlabel=f"number of {roster.noun}s")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(axis="y")
-    caption = f"The dashed line marks {chosen}, which has the highest mean silhouette."
-    if (bends := scores.get("elbow")) and max(bends.values()) > 0:
+    caption = f"The dashed line marks {chosen}. {results.run.k_reason or _BY_SILHOUETTE}"
+    if "wss" in drawn and (bends := scores.get("elbow")) and max(bends.values()) > 0:
         caption += (
             f" The elbow, where more stop paying off, is at {max(bends, key=lambda k: bends[k])}."
         )

@@ -1,0 +1,38 @@
+"""The Hopkins statistic (Hopkins and Skellam 1954): how far the rows are from uniform noise.
+
+It is u / (u + w), where u sums the distances to the nearest row from uniform points in the bounding
+box, and w those from as many rows. So it is 0.5 for uniform data, and near 1 for a nearly empty
+box.
+"""
+
+import numpy as np
+
+from dbcluster.core.data.findings import Measure
+from dbcluster.core.evaluation.distance_tiles import DistanceTiles
+from dbcluster.core.evaluation.flat_sample import FlatSample
+from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space
+
+_PROBES = 100
+_LEAST_ROWS, _MOST_ROWS, _MOST_VALUES = 500, 2000, 250_000
+_NOTES = {
+    GOWER: "Of the numeric features.",
+    PRECOMPUTED: "Of coordinates recovered from the distances.",
+}
+
+
+def measure_hopkins(sample: FlatSample, n_rows: int) -> Measure:
+    """`n_rows` is the whole table's."""
+    size = np.clip(_MOST_VALUES // max(1, sample.numbers.shape[1]), _LEAST_ROWS, _MOST_ROWS)
+    points = sample.numbers[:size]
+    if len(points) < 3 or not np.ptp(points, axis=0).any():
+        return Measure("hopkins", None, note="Needs three rows and a numeric feature that varies.")
+    points = points / np.abs(points).max()  # the ratio has no unit, and squares stay in range
+    n_probes, rng = min(_PROBES, len(points)), np.random.default_rng([sample.seed, 1])
+    probes = rng.uniform(points.min(axis=0), points.max(axis=0), (n_probes, points.shape[1]))
+    both = Space(np.concatenate([probes, points]))
+    between = DistanceTiles(both).between(range(2 * n_probes), range(both.n_rows))
+    np.fill_diagonal(between, np.inf)
+    nearest = between[:, n_probes:].min(axis=1)
+    value = float(nearest[:n_probes].sum() / nearest.sum())
+    sample_size = len(points) if len(points) < n_rows else None
+    return Measure("hopkins", value, sample_size, _NOTES.get(sample.space.metric))

@@ -1,0 +1,107 @@
+"""Plain k-means (Lloyd 1982, with k-means++ starts) in one kernel, for a few hundred small fits.
+
+The gap statistic and the checks of structure fit k-means again and again on about a thousand rows.
+There, the real k-means would spend most of its time in Python, on bookkeeping that pays off only
+for large tables.
+"""
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Floats, Labels, Singles
+from dbcluster.runtime.jit import fast_kernel
+
+_MOST_STEPS = 25
+_LEAST_GAIN = 1e-3  # the share of the WSS that a step must win, for another to follow
+
+
+def quick_kmeans(
+    points: Floats, k: int, n_starts: int, rng: np.random.Generator
+) -> tuple[Labels, float]:
+    """The labels and WSS of the best of several starts. The points must lie around the origin."""
+    unit = float(np.abs(points).max(initial=0)) or 1.0  # so that any scale fits in float32
+    rows = (points / unit).astype(np.float32)
+    labels, wss = _best_fit(rows, rows.T.copy(), rng.random((n_starts, k, 3)))
+    return labels, wss * unit * unit
+
+
+@fast_kernel
+def _best_fit(rows: Singles, columns: Singles, draws: Floats) -> tuple[Labels, float]:
+    n_starts, k, _ = draws.shape
+    best, least = np.zeros(len(rows), np.int32), np.inf
+    for start in range(n_starts):
+        centres = np.zeros((k, len(columns)), np.float32)
+        _seed(rows, columns, draws[start], centres)
+        labels, wss = _lloyd(rows, columns, centres)
+        if wss < least:
+            best, least = labels, wss
+    return best, least
+
+
+@fast_kernel
+def _seed(rows: Singles, columns: Singles, draws: Floats, centres: Singles) -> None:
+    """Each centre is the best of a few rows, drawn by squared distance to the centres so far."""
+    errors, squares = np.ones(len(rows), np.float32), np.empty(len(rows), np.float32)
+    for centre in range(len(centres)):
+        total, chosen, least = 0.0, 0, np.inf
+        for error in errors:
+            total += error
+        for draw in draws[centre]:
+            row, left = 0, draw * total - errors[0]
+            while left >= 0 and row < len(rows) - 1:
+                row += 1
+                left -= errors[row]
+            _squares_to(rows[row], columns, squares)
+            remaining = 0.0
+            for i in range(len(rows) if centre else 0):
+                remaining += squares[i] if squares[i] < errors[i] else errors[i]
+            if remaining < least:
+                chosen, least = row, remaining
+        for f in range(len(columns)):
+            centres[centre, f] = rows[chosen, f]
+        _squares_to(rows[chosen], columns, squares)
+        for i in range(len(rows)):
+            errors[i] = squares[i] if squares[i] < errors[i] or centre == 0 else errors[i]
+
+
+@fast_kernel
+def _lloyd(rows: Singles, columns: Singles, centres: Singles) -> tuple[Labels, float]:
+    labels, wss = np.zeros(len(rows), np.int32), np.inf
+    errors, squares = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
+    for _ in range(_MOST_STEPS):
+        errors[:] = np.inf
+        for centre in range(len(centres)):
+            _squares_to(centres[centre], columns, squares)
+            for i in range(len(rows)):
+                is_nearer = squares[i] < errors[i]
+                labels[i] = np.int32(centre) if is_nearer else labels[i]
+                errors[i] = squares[i] if is_nearer else errors[i]
+        before, wss = wss, 0.0
+        for error in errors:
+            wss += error
+        if before - wss <= _LEAST_GAIN * wss:
+            break
+        _move_to_means(rows, labels, centres)
+    return labels, wss
+
+
+@fast_kernel
+def _squares_to(point: Singles, columns: Singles, out: Singles) -> None:
+    out[:] = 0
+    for f in range(len(point)):
+        value, column = point[f], columns[f]
+        for i in range(len(out)):
+            out[i] += (column[i] - value) * (column[i] - value)
+
+
+@fast_kernel
+def _move_to_means(rows: Singles, labels: Labels, centres: Singles) -> None:
+    """A centre that has no rows stays."""
+    sums, sizes = np.zeros(centres.shape, np.float32), np.zeros(len(centres))
+    for i in range(len(rows)):
+        label = np.uint32(labels[i])
+        sizes[label] += 1
+        for f in range(rows.shape[1]):
+            sums[label, f] += rows[i, f]
+    for centre in range(len(centres)):
+        for f in range(rows.shape[1] if sizes[centre] else 0):
+            centres[centre, f] = sums[centre, f] / sizes[centre]

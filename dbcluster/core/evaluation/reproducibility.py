@@ -1,0 +1,112 @@
+"""Whether a cut through data without gaps is more than an accident (Dolnicar and Leisch 2010).
+
+It must come back when the rows are resampled, and it must rest on features that depend on each
+other: independent features can be cut in the same place every time, and the cut still says nothing.
+"""
+
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from dbcluster.algorithms import Algorithm
+from dbcluster.core.algorithms.clustering import Problem
+from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
+from dbcluster.core.data.progress import silent
+from dbcluster.core.evaluation.external_measures import adjusted_rand
+from dbcluster.core.evaluation.flat_sample import FlatSample
+from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
+from dbcluster.core.geometry.space import PRECOMPUTED
+from dbcluster.errors import UnreachableKError
+from dbcluster.options import Options
+from dbcluster.runtime.threads import map_items
+
+_QUICK_REFITS, _OWN_REFITS = 8, 4
+_STARTS = 4
+_FEW_CLUSTERS = 10  # with more, one refit varies less and costs more, so fewer are made
+_RESAMPLE_ROWS, _ROWS_PER_CLUSTER = 2000, 30
+_SHUFFLES = 5
+_SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 2000, 48
+_LEAST_TIGHTENING = 0.02  # of the WSS
+_STANDARD_ERRORS = 3.0
+
+
+def reproducibility(
+    sample: FlatSample, labellings: list[Labels], algorithm: Algorithm | None, options: Options
+) -> list[float]:
+    """For each labelling of the sample, its mean ARI with refits on bootstrap resamples.
+
+    k-means stands in where there is no algorithm that can be asked for the same k again.
+    """
+    ks = [len(np.unique(labels[labels != NOISE])) for labels in labellings]
+    n_rows, size = len(sample.rows), max(_RESAMPLE_ROWS, _ROWS_PER_CLUSTER * max(ks))
+
+    is_costly = max(ks) > _FEW_CLUSTERS
+
+    def resample(refit: int) -> Ints:
+        rng = np.random.default_rng([sample.seed, refit])
+        return rng.permutation(np.unique(rng.integers(n_rows, size=n_rows)))[:size]
+
+    def by_kmeans(points: Floats, refit: int) -> list[float]:
+        rows, found = resample(refit), []
+        drawn = points[rows]
+        for labels, k in zip(labellings, ks, strict=True):
+            refitted = quick_kmeans(
+                drawn, k, _STARTS, np.random.default_rng([sample.seed, refit, k])
+            )[0]
+            is_member = labels[rows] != NOISE
+            found.append(adjusted_rand(labels[rows][is_member], refitted[is_member]))
+        return found
+
+    def by_algorithm(algorithm: Algorithm, refit: int) -> list[float]:
+        rows, found = resample(refit), [0.0] * len(ks)
+        seed = (sample.seed + 1 + refit) % 2**32
+        problem = Problem(sample.space.take(rows), options.model_copy(update={"seed": seed}))
+        clusterer = algorithm.begin(problem, silent)
+        for index, k in enumerate(ks):
+            with suppress(UnreachableKError):
+                if k < len(rows):
+                    found[index] = adjusted_rand(
+                        labellings[index][rows], clusterer(k, silent).labels
+                    )
+        return found
+
+    if algorithm is None or algorithm.minimises_wss or not algorithm.takes_k:
+        agreements = map_items(
+            partial(by_kmeans, sample.narrow_points), range(2 if is_costly else _QUICK_REFITS)
+        )
+    else:
+        agreements = map_items(
+            partial(by_algorithm, algorithm), range(2 if is_costly else _OWN_REFITS)
+        )
+    means: list[float] = np.mean(agreements, axis=0).tolist()
+    return means
+
+
+def dependence(sample: FlatSample, k: int, among: Bools | None = None) -> float:
+    """The share by which k-means' WSS is lower than after each feature is shuffled by itself.
+
+    It is 0 where chance can explain it. This permutation test keeps each feature's own skew and
+    steps, and sees curved dependence as well as straight. `among` picks the rows to test.
+    """
+    points = (sample.points if among is None else sample.points[among])[:_SHUFFLED_ROWS]
+    widest = np.sort(np.argsort(-points.var(axis=0), kind="stable")[:_SHUFFLED_COLUMNS])
+    points, features = points[:, widest], sample.features[widest]
+    if len(np.unique(features)) < 2 or 2 * k > len(points):
+        return 0.0
+    points -= points.mean(axis=0)
+
+    def wss(shuffle: int) -> float:
+        rng = np.random.default_rng([sample.seed, shuffle])
+        tried = points
+        if shuffle:
+            if sample.space.metric == PRECOMPUTED:  # its axes are uncorrelated by construction
+                tried = points @ np.linalg.qr(rng.normal(size=(len(features),) * 2)).Q
+            orders = {feature: rng.permutation(len(points)) for feature in np.unique(features)}
+            tried = np.column_stack([tried[orders[f], i] for i, f in enumerate(features)])
+        return quick_kmeans(tried, k, _STARTS, rng)[1]
+
+    own, *shuffled = map_items(wss, range(1 + _SHUFFLES))
+    expected = float(np.mean(shuffled))
+    margin = _LEAST_TIGHTENING * expected + _STANDARD_ERRORS * np.std(shuffled, ddof=1)
+    return 1 - own / expected if own < expected - margin else 0.0
