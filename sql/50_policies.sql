@@ -45,7 +45,9 @@ BEGIN
                 ('models', 'owner_id' || mine || ' OR model IN (SELECT model FROM shares)'),
                 ('runs', 'holder_id' || mine || ' OR ' || of_visible_model),
                 ('segments', of_visible_model),
-                ('keys', 'key_list IN (SELECT visible_key_lists())'),
+                -- An array is a condition of the index scan. Were it a filter after the scan, EXPLAIN
+                -- ANALYZE would count the rows removed, and so tell which keys others have.
+                ('keys', 'key_list = ANY (ARRAY(SELECT DISTINCT visible_key_lists()))'),
                 ('keysets', 'keyset IN (SELECT visible_key_lists())'),
                 ('key_blocks', 'keyset IN (SELECT visible_key_lists())'),
                 ('keyset_claims', 'false'),

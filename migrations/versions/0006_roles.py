@@ -38,6 +38,7 @@ def upgrade() -> None:
     """)
     _identify_models()
     _identify_jobs()
+    _discard_statistics_on_keys()
     op.execute("ANALYZE roles, models, shares")
 
 
@@ -77,3 +78,12 @@ def _identify_jobs() -> None:
         ALTER TABLE dbcluster.jobs ALTER owner_id SET NOT NULL, ALTER holder_id SET NOT NULL;
         CREATE INDEX jobs_by_owner ON dbcluster.jobs (owner_id, owner);
     """)
+
+
+def _discard_statistics_on_keys() -> None:
+    """They hold samples of everyone's keys, which EXPLAIN's estimates would give away."""
+    op.execute("ALTER TABLE chunks ALTER keys SET STATISTICS 0, ALTER texts SET STATISTICS 0")
+    # Restating a column's type discards those that it has.
+    tables = "excluded_rows", "nodes", "exemplars", "projections", "anchors"
+    for table, column in (dict.fromkeys(tables, "row_key") | {"clusters": "medoid_key"}).items():
+        op.execute(f"ALTER TABLE {table} ALTER {column} TYPE text, ALTER {column} SET STATISTICS 0")

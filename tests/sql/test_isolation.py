@@ -176,3 +176,39 @@ def test_code_that_maintenance_runs_does_not_pass_for_the_administrator(
     """)
     assert "cannot be changed from" in db.admin.refusal(maintenance)
     assert not db.bob.rows("SELECT * FROM dbcluster.models")
+
+
+@pytest.mark.parametrize("key", ["id", "email"])
+def test_explain_does_not_tell_whether_anothers_run_has_a_key(db, ann, key):
+    ann.execute("""
+        CREATE TABLE people AS
+        SELECT id, id || '@example.com' AS email, id % 2 AS x FROM generate_series(1, 20) AS id
+    """)
+    ann.fit("people", key=key, features=["x"], k=2)
+    db.bob.cluster(TWO_GROUPS, k=2)
+    db.bob.execute("SET enable_seqscan = off")
+
+    def counts(value):
+        column = "key_int" if key == "id" else "key_text"
+        plan = db.bob.column(
+            f"""
+            EXPLAIN (ANALYZE, COSTS off, TIMING off, SUMMARY off, BUFFERS off)
+            SELECT FROM dbcluster_private.keys WHERE {column} = %s
+            """,
+            value,
+        )
+        return [line for line in plan if "rows" in line.lower()]
+
+    present, absent = (17, 71) if key == "id" else ("17@example.com", "71@example.com")
+    assert counts(present) == counts(absent)
+
+
+def test_the_planners_statistics_hold_no_key(db, ann):
+    ann.load("people", x=range(40), email=[f"{i}@example.com" for i in range(40)])
+    ann.execute("UPDATE people SET x = NULL WHERE id < 5")
+    ann.fit("people", key="email", k=2, model="m", algorithm="agglomerative", missing="skip")
+    db.admin.execute("ANALYZE")
+    assert not db.admin.rows("""
+        SELECT tablename, attname FROM pg_stats s
+        WHERE schemaname ~ '^dbcluster' AND s::text ~ ('example|' || encode('example', 'hex'))
+    """)
