@@ -20,7 +20,11 @@ def assert_goes_on(db):
     queued = ann.value("SELECT id FROM dbcluster.jobs WHERE status = 'queued'")
     assert ann.finish(queued).run.n_rows == 23
 
-    for model, run_id in ann.rows("SELECT model, run_id FROM dbcluster.models"):
+    models = ann.rows("""
+        SELECT model, run_id FROM dbcluster.runs WHERE is_published AND source ~ 'shoppers'
+    """)
+    assert len(models) > 1
+    for model, run_id in models:
         assert ann.score(model, "shoppers").labels == Result(ann, run_id).labels, model
     predicted = ann.rows("""
         SELECT a.segment_name, p.segment_name AS predicted
