@@ -17,6 +17,7 @@ TABLE = f"""
         CASE WHEN id % 50 <> 7 THEN id % 3 * 5 + random() * 4 END AS b,
         exp(random() * 5) AS c,
         CASE WHEN id % 97 <> 0 THEN 'kind ' || id % 5 END AS kind,
+        'town ' || id AS name, 'a note on topic' || id % 5 || ' from ' || id AS note,
         ARRAY[id % 5 + random(), random(), id % 2 - random()]::float8[] AS embedding
     FROM generate_series(1, {N_ROWS}) AS id
     ORDER BY random();
@@ -51,6 +52,10 @@ REQUESTS = [
         id="cosine",
     ),
     pytest.param({"features": ["a", "b", "c"], "k": 4, "algorithm": "mixture"}, id="mixture"),
+    pytest.param(
+        {"features": ["a", "c"], "k": 3, "distance": "haversine", "describe": ["name", "note"]},
+        id="places",
+    ),
 ]
 
 _VIEWS = {
@@ -63,6 +68,7 @@ _VIEWS = {
     "iterations": "iteration, wcv, moved",
     "contingency": "cluster, class, count",
     "profiles": "cluster, feature, category, mean, median, effect",
+    "keywords": "cluster, term, weight, rank",
     "rules": "cluster, condition, precision, coverage",
     "drift": "kind, segment_id, feature, category, value, psi",
     "warnings": "code, message",

@@ -45,7 +45,7 @@ def project(
         if space.metric == HAVERSINE:
             xs = continuous(xs)
             # Around a pole, neighbours differ in longitude by any amount.
-            is_polar = np.ptp(xs) > 180 and (ys.min() > 50 or ys.max() < -50)
+            is_polar = bool(np.ptp(xs) > 180 and (ys.min() > 50 or ys.max() < -50))
         if np.isfinite(xs).all() and np.isfinite(ys).all() and not is_polar:
             return Projection(rows, xs, ys, (x.name, y.name))
     sample = space.take(rows)

@@ -85,7 +85,7 @@ def _effects(gaps: Floats, variances: Floats, overall_variances: Floats) -> Floa
     return np.where(np.isfinite(effects), effects, 0.0)
 
 
-def _missing_effects(counts: Floats, sizes: Ints) -> Floats:
+def _missing_effects(counts: Floats | Ints, sizes: Ints) -> Floats:
     """The effect of "has no value", for clusters where that is mostly so. Noise is last."""
     shares, overall = 1 - counts[:-1] / sizes[:-1], 1 - counts.sum() / sizes.sum()
     effects = _effects(shares - overall, shares * (1 - shares), overall * (1 - overall))

@@ -62,7 +62,7 @@ def explain(
         own = contrast_places(places, clusters)
         names = [texts.pop(name) for name, column in list(texts.items()) if is_name(column)]
         phrases, namesakes = describe_places(places, others, names, clusters)
-        rules = finder.for_places(*features, draw_sample(own, clusters))
+        rules = finder.for_places(places.latitude, places.longitude, draw_sample(own, clusters))
     elif (own := contrast_columns(_scalars(features), clusters)) or others:
         telling, candidates = shortlist(own or others)
         sample = draw_sample(telling, clusters)

@@ -82,7 +82,7 @@ def _distinctive_terms(column: Column, clusters: ClusterRows) -> Iterator[Keywor
     texts, labels = _sample_texts(column, clusters)
     words, tokens, token_rows = _tokenise(texts)
     n_texts = np.bincount(labels, minlength=clusters.k + 1)
-    if np.count_nonzero(n_texts) < 2:
+    if (n_clusters := int(np.count_nonzero(n_texts))) < 2:
         return
     # A cluster of longer texts uses every word in more of its rows, which is not distinctive.
     lengths = np.bincount(labels[token_rows], minlength=clusters.k + 1)
@@ -100,7 +100,7 @@ def _distinctive_terms(column: Column, clusters: ClusterRows) -> Iterator[Keywor
         is_key &= (usage.n_rows >= LEAST_ROWS) & (usage.labels < clusters.k)
         firsts = starts[usage.occurrences]
         if length == 1:
-            is_key &= ~_are_function_words(words, tokens[firsts], lifts, np.count_nonzero(n_texts))
+            is_key &= ~_are_function_words(words, tokens[firsts], lifts, n_clusters)
             key_words = (usage.labels * len(words) + tokens[firsts])[is_key]
             is_key_word = np.isin(token_labels * len(words) + tokens, key_words)
         # A phrase begins and ends with a distinctive word, so "library for" is none.
@@ -203,7 +203,7 @@ def _count_usage(
     return _Usage(label, once[firsts], n_rows, n_rows / own, expected, g2)
 
 
-def _log_likelihood(hits: Floats, trials: Floats) -> Floats:
+def _log_likelihood(hits: Floats | Ints, trials: Floats | Ints) -> Floats:
     return np.asarray(xlogy(hits, hits / trials) + xlogy(trials - hits, 1 - hits / trials))
 
 

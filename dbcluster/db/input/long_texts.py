@@ -1,6 +1,7 @@
 """Drops most of a large table's free text as it is read, since keywords need only a sample."""
 
 import zlib
+from itertools import compress
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def sampled(slot: Slot, piece: Piece, n_rows: int) -> Piece:
     hashes = np.array([zlib.crc32(text) for text in piece.names])
     is_kept = hashes < 2**32 * MOST_TEXTS / n_rows
     codes = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1).astype(np.int32)
-    return Piece(codes[piece.values], [piece.names[code] for code in np.flatnonzero(is_kept)])
+    return Piece(codes[piece.values], list(compress(piece.names, is_kept)))
 
 
 def _is_prose(piece: Piece) -> bool:

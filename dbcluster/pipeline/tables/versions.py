@@ -68,8 +68,8 @@ def _distributions(run: Run, prepared: Prepared) -> Rows:
             found = measure_distribution(column.values, edges, recoder(column, feature.categories))
             rows.append({"feature": column.name} | vars(found))
         elif prepared.recipe.distance == "haversine" and column is prepared.features[1]:
-            edges = fitted_edges.get(column.name)
-            rows.append({"feature": column.name} | vars(measure_longitudes(column.values, edges)))
+            found = measure_longitudes(column.values, fitted_edges.get(column.name))
+            rows.append({"feature": column.name} | vars(found))
         elif feature.kind != "vector":
             rows.append(of_numbers(column.name, column.values))
     return rows

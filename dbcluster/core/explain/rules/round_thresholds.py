@@ -70,7 +70,7 @@ class Rounder:
             is_strict = value == (above if side else below)
             if not self.may_equal(value) and (is_strict or self._occurs(value)):
                 continue
-            cost = _digits(value) if value or below < 0 < above else -2
+            cost: float = _digits(value) if value or below < 0 < above else -2
             cost += 1.5 * is_strict + 0.9 * (abs(value - middle) > half * (1 - 2 * _MARGIN))
             cost += 2 * (self._is_whole and not value.is_integer())
             options.append((cost, just_inside(value, side) if is_strict else value))

@@ -29,7 +29,7 @@ class PredicateWriter:
             return self._name if low > 0 else f"NOT {self._name}"
         if kind in TIME_KINDS:
             return self._times(low, just_inside(high, 0) if math.isfinite(high) else high)
-        ranges = [self._numbers(*ends, on_edge) for ends in intervals if not math.isnan(ends[0])]
+        ranges = [self._numbers(low, high, on_edge) for low, high in intervals if low <= high]
         return ranges[0] if len(ranges) == 1 else f"({' OR '.join(reversed(ranges))})"
 
     def _numbers(self, low: float, high: float, on_edge: bool) -> str:
