@@ -15,3 +15,7 @@ class UnreachableKError(InputError):
 
 class MachineError(DbclusterError):
     """A fault of the machinery, such as a full disk or a lost Dask cluster."""
+
+
+class TransientError(MachineError):
+    """A fault that may pass, so the job is tried again."""

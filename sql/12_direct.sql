@@ -15,7 +15,8 @@ CREATE OR REPLACE FUNCTION dbcluster_private.is_same_in_any_session(function_id 
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (
     SELECT CASE
-        WHEN pronamespace <> 'pg_catalog'::regnamespace THEN lanname = 'c' AND provolatile = 'i'
+        WHEN pronamespace <> 'pg_catalog'::regnamespace
+            THEN lanname IN ('c', 'internal') AND prokind <> 'a' AND provolatile = 'i'
         WHEN provolatile <> 's' THEN provolatile = 'i'
         ELSE proname !~ '^pg_' AND prorettype || proargtypes::oid[]
                 && '{date, time, timetz, timestamp, timestamptz, interval, money}'::regtype[]::oid[]
@@ -72,10 +73,11 @@ RETURN (
             WHEN relkind = 'f' THEN ' is a foreign table'
             WHEN relkind = 'v' THEN ' uses ' || dbcluster_private.view_dependence(c.oid)
         END,
-        -- Reading a column casts it, and its type's owner may have supplied that cast.
+        -- Reading a column casts it to a built-in type, and its own type's owner may have supplied that cast.
         (SELECT ' has a column with a cast by ' || min(proname) || '()'
          FROM pg_attribute
          JOIN pg_cast ON castsource = dbcluster_private.base_type(atttypid)
+         JOIN pg_type target ON target.oid = casttarget AND typnamespace = 'pg_catalog'::regnamespace
          JOIN pg_proc ON pg_proc.oid = castfunc AND pronamespace <> 'pg_catalog'::regnamespace
          WHERE attrelid = c.oid AND NOT dbcluster_private.is_same_in_any_session(castfunc))))
     FROM reached JOIN pg_class c ON c.oid = reached.id

@@ -228,7 +228,7 @@ BEGIN
     UPDATE dbcluster.jobs SET options = options - 'init'
     WHERE id = ANY (all_jobs) AND EXISTS (
         SELECT FROM jsonb_path_query(options, '$.init[*]') AS start WHERE start #>> '{}' = ANY (spellings));
-    UPDATE dbcluster.jobs SET error = 'forget() removed this message, as it may have named the row'
+    UPDATE dbcluster.jobs SET error = 'forget() removed this message, as it may have named the row', errors = '[]'
     WHERE id = ANY (all_jobs) AND EXISTS (
         SELECT FROM unnest(spellings) AS spelling
         WHERE error ~ ('(?<!\w)' || regexp_replace(spelling, '\W', '\\\&', 'g') || '(?!\w)'));

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import psycopg
 from distributed import Future
 from sqlalchemy import Engine
@@ -15,7 +16,7 @@ from dbcluster.db.connect import DATABASE_ERRORS, driver_error, explain_error, o
 from dbcluster.db.input import shards
 from dbcluster.db.input.source import Input, Source, source_of
 from dbcluster.db.schema.installation import checksum
-from dbcluster.errors import MachineError
+from dbcluster.errors import MachineError, TransientError
 from dbcluster.pipeline.connections import Connections
 from dbcluster.runtime.dask import cluster as dask_cluster
 from dbcluster.runtime.dask.array import DaskArray, ShardRef
@@ -66,7 +67,7 @@ def _engine(url: str) -> Engine:
 
 class _Batch(NamedTuple):
     chunk: shards.Chunk  # empty if its parts have no rows
-    crc: int  # of its keys
+    crc: int  # of its content, to tell whether a second read gave the same
 
 
 def read_shards(cluster: Cluster, found: Input, progress: Progress) -> Source:
@@ -113,7 +114,11 @@ def _read_batch(found: Input, parts: Sequence[int]) -> _Batch:
     if not chunks:
         return _Batch([], 0)
     chunk = shards.joined(found.layout, chunks)
-    return _Batch(chunk, zlib.crc32(chunk[0].values.data))
+    crc = 0
+    for piece in chunk:
+        crc = zlib.crc32(np.ascontiguousarray(piece.values).data, crc)
+        crc = zlib.crc32(b"\0".join(piece.names), crc)
+    return _Batch(chunk, crc)
 
 
 def _outline(batch: _Batch) -> _Batch:
@@ -122,9 +127,9 @@ def _outline(batch: _Batch) -> _Batch:
 
 def _cut(rows: slice, crc: int, batch: _Batch) -> shards.Chunk:
     if batch.crc != crc:
-        raise MachineError(
+        raise TransientError(
             "a Dask worker was lost, and the source had other rows when it was read again, as a "
-            'view that uses now() may. Submit the job again, or leave out the option "read".'
+            'view that uses now() may. A job without the option "read" is safe from this.'
         )
     return shards.cut(batch.chunk, rows)
 

@@ -1,5 +1,6 @@
 """The memory that a job may use."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,10 +22,25 @@ def limit() -> float:
 
 def default_limit() -> int:
     """Four fifths of the machine's memory, or of the container's."""
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # no cgroup, or "max"
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total * 4 // 5
+    return min([psutil.virtual_memory().total, *cgroup_limits()]) * 4 // 5
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The memory limits of this process's control group, and of each group above it."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if not controllers:  # cgroup v2
+            mount, name = root / "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):
+            mount, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        # In a container, the mount's top may itself be the group that the host knows by this path.
+        path = Path(group.lstrip("/"))
+        for folder in (path, *path.parents):
+            with suppress(OSError, ValueError):  # no such group, or "max"
+                yield int((mount / folder / name).read_text())
 
 
 def held_by(process: psutil.Process) -> int:

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from dbcluster.db.connect import DATABASE_ERRORS, explain_error, may_pass
 from dbcluster.db.queue import ClaimLostError, Job
 from dbcluster.db.results.write import PartsLostError
-from dbcluster.errors import DbclusterError
+from dbcluster.errors import DbclusterError, TransientError
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.job import run_job
 from dbcluster.pipeline.monitor import Monitor
@@ -39,6 +39,8 @@ def serve(pipe: Connection, settings: Settings, warms_up: bool) -> None:
 def attempt(connections: Connections, job: Job, monitor: Monitor) -> Ended:
     try:
         run_job(connections, job, monitor)
+    except TransientError as error:
+        return Ended("lost", str(error))
     except DbclusterError as error:
         return Ended("failed", str(error))
     except ClaimLostError:

@@ -19,13 +19,10 @@ class TimeLeft:
         start, stop = SPANS[advance.phase]
         share = (advance.progress - start) / (stop - start)
         by_estimate = self._expected - elapsed
-        if share < 0.02 or in_phase < 1:  # too early to tell this phase's pace
-            by_pace = in_phase
-        else:
-            by_pace = in_phase * (1 - share) / share
-            if start >= SPANS["fit"][0]:
-                by_estimate = 0
-        if start > SPANS["fit"][0]:  # the fit is most of a long estimate, and it is over
+        knows_pace = share >= 0.02 and in_phase >= 1
+        by_pace = in_phase * (1 - share) / share if knows_pace else in_phase
+        # The fit is most of a long estimate, which so counts only until the fit's pace is known.
+        if start > SPANS["fit"][0] or (advance.phase == "fit" and knows_pace):
             by_estimate = 0
         to_write = 0 if advance.phase == "write" else self._read_seconds  # about as long as reading
         return round(max(by_estimate, by_pace + to_write, 0), 1)

@@ -5,6 +5,7 @@ import socket
 from functools import partial
 
 import pytest
+from dask import config
 from distributed import Client, LocalCluster
 from psycopg.conninfo import make_conninfo
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -15,6 +16,7 @@ from dbcluster.runtime.dask import cluster as dask_cluster
 from dbcluster.runtime.dask.task import Task
 from dbcluster.service.background import background_worker
 from tests.service import scale_cases
+from tests.service.processes import until
 from tests.service.scale_cases import REQUESTS, TABLE
 from tests.support.session import Result
 
@@ -27,7 +29,9 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_pe
 @pytest.fixture(scope="module")
 def dask():
     """Two workers, each a process that is started again if it dies."""
-    with LocalCluster(n_workers=2, **LOOPBACK) as local, Client(local) as client:
+    # Else the cluster retires a worker that it finds down again 15 s after a kill.
+    patience = config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patience, LocalCluster(n_workers=2, **LOOPBACK) as local, Client(local) as client:
         yield client
 
 
@@ -108,7 +112,10 @@ def losing_every_shard(dask, monkeypatch):
     def after_a_restart(*arguments):
         monkeypatch.setattr(fit, "_solve", solve)
         dask.wait_for_workers(2)
-        dask.restart_workers(list(dask.nthreads()))
+        doomed = dask.run(os.getpid)
+        for pid in doomed.values():
+            os.kill(pid, signal.SIGKILL)
+        until(lambda: not set(doomed) & set(dask.nthreads()))
         return solve(*arguments)
 
     monkeypatch.setattr(fit, "_solve", after_a_restart)
@@ -122,15 +129,23 @@ def test_a_view_may_come_in_another_order_when_it_is_read_again(both, database, 
     assert differences(*both(lambda owner: owner.fit("restless", k=3, read="direct"))) == {}
 
 
-def test_a_view_may_not_have_other_rows_when_it_is_read_again(
-    database, dask, monkeypatch, losing_every_shard
+@pytest.mark.parametrize(
+    "view",
+    [
+        "SELECT id, a FROM big WHERE md5(id::text || extract(epoch FROM now())) < '8'",
+        "SELECT id, a + extract(epoch FROM now()) AS age FROM big",
+        "SELECT id, a, kind || now() AS kind FROM big",
+    ],
+)
+def test_a_job_starts_again_if_a_view_has_changed_when_it_is_read_again(
+    database, dask, monkeypatch, losing_every_shard, view
 ):
-    database.owner.execute("""
-        CREATE VIEW recent AS
-        SELECT id, a FROM big WHERE md5(id::text || extract(epoch FROM now())) < '8'
-    """)
+    database.owner.execute(f"DROP VIEW IF EXISTS recent; CREATE VIEW recent AS {view}")
     monkeypatch.setattr(database.connections, "dask_address", dask.scheduler.address)
-    assert "had other rows" in database.owner.failure("recent", k=3, read="direct")
+    columns = [each.name for each in database.owner.execute(f"{view} LIMIT 0").description]
+    run = database.owner.fit("recent", features=columns[1:], k=3, read="direct")
+    [first] = database.owner.job(run.id).errors
+    assert "had other rows" in first["error"]
 
 
 def test_batches_with_no_rows_or_no_vectors(both, database):

@@ -163,3 +163,17 @@ def test_a_worker_with_a_source_url(db, ann, login, tmp_path):
         run_id = ann.submit("orders", **DIRECT)
         assert ann.value("SELECT dbcluster.wait(%s, '2 minutes')", run_id) == "succeeded"
     assert db.cluster.password not in (tmp_path / "log").read_text()
+
+
+def test_citext_changes_nothing(db, ann, login):
+    db.admin.execute("CREATE EXTENSION citext")
+    ann.execute("""
+        CREATE TABLE people AS
+        SELECT id, total, id % 2 = 0 AS is_member, size::text::citext AS size,
+            'ab'::char(2) AS country, '10.0.0.1'::inet AS address
+        FROM orders;
+        CREATE VIEW chosen AS SELECT * FROM people WHERE size = 'LARGE' OR size = country::citext;
+    """)
+    for source in ("people", "chosen"):
+        asked = {"features": ["total", "is_member", "size"], "k": 2}
+        assert ann.fit(source, read="direct", **asked).groups == ann.fit(source, **asked).groups

@@ -180,3 +180,11 @@ def test_a_long_queue_does_not_make_a_claim_quadratic(db, ann, model):
                     dbcluster_private.next_job(NULL, '{}'), gen_random_uuid(), '1h', 3)
             """)
             assert 0 < db.owner.value(read) - before < 10 * n_jobs
+
+
+def test_forget_reaches_the_errors_of_attempts(db, ann):
+    ann.fit("points", k=3, model="m")
+    [run_id] = flood(ann, 1, "m")
+    call(db, queue.end_attempt, db.claim(), "failed", "row 77 is wrong")
+    ann.execute("SELECT dbcluster.forget('m', 77)")
+    assert "row 77" not in str(ann.job(run_id))

@@ -10,8 +10,9 @@ import psycopg
 from psycopg import sql
 from sqlalchemy import Engine, Row, text
 
-from dbcluster.db.connect import driver
+from dbcluster.db.connect import driver, may_pass
 from dbcluster.db.input.chunks import RawChunk, Slot
+from dbcluster.db.input.replica import await_source_server
 from dbcluster.db.input.snapshot import expect_chunks, parse_layout
 from dbcluster.db.input.source import Input
 from dbcluster.db.queue import Job, attempt_name, attempt_transaction
@@ -19,30 +20,62 @@ from dbcluster.errors import InputError
 
 Reader = psycopg.Connection[Any]
 
+# With the source and its partitions as of that snapshot, and whether all are stored as plain heaps.
+_EXPORT_SNAPSHOT = """
+    WITH RECURSIVE family (id) AS (
+        VALUES (CAST(%s AS oid))
+        UNION
+        SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = id
+    )
+    SELECT pg_export_snapshot(), array_agg(id)::text, bool_and(amname = 'heap')
+    FROM family JOIN pg_class c ON c.oid = id LEFT JOIN pg_am am ON am.oid = relam
+"""
+
 
 @contextmanager
 def open_direct(engine: Engine, source_engine: Engine, job: Job) -> Iterator[Input]:
     """The input can be read, and is the same each time, until this context ends."""
     with attempt_transaction(engine, job) as connection:
         attempt = attempt_name(connection, job)
+    if source_engine is not engine:
+        await_source_server(engine, source_engine, job)
     with _reader(source_engine, attempt) as leader:
-        [(login, database, snapshot)] = leader.execute(
-            "SELECT current_user, current_database(), pg_export_snapshot()"
-        )
-        plan = _plan(engine, job, login, database)
-        # Holds the source's definition still while the checks are repeated and the rows are read.
-        leader.execute(f"{plan.query} LIMIT 0".encode())
-        plan = _plan(engine, job, login, database)
+        [(login,)] = leader.execute("SELECT current_user")
+        # The locks come before the snapshot: TRUNCATE and a rewriting ALTER TABLE would leave an
+        # older snapshot no rows to see. They also hold the source still while it is checked again.
+        _lock(leader, _plan(engine, job, login))
+        plan = _plan(engine, job, login)
+        [(snapshot, tables, are_heaps)] = leader.execute(_EXPORT_SNAPSHOT, (plan.oid,))
+        _lock(leader, plan)  # a partition may have been attached in between
 
         layout, n_rows = parse_layout(plan.layout), int(plan.expected_rows or 0)
         scan = _Scan(source_engine, attempt, snapshot, plan.settings, plan.query, _packed(layout))
-        if plan.pages and plan.may_read_ctid and job.key:  # row numbers need one scan
+        # With no key the rows are numbered, which takes a single scan.
+        if job.key and plan.pages and are_heaps and _reads_page_ranges(leader, plan):
             step = max(1, int(plan.chunk_rows / plan.rows_per_page))
             parts = range(0, plan.pages + 1, step)
-            read = scan.of_pages(parts)
+            read = scan.of_pages(parts, tables)
         else:
             parts, read = range(1), scan.of_everything(plan.chunk_rows)
         yield Input(layout, parts, read, n_rows, 8 * n_rows * len(layout), is_counted=False)
+
+
+def _lock(leader: Reader, plan: Row[Any]) -> None:
+    """Planning a query locks all that it reads. LOCK TABLE would need more rights."""
+    leader.execute(f"{plan.query} LIMIT 0".encode())
+
+
+def _reads_page_ranges(leader: Reader, plan: Row[Any]) -> bool:
+    """Tries an empty range. Compressed TimescaleDB chunks refuse it, as do grants on columns."""
+    try:
+        with leader.transaction(force_rollback=True):
+            leader.execute("SET LOCAL enable_seqscan = off")
+            leader.execute(f"{plan.query} WHERE ctid >= '(0,0)' AND ctid < '(0,1)'".encode())
+    except psycopg.Error as error:
+        if may_pass(error):
+            raise
+        return False
+    return True
 
 
 def _packed(layout: list[Slot]) -> str:
@@ -67,8 +100,12 @@ class _Scan:
     query: str
     packed: str
 
-    def of_pages(self, starts: range) -> _Read:
-        """A part is a range of a table's pages. The last has no end."""
+    def of_pages(self, starts: range, tables: str) -> _Read:
+        """A part is a range of a table's pages. The last has no end.
+
+        Only `tables` are read, or a partition attached meanwhile would show in the later parts.
+        """
+        known = f"AND tableoid = ANY ('{tables}'::oid[])"
 
         def read(parts: Iterable[int], receive: Callable[[RawChunk], None]) -> None:
             with self._join() as reader:
@@ -79,7 +116,7 @@ class _Scan:
                     end = f"AND ctid < '({start + starts.step},0)'" if start < starts[-1] else ""
                     query = f"""
                         SELECT {self.packed}
-                        FROM ({self.query} WHERE ctid >= '({start},0)' {end}) AS r
+                        FROM ({self.query} WHERE ctid >= '({start},0)' {end} {known}) AS r
                         HAVING count(*) > 0
                     """
                     for row in reader.execute(query.encode(), binary=True):
@@ -115,17 +152,16 @@ class _Scan:
             yield reader
 
 
-def _plan(engine: Engine, job: Job, login: str, database: str) -> Row[Any]:
+def _plan(engine: Engine, job: Job, login: str) -> Row[Any]:
     """The query is built afresh from the catalog, as what a submitter stored can't be trusted."""
     with attempt_transaction(engine, job) as connection:
         plan = connection.execute(
             text("""
-                SELECT current_database() AS database, layout = fresh_layout AS is_unchanged,
+                SELECT c.oid, layout = fresh_layout AS is_unchanged,
                     fresh_layout AS layout, dbcluster_private.chunk_rows(fresh_layout), settings,
                     dbcluster_private.input_query(job, c.oid) AS query,
                     dbcluster_private.check_direct(dbcluster_private.live_role_name(job.owner_id),
                         c.oid, ARRAY[CAST(:login AS name)]),
-                    has_table_privilege(CAST(:login AS name), c.oid, 'SELECT') AS may_read_ctid,
                     extent.*
                 FROM dbcluster.jobs AS job
                 JOIN dbcluster_private.inputs ON job_id = job.id
@@ -142,11 +178,6 @@ def _plan(engine: Engine, job: Job, login: str, database: str) -> Row[Any]:
             f'source "{job.source}" or one of its columns was dropped or changed after the job '
             "was submitted. Submit it again."
         )
-    if plan.database != database:
-        raise InputError(
-            f'the worker\'s --source-url names the database "{database}", but the job is in '
-            f'"{plan.database}". Point both URLs at the same database.'
-        )
     return plan
 
 
@@ -156,8 +187,9 @@ def _reader(engine: Engine, attempt: str, snapshot: str | None = None) -> Iterat
     with engine.connect() as connection:
         connection.begin()
         reader = driver(connection)
-        reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        reader.execute("SET TRANSACTION READ ONLY")
         if snapshot:
+            reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             reader.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(snapshot))
         # With row_security off, a policy that would hide rows is an error instead. The lock
         # timeout frees a reader from behind DDL that is itself waiting for the leader.
@@ -167,10 +199,6 @@ def _reader(engine: Engine, attempt: str, snapshot: str | None = None) -> Iterat
                 SET LOCAL search_path = pg_catalog, pg_temp;
                 SET LOCAL row_security = off;
                 SET LOCAL lock_timeout = '30s';
-                SET LOCAL statement_timeout = 0;
-                SET LOCAL idle_in_transaction_session_timeout = 0;
-                SET LOCAL extra_float_digits = 1;
-                SET LOCAL jit = off;
             """).format(attempt)
         )
         yield reader
