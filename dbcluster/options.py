@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 Distance = Literal["euclidean", "manhattan", "cosine", "haversine", "gower", "precomputed"]
 Linkage = Literal["ward", "single", "complete", "average", "centroid"]
 Scale = Literal["standard", "none", "minmax", "robust"]
+Missing = Literal["auto", "skip", "impute", "error", "pairwise"]
+Treatment = Literal["codes", "spellings", "far_rows", "rare_values", "coordinates", "log_unit"]
 
 MAX_K = 10_000
 
@@ -42,14 +44,24 @@ class Options(BaseModel):
         "How features are scaled. By default standard; vectors, arrays and coordinates are left "
         "as they are, and gower uses minmax.",
     )  # fmt: skip
-    missing: Literal["skip", "impute", "error"] | None = _option(
-        None, _READERS, '"skip", "impute" or "error"',
-        "What happens to a row with a NULL, NaN or infinite feature. By default skip; gower "
-        "leaves just that feature out.",
+    missing: Missing = _option(
+        "auto", _READERS, '"auto", "skip", "impute", "error" or, for gower, "pairwise"',
+        "What happens to a row with a NULL, NaN or infinite feature. auto labels it if it has "
+        "most of its features.",
     )  # fmt: skip
-    log: list[str] = _option(
-        [], _READERS, "an array of feature names",
-        "Features to replace by sign(x) ln(1 + abs(x)) before scaling.",
+    log: Literal["auto"] | list[str] = _option(
+        "auto", _READERS, '"auto" or an array of feature names',
+        "Features to take the log of before scaling. auto takes those with a long tail.",
+    )  # fmt: skip
+    clean: list[Treatment] | None = _option(
+        None, _READERS,
+        'an array of "codes", "spellings", "far_rows", "rare_values", "coordinates" and "log_unit"',
+        "The treatments that values may get. By default all, or just spellings where scale, log, "
+        "eps or starting keys are given.",
+    )  # fmt: skip
+    reduce: Annotated[int, Field(ge=1, le=20_000)] | Annotated[float, Field(gt=0, lt=1)] | None = _option(  # noqa: E501
+        None, _READERS, "a whole number from 1 to 20000, or a share above 0 and below 1",
+        "Fits on this many principal components, or on enough for this share of the variance.",
     )  # fmt: skip
     weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = _option(
         {}, _READERS, "an object of feature names and numbers from 0 to 1000000",

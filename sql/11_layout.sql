@@ -113,6 +113,7 @@ CREATE OR REPLACE FUNCTION dbcluster_private.input_layout(job dbcluster.jobs, so
 RETURNS jsonb LANGUAGE sql STABLE
 RETURN (
     SELECT jsonb_agg(jsonb_build_object('name', name, 'role', role, 'kind', kind, 'channel', channel,
+        'is_single', coalesce(type_id IN ('float4'::regtype, 'float4[]'::regtype), false),
         'needs_cast', attname IS NOT NULL
             AND type_id <> ALL ('{int2, int4, int8, float4, float8, money, text, varchar, bpchar}'::regtype[])
             AND format_type(type_id, atttypmod) !~ '^numeric\((\d|1[0-5]),',

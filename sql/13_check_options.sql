@@ -20,7 +20,7 @@ BEGIN
     CASE jsonb_typeof(value)
     WHEN 'number' THEN
         RETURN (value >= schema -> 'minimum' AND value <= schema -> 'maximum'
-            AND value > schema -> 'exclusiveMinimum'
+            AND value > schema -> 'exclusiveMinimum' AND value < schema -> 'exclusiveMaximum'
             AND CASE schema ->> 'type'
                 WHEN 'integer' THEN value::text ~ '^-?(\d{1,19}|\d{1,15}\.0+)$'
                 ELSE value::numeric = 0 OR abs(value::numeric) BETWEEN 1e-300 AND 1e300
@@ -36,7 +36,7 @@ BEGIN
             SELECT FROM jsonb_each(fits_schema.value) AS _ (name, item)
             WHERE NOT fits_schema(item, schema -> 'additionalProperties'));
     ELSE
-        RETURN (schema -> 'enum' @> value) IS NOT FALSE;
+        RETURN (coalesce(schema -> 'enum', schema -> 'const') @> value) IS NOT FALSE;
     END CASE;
 END
 $$;
@@ -110,9 +110,15 @@ BEGIN
             format('%s linkage cannot use the %s distance', given ->> 'linkage', distance),
             'These linkages can: single, complete, average.'),
         (distance IN ('haversine', 'precomputed')
-                AND (given ?| '{log, weights}' OR given ->> 'scale' <> 'none' OR given ->> 'missing' = 'impute'),
+                AND (given ? 'weights' OR given #> '{log,0}' IS NOT NULL
+                    OR given ->> 'scale' <> 'none' OR given ->> 'missing' = 'impute'),
             format('the %s distance takes its features as they are', distance),
             'Remove the options "scale", "log" and "weights", and do not impute.'),
+        (given ? 'reduce' AND distance IN ('haversine', 'gower', 'precomputed'),
+            format('the %s distance cannot be measured between principal components', distance),
+            'Remove the option "reduce", or use the euclidean or cosine distance.'),
+        (given ->> 'missing' = 'pairwise' AND distance <> 'gower',
+            'only the gower distance can leave a missing feature out', 'Set "missing" to "auto", "skip" or "impute".'),
         (distance = 'gower' AND given ->> 'scale' <> 'minmax',
             'the gower distance always scales by the range', 'Remove the option "scale".'),
         (distance = 'precomputed' AND (num_nonnulls(job.key, job.truth, job.labels) > 0 OR given ? 'describe'),

@@ -50,6 +50,11 @@ BEGIN
         FROM jsonb_object_keys(job.options -> 'weights') AS _ (name)
         WHERE name NOT IN (SELECT name FROM features)
         UNION ALL
+        SELECT format('option "reduce" asks for %s components of only %s features', job.options -> 'reduce', count(*)),
+            'Give fewer, or a share of the variance such as 0.9.'
+        FROM features
+        HAVING bool_and(channel = 'numbers') AND count(*) < (job.options ->> 'reduce')::numeric
+        UNION ALL
         SELECT 'option "weights" gives every feature a weight of 0', 'Give at least one a weight above 0.'
         FROM features HAVING bool_and(job.options -> 'weights' -> name IS NOT DISTINCT FROM '0')
         UNION ALL

@@ -17,11 +17,13 @@ RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     value constant text := given #>> '{}';
     is_text constant boolean := jsonb_typeof(given) = 'string';
+    usual constant text := feature.spellings ->> lower(btrim(value, E' \t\r\n') COLLATE "C");
 BEGIN
     RETURN CASE
-        WHEN value IS NULL THEN array_fill(NULL::float8, ARRAY[feature.width])
+        WHEN value IS NULL OR usual = '' OR (feature.kind = 'vector' AND value IN ('[]', '{}'))
+            THEN array_fill(NULL::float8, ARRAY[feature.width])
         WHEN feature.kind = 'category' THEN ARRAY[coalesce(
-            array_position(feature.categories, value),
+            array_position(feature.categories, coalesce(usual, value)),
             array_position(feature.categories, rtrim(value)),  -- char(n) is padded in JSON
             0) - 1]
         -- pgvector's types come as text, and hold single precision.
@@ -38,6 +40,53 @@ BEGIN
 EXCEPTION WHEN data_exception THEN
     RAISE 'feature "%" cannot be %', feature.name, left(given::text, 100) USING ERRCODE = 'DC001',
         HINT = format('The model reads it as a %s. Pass it as to_jsonb(row) does.', feature.kind);
+END
+$$;
+
+-- Fills the gaps from the nearest prototype, by the values that are there; the first on a tie.
+CREATE OR REPLACE FUNCTION dbcluster_private.filled_alike(vals float8[], prototypes float8[])
+RETURNS float8[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    squared float8;
+    least_squared float8 := 'Infinity';
+    nearest integer := 1;
+BEGIN
+    FOR p IN 1 .. array_length(prototypes, 1) LOOP
+        squared := 0;
+        FOR i IN 1 .. cardinality(vals) LOOP
+            -- Adding 1e-130 and taking it away zeroes a gap whose square would raise an underflow.
+            squared := squared + coalesce(vals[i] - prototypes[p][i] + 1e-130 - 1e-130, 0) ^ 2;
+        END LOOP;
+        IF squared < least_squared THEN
+            least_squared := squared;
+            nearest := p;
+        END IF;
+    END LOOP;
+    FOR i IN 1 .. cardinality(vals) LOOP
+        vals[i] := coalesce(vals[i], prototypes[nearest][i]);
+    END LOOP;
+    RETURN vals;
+END
+$$;
+
+-- The matrix's first row is the mean, and each further one a principal component.
+CREATE OR REPLACE FUNCTION dbcluster_private.projected(vals float8[], matrix float8[])
+RETURNS float8[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    total float8;
+    point float8[] := '{}';
+BEGIN
+    FOR i IN 1 .. cardinality(vals) LOOP
+        vals[i] := vals[i] - matrix[1][i] + 1e-130 - 1e-130;
+    END LOOP;
+    FOR component IN 2 .. array_length(matrix, 1) LOOP
+        total := 0;
+        FOR i IN 1 .. cardinality(vals) LOOP
+            total := total + vals[i] * matrix[component][i];
+        END LOOP;
+        point := point || total;
+    END LOOP;
+    RETURN point;
 END
 $$;
 
@@ -64,6 +113,13 @@ BEGIN
                 ELSE x
             END;
         END LOOP;
+    WHEN 'single' THEN
+        FOR i IN 1 .. n LOOP
+            CONTINUE WHEN NOT (abs(vals[i]) > 1e-37 AND abs(vals[i]) < 1e38);
+            vals[i] := vals[i]::float4;
+        END LOOP;
+    WHEN 'blank' THEN
+        vals[1] := CASE WHEN vals[1] <> ALL (numbers) THEN vals[1] END;
     WHEN 'fill' THEN
         FOR i IN 1 .. n LOOP
             vals[i] := coalesce(vals[i], numbers[1][i]);
@@ -78,6 +134,12 @@ BEGIN
         FOR i IN 1 .. numbers[1][1]::integer LOOP
             vals[i] := (x = i - 1)::integer;
         END LOOP;
+    WHEN 'fill_alike' THEN
+        IF array_position(vals, NULL) IS NOT NULL THEN
+            vals := filled_alike(vals, numbers);
+        END IF;
+    WHEN 'project' THEN
+        vals := projected(vals, numbers);
     WHEN 'globe' THEN
         IF abs(vals[1]) > 90 OR abs(vals[2]) > 360 THEN
             RAISE 'latitude %, longitude % is not on the globe', vals[1], vals[2]
@@ -104,6 +166,8 @@ DECLARE
     vals float8[];
     is_whole boolean;
     n_whole integer := 0;
+    n_weighed integer := 0;
+    n_weighed_whole integer := 0;
     point float8[] := '{}';
 BEGIN
     FOREACH feature IN ARRAY features LOOP
@@ -137,10 +201,19 @@ BEGIN
                 USING ERRCODE = 'DC001', HINT = 'Fix the value, or refit with it in the option "log".';
         END IF;
         n_whole := n_whole + is_whole::integer;
+        IF feature.weight > 0 THEN
+            n_weighed := n_weighed + 1;
+            n_weighed_whole := n_weighed_whole + is_whole::integer;
+        END IF;
         point := point || vals;
     END LOOP;
 
-    IF n_whole = 0 OR (n_whole < cardinality(features) AND missing = 'skip') THEN
+    IF (CASE
+        WHEN missing = 'skip' THEN n_whole < cardinality(features)
+        WHEN missing <> 'auto' THEN n_whole = 0
+        WHEN n_weighed > 0 THEN 2 * n_weighed_whole <= n_weighed
+        ELSE 2 * n_whole <= cardinality(features)
+    END) THEN
         RETURN NULL;
     END IF;
     WHILE next <= cardinality(steps) AND point IS NOT NULL LOOP

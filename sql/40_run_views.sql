@@ -28,7 +28,7 @@ CREATE OR REPLACE VIEW dbcluster.centroids WITH (security_invoker) AS
 SELECT run_id, cluster, feature, nullif(value, 'NaN') AS value, nullif(scaled_value, 'NaN') AS scaled_value,
     model, version, is_published, segment_id, segment_name
 FROM dbcluster_private.named_clusters, dbcluster_private.dimensions_of(run_id),
-    -- A place on the globe has three scaled numbers, which belong to no one feature.
+    -- Places on the globe and principal components have scaled numbers that belong to no one feature.
     unnest(names, centre, CASE WHEN cardinality(scaled_centre) = cardinality(names) THEN scaled_centre END)
         AS _ (feature, value, scaled_value)
 WHERE centre IS NOT NULL;
@@ -36,7 +36,8 @@ WHERE centre IS NOT NULL;
 CREATE OR REPLACE VIEW dbcluster.preparation WITH (security_invoker) AS
 SELECT f.run_id, f.name AS feature, f.kind, own.log_units IS NOT NULL AS log, f.weight,
     CASE WHEN f.kind = 'vector' THEN each.element END AS element,
-    each.fill, coalesce(each.center, 0) AS center, coalesce(each.spread, 1) AS spread, f.position
+    each.fill, coalesce(each.center, 0) AS center, coalesce(each.spread, 1) AS spread, f.position,
+    own.log_units[1][each.element] AS log_unit
 FROM dbcluster_private.features f,
     LATERAL (
         SELECT min(numbers) FILTER (WHERE step = 'fill'), min(numbers) FILTER (WHERE step = 'log'),
@@ -45,6 +46,9 @@ FROM dbcluster_private.features f,
     ) AS own (fills, log_units, scales),
     ROWS FROM (generate_series(1, f.width), unnest(own.fills), unnest(own.scales[1:1]), unnest(own.scales[2:2]))
         AS each (element, fill, center, spread);
+
+CREATE OR REPLACE VIEW dbcluster.run_columns WITH (security_invoker) AS
+SELECT run_id, name AS column_name, role, treatment, reason, position FROM dbcluster_private.run_columns;
 
 CREATE OR REPLACE VIEW dbcluster.iterations WITH (security_invoker) AS
 SELECT run_id, iteration, wcv, bcv, bcv / nullif(wcv, 0) AS ratio, moved
@@ -68,7 +72,7 @@ CREATE OR REPLACE VIEW dbcluster.som_weights WITH (security_invoker) AS
 SELECT run_id, unit, feature, nullif(value, 'NaN') AS value, scaled_value
 FROM dbcluster_private.shown_runs
 JOIN dbcluster_private.som_units USING (run_id), dbcluster_private.dimensions_of(run_id),
-    -- A place on the globe has three scaled numbers, which belong to no one feature.
+    -- Places on the globe and principal components have scaled numbers that belong to no one feature.
     unnest(names, weights, CASE WHEN cardinality(scaled_weights) = cardinality(names) THEN scaled_weights END)
         AS _ (feature, value, scaled_value);
 

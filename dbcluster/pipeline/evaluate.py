@@ -17,6 +17,7 @@ from dbcluster.core.geometry.centres import distances_to_centres
 from dbcluster.core.models.outliers import find_outliers, reaches
 from dbcluster.core.prepare import Prepared
 from dbcluster.options import Options
+from dbcluster.pipeline.far_rows import with_far_distances
 from dbcluster.pipeline.fit import Labelling
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.prepare import Dataset
@@ -62,9 +63,10 @@ def review(
 
     if prepared:
         found.geometry = _geometry(prepared, labelling, options, model, part(progress, 0.1, 0.9))
-        found.measures += found.geometry.internal.measures
+        found.measures += prepared.measures + found.geometry.internal.measures
         if model is None:
-            structure = assess_structure(prepared.space, clustering, options, labelling.algorithm)
+            space, fitted = labelling.without_far or (prepared.space, clustering)
+            structure = assess_structure(space, fitted, options, labelling.algorithm)
             found.structure = structure.verdict
             found.measures += structure.measures
             found.cautions += structure.cautions
@@ -85,7 +87,8 @@ def _geometry(
 ) -> Geometry:
     space, clustering = prepared.space, labelling.clustering
     labels, k = clustering.labels, clustering.k
-    internal = measure_internal(space, clustering, options, progress)
+    fitted_space, fitted = labelling.without_far or (space, clustering)
+    internal = measure_internal(fitted_space, fitted, options, progress)
     if model is not None:
         centres, limits = model.centres[labelling.numbers - 1], model.reaches[labelling.numbers - 1]
         distances = distances_to_centres(space, labels, centres)
@@ -93,7 +96,9 @@ def _geometry(
     elif labelling.has_noise:
         limits = np.full(k, np.nan)
     else:
-        limits = reaches(labels, internal.distances, k)
+        limits = reaches(fitted.labels, internal.distances, k)
+    if labelling.without_far:
+        internal, limits = with_far_distances(internal, limits, prepared, clustering)
     with_silhouettes = np.flatnonzero(~np.isnan(internal.silhouettes))
     projection = project(space, prepared.features, labels, with_silhouettes, internal.medoids)
     exemplars = find_exemplars(labels, internal.distances, k)

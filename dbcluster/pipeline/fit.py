@@ -34,6 +34,7 @@ class Labelling:
     k_reason: str | None = None  # how its k was set, in plain words
     k_scores: tuple[KScore, ...] = ()
     given_names: list[str] | None = None  # by label, for labels made elsewhere
+    without_far: tuple[Space, Clustering] | None = None  # the fit itself, if far rows joined later
 
     @property
     def has_noise(self) -> bool:
@@ -64,7 +65,7 @@ def fit(
         clustering = extend(clustering, rows, space)
     numbers = np.arange(1, clustering.k + 1, dtype=np.int32)
     if problem.start_rows is None:
-        numbers = _largest_first(clustering)
+        numbers = largest_first(clustering)
     if choice:
         return Labelling(clustering, numbers, algorithm, choice.reason, choice.scores)
     how = "was given" if algorithm.takes_k else "follows from the density of the rows"
@@ -117,7 +118,7 @@ def cut(
     if rows is not None:
         clustering = extend(clustering, rows, space)
     reason = "k was given." if k else "k follows from the height of the cut."
-    return Labelling(clustering, _largest_first(clustering), ALGORITHMS[name or ""], reason)
+    return Labelling(clustering, largest_first(clustering), ALGORITHMS[name or ""], reason)
 
 
 def adopt(given: Column) -> Labelling:
@@ -130,7 +131,7 @@ def adopt(given: Column) -> Labelling:
     clustering = Clustering(labels)
     _require_few_enough(clustering, f'"{given.name}" has', "Name a column of cluster labels.")
     names = [given.categories[code] for code in used]
-    return Labelling(clustering, _largest_first(clustering), given_names=names)
+    return Labelling(clustering, largest_first(clustering), given_names=names)
 
 
 def score(space: Space, model: FrozenModel) -> Labelling:
@@ -153,7 +154,7 @@ def _start_rows(keys: Keys, options: Options) -> Ints | None:
     return np.array(rows)
 
 
-def _largest_first(clustering: Clustering) -> Labels:
+def largest_first(clustering: Clustering) -> Labels:
     """Of two clusters of one size, the one with the lowest key goes first."""
     k = clustering.k
     first_rows, sizes = first_rows_and_sizes(clustering.labels, k)

@@ -1,8 +1,6 @@
 """A stored version, ready to label rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -50,16 +48,18 @@ class FrozenModel:
         """
         given = {self._signature(column): column for column in columns}
         is_shared = [self._signature(feature) in given for feature in self.recipe.features]
-        is_spherical = self.recipe.distance in ("cosine", "haversine")
-        if not (all if is_spherical else any)(is_shared) or not len(self.labeller.anchors):
+        needs_all = self.recipe.mixes_features
+        if not (all if needs_all else any)(is_shared) or not len(self.labeller.anchors):
             return None
-        dimensions = slice(None) if is_spherical else np.repeat(is_shared, self.recipe.widths())
-        recipe = replace(self.recipe, features=list(compress(self.recipe.features, is_shared)))
+        dimensions = slice(None) if needs_all else np.repeat(is_shared, self.recipe.widths())
+        recipe = self.recipe if needs_all else self.recipe.of_only(is_shared)
         try:
             space = apply_recipe([given[self._signature(each)] for each in recipe.features], recipe)
         except InputError:  # such as vectors of another length
             return None
-        usable = ~missing_rows(space.points) | (recipe.missing == "pairwise")
+        usable = ~missing_rows(space.points) | (
+            recipe.distance == "gower" and recipe.missing != "skip"
+        )
         centres = self.centres[:, dimensions].copy()
         is_distinct = _isolation(centres) >= _LEAST_ISOLATION * _isolation(self.centres)
         if not usable.any() or not is_distinct.any():

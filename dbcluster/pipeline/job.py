@@ -3,16 +3,18 @@
 from contextlib import ExitStack
 
 from dbcluster.core.data.progress import Progress
+from dbcluster.core.geometry.space import Space
+from dbcluster.db.input.keys import Keys
 from dbcluster.db.queue import Job
 from dbcluster.pipeline import fit
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.evaluate import review
+from dbcluster.pipeline.far_rows import label_around_far_rows
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.prepare import Dataset, prepare_dataset
 from dbcluster.pipeline.read import Reading, read
 from dbcluster.pipeline.run import Run
-from dbcluster.pipeline.stored_recipe import load_recipe
 from dbcluster.pipeline.version import version
 from dbcluster.pipeline.write import write, writing_keys
 from dbcluster.runtime import spill
@@ -24,7 +26,7 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
         with monitor.phase("read") as progress:
             reading = read(connections, job, job_end, progress)
         with monitor.phase("prepare"):
-            data = prepare(reading)
+            data = prepare_dataset(job, reading)
         # Waiting for the keys counts towards the first phase that needs them.
         slots = job_end.enter_context(writing_keys(connections.engine, job, data.keys))
         run = compute(job, reading, data, monitor)
@@ -37,20 +39,14 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
             write(connections.engine, run, slots(), versioning, kept, monitor, progress)
 
 
-def prepare(reading: Reading) -> Dataset:
-    base = reading.version or reading.tree
-    recipe = load_recipe(base.recipe) if base else None
-    return prepare_dataset(reading.source, reading.options, recipe)
-
-
 def compute(job: Job, reading: Reading, data: Dataset, monitor: Monitor) -> Run:
     """The fit and its evaluation, which need no database."""
     model = FrozenModel(reading.version) if reading.version else None
     with monitor.phase("fit") as progress:
         labelled = _label(job, reading, data, model, progress)
     with monitor.phase("evaluate") as progress:
-        reviewed = review(data, labelled, reading.options, model, progress)
-    return Run(job, reading.options, data, labelled, reviewed, model)
+        reviewed = review(data, labelled, data.options, model, progress)
+    return Run(job, data.options, data, labelled, reviewed, model)
 
 
 def _label(
@@ -59,10 +55,16 @@ def _label(
     if data.given_labels:
         return fit.adopt(data.given_labels)
     assert data.prepared
-    assert job.algorithm
-    space = data.prepared.space
-    if reading.tree:
-        return fit.cut(reading.tree, space, job.algorithm, job.k, reading.options)
     if model:
-        return fit.score(space, model)
-    return fit.fit(space, data.keys, job.algorithm, job.k, reading.options, progress)
+        return fit.score(data.prepared.space, model)
+
+    def label(space: Space, keys: Keys) -> fit.Labelling:
+        assert job.algorithm
+        if reading.tree:
+            return fit.cut(reading.tree, space, job.algorithm, job.k, data.options)
+        return fit.fit(space, keys, job.algorithm, job.k, data.options, progress)
+
+    if job.traits.has_noise:  # it finds far rows itself
+        return label(data.prepared.space, data.keys)
+    by_size = isinstance(data.options.init, str)
+    return label_around_far_rows(data.prepared, data.keys, label, by_size)

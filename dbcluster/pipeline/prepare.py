@@ -1,19 +1,24 @@
 """The prepare phase: from the source's columns to the rows that take part."""
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
-from dbcluster.core.data.columns import Column, Kind
+from dbcluster.core.data.columns import Column
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.explain import WholeSource
 from dbcluster.core.prepare import Exclusions, Prepared, Recipe, prepare, prepare_as_before
+from dbcluster.core.prepare.cautions import repair_cautions
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.pairs import space_from_pairs
 from dbcluster.db.input.keys import Keys
-from dbcluster.db.input.source import Field, Source
+from dbcluster.db.input.source import Source
+from dbcluster.db.queue import Job
+from dbcluster.db.results.copy import Rows
 from dbcluster.options import Options
+from dbcluster.pipeline.columns import Parts, as_column, choose_parts, column_rows, parts_as_before
+from dbcluster.pipeline.read import Reading
+from dbcluster.pipeline.stored_recipe import load_recipe
 from dbcluster.runtime import memory
 from dbcluster.runtime.rowwise import keep_rows
 
@@ -27,42 +32,54 @@ class Dataset:
     keys: Keys
     prepared: Prepared | None  # None where labels are only compared with the truth
     described: list[Column]
+    options: Options  # with what was left to the data filled in
+    column_rows: Rows  # what became of each column of the source
     truth: Column | None = None
     given_labels: Column | None = None
     cautions: tuple[Caution, ...] = ()
-    whole: WholeSource | None = None  # where rows were excluded
+    whole: WholeSource | None = None  # where rows were excluded or values repaired
 
 
-def prepare_dataset(source: Source, options: Options, recipe: Recipe | None) -> Dataset:
-    """With a `recipe`, the rows are prepared as that earlier fit's were."""
+def prepare_dataset(job: Job, reading: Reading) -> Dataset:
+    """A cut or a scoring prepares its rows by the stored recipe of the run that it builds on."""
+    source, base = reading.source, reading.version or reading.tree
     if source.keys is None:
-        return _from_pairs(source)
-    exclusions = Exclusions(len(source.keys), source.keys.text)
-    features, described, truth, labels = (
-        [as_column(field) for field in source.with_role(role)]
-        for role in ("feature", "describe", "truth", "labels")
+        return _from_pairs(job, source, reading.options)
+    exclusions = Exclusions(len(source.keys), source.keys.text, needs_most=job.task != "score")
+    truth, labels = (
+        [as_column(field) for field in source.with_role(role)] for role in ("truth", "labels")
     )
-    candidates = [as_column(field) for field in source.with_role("candidate")]
-    numbers = [column for column in candidates if column.kind in ("number", "money")]
-    features += numbers or [column for column in candidates if column.kind == "vector"]
     for column in labels:
         exclusions.add(missing_rows(column.values), f'"{column.name}" is NULL')
 
-    prepared = None
-    if recipe is not None:
-        prepared = prepare_as_before(features, recipe, exclusions)
-    elif features:
-        prepared = prepare(features, options, exclusions)
+    prepared: Prepared | None
+    if base:
+        recipe = load_recipe(base.recipe)
+        parts = parts_as_before(job, source, reading.options, recipe, base.recipe.options)
+        prepared = prepare_as_before([each.column for each in parts.features], recipe, exclusions)
+    else:
+        parts = choose_parts(job, source, reading.options)
+        prepared = prepare(parts.features, parts.options, exclusions) if parts.features else None
+
+    # A rule is a condition on the source, so it is counted on the columns as they are there.
+    is_changed = exclusions.reasons or any(each.codes or each.spellings for each in parts.used)
+    raw = [
+        as_column(field) for field in source.fields if field.slot.role not in ("truth", "labels")
+    ]
     return Dataset(
         source.keys,
         exclusions,
         _kept(source.keys, exclusions),
         prepared,
-        exclusions.keep(described),
+        exclusions.keep(parts.described),
+        parts.options,
+        column_rows(job, parts, prepared.recipe if prepared else None),
         next(iter(exclusions.keep(truth)), None),
         next(iter(exclusions.keep(labels)), None),
-        exclusions.cautions() + (prepared.cautions if prepared else ()),
-        WholeSource(features + described, exclusions.kept) if exclusions.reasons else None,
+        exclusions.cautions()
+        + repair_cautions(parts.used)
+        + (prepared.cautions if prepared else ()),
+        WholeSource(raw, exclusions.kept) if is_changed else None,
     )
 
 
@@ -70,13 +87,7 @@ def _kept(keys: Keys, exclusions: Exclusions) -> Keys:
     return Keys(keys.kind, keep_rows(keys.values, exclusions.kept)) if exclusions.reasons else keys
 
 
-def as_column(field: Field) -> Column:
-    slot = field.slot
-    kind = cast(Kind, "vector" if slot.channel == "vectors" else slot.kind)
-    return Column(slot.name, kind, field.values, field.names, slot.needs_cast, slot.expression)
-
-
-def _from_pairs(source: Source) -> Dataset:
+def _from_pairs(job: Job, source: Source, options: Options) -> Dataset:
     first, second, distances = source.fields
     kind = first.slot.kind if first.slot.kind == second.slot.kind else "text"
     names = np.array([name.encode() for name in sorted({*first.names, *second.names})])
@@ -91,4 +102,5 @@ def _from_pairs(source: Source) -> Dataset:
     memory.require(80 * len(first_rows), "the matrix of distances", "Use fewer rows")
     space = space_from_pairs(first_rows, second_rows, distances.values, len(keys), keys.text)
     prepared = Prepared(space, Recipe([], "precomputed", "error"), [])
-    return Dataset(keys, Exclusions(len(keys)), keys, prepared, [])
+    columns = column_rows(job, Parts([], [], options), None)
+    return Dataset(keys, Exclusions(len(keys)), keys, prepared, [], options, columns)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dbcluster.core.prepare import Feature, Recipe
 from dbcluster.core.prepare.steps import STEPS, Step
-from dbcluster.db.results.copy import Rows
+from dbcluster.db.results.copy import Rows, json_text
 from dbcluster.db.results.stored import StoredRecipe
 
 _FEATURE_COLUMNS = ("name", "kind", "width", "categories", "weight")
@@ -18,7 +18,8 @@ def recipe_tables(recipe: Recipe) -> dict[str, Rows]:
     return {
         "features": [
             {name: getattr(feature, name) for name in _FEATURE_COLUMNS}
-            | {"position": number, "dimensions": feature.dimensions}
+            | {"position": number, "dimensions": feature.dimensions, "bounds": list(feature.bounds)}
+            | {"spellings": feature.spellings and json_text(feature.spellings)}
             for number, feature in features
         ],
         "steps": [
@@ -34,7 +35,12 @@ def load_recipe(stored: StoredRecipe) -> Recipe:
         numbers = np.array(row["numbers"], np.float64, ndmin=2)
         steps[row["feature"]].append(STEPS[row["step"]](numbers))
     features = [
-        Feature(**{name: row[name] for name in _FEATURE_COLUMNS}, steps=steps[row["position"]])
+        Feature(
+            **{name: row[name] for name in _FEATURE_COLUMNS},
+            steps=steps[row["position"]],
+            spellings=row["spellings"],
+            bounds=tuple(row["bounds"]),
+        )
         for row in stored.features
     ]
     return Recipe(features, stored.options["distance"], stored.options["missing"], steps[None])

@@ -11,8 +11,9 @@ from dbcluster.db.results.keysets import SLOTS, Batch
 from dbcluster.db.results.labels import label_blocks
 from dbcluster.db.results.packed_keys import PackedKeys
 from dbcluster.options import Options
-from dbcluster.pipeline.job import compute, prepare
+from dbcluster.pipeline.job import compute
 from dbcluster.pipeline.monitor import Monitor
+from dbcluster.pipeline.prepare import prepare_dataset
 from dbcluster.pipeline.read import Reading
 from dbcluster.pipeline.tables import row_labels
 
@@ -25,7 +26,7 @@ def warm_up() -> None:
     ]
     reading = Reading(Source(Keys("int", np.arange(400)), fields), Options())
     job = Job(id=0, token=0, task="fit", owner="", source="", options={}, algorithm="kmeans")
-    run = compute(job, reading, prepare(reading), Monitor(lambda phase, share: None))
+    run = compute(job, reading, prepare_dataset(job, reading), Monitor(lambda phase, share: None))
     keys = PackedKeys(run.data.keys)
     rows = keys.find(keys.values[:SLOTS], np.ones(SLOTS, np.bool_))
     blocks = label_blocks(job.id, Batch(np.zeros(1, np.int32), rows[None]), row_labels(run))

@@ -1,4 +1,4 @@
-"""Preparation as a list of steps."""
+"""Preparation as a list of steps, and what became of each column."""
 
 from alembic import op
 
@@ -20,10 +20,23 @@ def upgrade() -> None:
             numbers  float8[] NOT NULL,
             PRIMARY KEY (run_id, position)
         );
-        ALTER TABLE dbcluster_private.features ADD width integer;
+        CREATE TABLE dbcluster_private.run_columns (
+            {RUN_ID},
+            position  integer,
+            name      text NOT NULL,
+            role      text NOT NULL,
+            treatment text,
+            reason    text NOT NULL,
+            PRIMARY KEY (run_id, position)
+        );
+        ALTER TABLE dbcluster_private.features
+            ADD width integer,
+            ADD spellings jsonb,  -- the category for each spelling, in small letters and trimmed
+            ADD bounds float8[] NOT NULL DEFAULT '{{-Infinity, Infinity}}';  -- of the fitted rows
         UPDATE dbcluster_private.features SET width = cardinality(center);
     """)
     _move_numbers_to_steps()
+    _list_used_columns()
     op.execute("""
         -- Users' views may rest on this one, so it is emptied, not dropped. sql/ fills it again.
         CREATE OR REPLACE VIEW dbcluster.preparation WITH (security_invoker) AS
@@ -63,4 +76,26 @@ def _move_numbers_to_steps() -> None:
         SELECT run_id, row_number() OVER (PARTITION BY run_id ORDER BY feature, rank),
             feature, step, numbers
         FROM taken
+    """)
+
+
+def _list_used_columns() -> None:
+    """Earlier runs did not record the columns that they ignored."""
+    op.execute("""
+        INSERT INTO dbcluster_private.run_columns
+        SELECT run_id, row_number() OVER (PARTITION BY run_id ORDER BY part, position), name, role,
+            treatment, 'it was named, or was the default'
+        FROM dbcluster_private.runs r JOIN dbcluster.jobs j ON j.id = r.run_id,
+        LATERAL (
+            VALUES (1, 0::bigint, r.key, 'key', NULL), (4, 0, j.truth, 'truth', NULL),
+                (5, 0, r.labels, 'labels', NULL)
+            UNION ALL
+            SELECT 2, position, name, 'feature', CASE WHEN log THEN 'log' END
+            FROM dbcluster_private.features WHERE run_id = r.run_id
+            UNION ALL
+            SELECT 3, position, name, 'described', NULL
+            FROM jsonb_array_elements_text(r.options -> 'describe')
+                WITH ORDINALITY AS _ (name, position)
+        ) AS _ (part, position, name, role, treatment)
+        WHERE name IS NOT NULL
     """)

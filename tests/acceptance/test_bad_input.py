@@ -80,7 +80,7 @@ def test_bad_requests_are_refused_at_insert_time(user):
     ],
 )
 def test_a_failed_job_leaves_nothing_and_the_next_one_runs(user, asked, cause):
-    assert cause in user.failure("points", **asked)
+    assert cause in user.failure("points", **{"missing": "skip"} | asked)
     orphans = """
         SELECT count(*) FROM dbcluster_private.label_blocks
         WHERE run_id IN (SELECT id FROM dbcluster.jobs WHERE status = 'failed')

@@ -60,7 +60,7 @@ def test_each_rules_figures_are_what_its_sql_gives(user, mixed, asked):
 
 def test_a_rule_counts_the_excluded_rows_that_it_matches(user):
     user.load("t", x=[0, 1, 10, 11, 12, np.nan], y=[5, 5, 5, 5, None, 5])
-    low, high = assert_rules_hold(user.fit("t", k=2), "t")
+    low, high = assert_rules_hold(user.fit("t", features=["x", "y"], k=2, missing="skip"), "t")
     assert (low.precision, high.precision) == (1, 2 / 3)
 
 

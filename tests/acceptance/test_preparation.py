@@ -86,6 +86,7 @@ def test_gower_weighs_features_and_skips_what_is_missing(user):
         algorithm="agglomerative",
         distance="gower",
         weights={"word": 3},
+        missing="pairwise",
         k=2,
     )
     assert result.heights == approx([1 / 4, 1])
@@ -117,7 +118,11 @@ def test_suspect_columns_are_named_in_warnings(user):
         "looks_like_id": ["store_id", "serial"],
         "numeric_text": ["code"],
     }
-    assert named() == always | {"heavy_skew": ["spend"], "excluded_rows": ["gappy"]}
+    assert named(log=[], missing="skip") == always | {
+        "heavy_skew": ["spend"],
+        "excluded_rows": ["gappy"],
+    }
+    assert named() == always | {"imputed_values": ["gappy"]}
     assert named(log=["spend"], missing="impute") == always | {"imputed_values": ["gappy"]}
 
 

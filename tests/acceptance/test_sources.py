@@ -237,7 +237,7 @@ def test_text_that_ignores_case_keeps_its_spelling(shared_db, user):
         CREATE TABLE t (id citext PRIMARY KEY, word citext);
         INSERT INTO t VALUES ('Ab', 'pro'), ('aC', 'pro'), ('ad', 'PRO')
     """)
-    result = user.fit("t", features=["word"], k=2)
+    result = user.fit("t", features=["word"], k=2, clean=[])
     assert result.partition == [["Ab", "aC"], ["ad"]]
     assert_rules_hold(result, "t")
 

@@ -30,7 +30,8 @@ def test_a_large_offset_changes_nothing(user, asked):
 
 
 def test_a_constant_is_told_from_a_tiny_spread(user):
-    result = user.fit(user.load("points", [(0.1, 1e-12), (0.1, 2e-12), (0.1, 3e-12)]), k=3)
+    user.load("points", [(0.1, 1e-12), (0.1, 2e-12), (0.1, 3e-12)])
+    result = user.fit("points", features=["x1", "x2"], k=3)
     assert '"x1"' in result.warnings["constant_feature"]
     assert '"x2"' not in result.warnings["constant_feature"]
     scaled = result.values("centroids", "scaled_value", "feature, cluster")
@@ -50,7 +51,7 @@ def test_nan_infinity_and_null_are_left_out(user):
 
 def test_losing_over_half_of_the_rows_names_the_column(user):
     user.load("points", full=[1, 2, 3, 4, 5], sparse=[1, None, None, None, 2])
-    assert '"sparse" is missing in 3' in user.failure("points", k=2)
+    assert '"sparse" is missing in 3' in user.failure("points", features=["full", "sparse"], k=2)
 
 
 def test_numerics_keep_more_digits_than_a_float4(user):

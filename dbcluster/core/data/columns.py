@@ -1,7 +1,8 @@
 """The source's columns, in their original units."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
@@ -33,6 +34,10 @@ class Column:
     categories: tuple[str, ...] = ()  # sorted
     needs_cast: bool = True  # whether its SQL type may compare otherwise than the values read
     expression: str | None = None  # the SQL for its values, if that is not just its name
+    is_single: bool = False  # whether the source holds it in single precision
+    codes: tuple[float, ...] = ()  # the source's codes for "no value", which are NaN here
+    # Where a category is spelled otherwise in the source, all of its spellings. "" is missing.
+    spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def width(self) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.columns import Column
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, chunk_results
 
@@ -20,6 +21,16 @@ def first_rows_and_sizes(labels: Labels, k: int) -> tuple[Ints, Ints]:
 
 def cluster_sizes(labels: Labels) -> Ints:
     return first_rows_and_sizes(labels, int(labels.max()) + 1)[1]
+
+
+def category_counts(column: Column) -> Ints:
+    """How many rows have each of the column's categories."""
+    size = len(column.categories)
+
+    def count(codes: Floats) -> Ints:
+        return np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=size)
+
+    return sum(chunk_results(count, column.values), np.zeros(size, np.int64))
 
 
 def count_pairs(labels: Labels, codes: Floats | Labels) -> tuple[Ints, Ints, Ints]:

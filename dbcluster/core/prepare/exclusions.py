@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.findings import Caution
-from dbcluster.core.prepare.recipe import Missing
 from dbcluster.errors import InputError
-from dbcluster.runtime.rowwise import map_rows
+from dbcluster.options import Missing
+from dbcluster.runtime.rowwise import per_row
 from dbcluster.runtime.spill import allocate
 
 _KEPT = 0
@@ -19,7 +20,11 @@ _KEPT = 0
 class Exclusions:
     """Grows as preparation goes on. A row keeps the first reason that it is given."""
 
-    def __init__(self, n_rows: int, key_of: Callable[[int], str] = str) -> None:
+    def __init__(
+        self, n_rows: int, key_of: Callable[[int], str] = str, needs_most: bool = True
+    ) -> None:
+        """A fit `needs_most` of the rows, while a scoring labels those that it can."""
+        self._needs_most = needs_most
         self.reasons: list[str] = []
         self._codes = allocate(n_rows, np.int16)  # else a position in `reasons`, from 1
         self._key_of = key_of
@@ -48,9 +53,19 @@ class Exclusions:
         among_all[among_all] = excluded
         self.add(among_all, reason)
 
-    def add_missing(self, columns: Sequence[Column], policy: Missing) -> None:
+    def add_missing(
+        self, columns: Sequence[Column], policy: Missing, weighs: Sequence[bool]
+    ) -> None:
+        """`weighs` tells which of the columns count in a distance."""
         if policy == "impute" or not columns:
             return
+        if policy == "auto":
+            counted = list(compress(columns, weighs)) or columns
+            # Of one or two features, most are all, and the reason can name the one that is missing.
+            if len(counted) > 2:
+                self._add_mostly_missing(counted)
+                return
+            columns = counted
         if policy == "pairwise":
             empty = np.ones(len(self._codes), np.bool_)
             for column in columns:
@@ -68,11 +83,25 @@ class Exclusions:
                     f"rows, first at key {self._key_of(int(missing.argmax()))}. Fill it in, or fit "
                     'with the option "missing" set to "skip" or "impute".'
                 )
-            self._mark(missing, f'"{column.name}" is missing (NULL, NaN or infinite)')
+            code = ', or a code for "no value"' if column.codes else ""
+            self._mark(missing, f'"{column.name}" is missing (NULL, NaN or infinite{code})')
         worst = max(counts, key=counts.__getitem__)
         self._require_most(
             f'"{worst}" is missing in {counts[worst]:,}. Fill it in, or fit without that column '
             'or with the option "missing" set to "impute".'
+        )
+
+    def _add_mostly_missing(self, columns: Sequence[Column]) -> None:
+        def has_too_little(*chunks: Floats) -> Bools:
+            n_missing = np.zeros(len(chunks[0]), np.int16)
+            for chunk in chunks:
+                n_missing += _lacks_a_value(chunk)
+            return 2 * n_missing >= len(chunks)
+
+        size = 2**19 // max(column.width for column in columns)
+        self.add(
+            per_row(has_too_little, *(each.values for each in columns), dtype=np.bool_, size=size),
+            "half or more of the features are missing",
         )
 
     def cautions(self) -> tuple[Caution, ...]:
@@ -93,7 +122,7 @@ class Exclusions:
 
     def _require_most(self, cause_and_remedy: str) -> None:
         n_rows, n_excluded = len(self._codes), np.count_nonzero(self._codes)
-        if 2 * n_excluded > n_rows:
+        if self._needs_most and 2 * n_excluded > n_rows:
             raise InputError(
                 f"over half of the rows ({n_excluded:,} of {n_rows:,}) would be left out: "
                 + cause_and_remedy
@@ -101,8 +130,10 @@ class Exclusions:
 
 
 def missing_rows(values: Floats) -> Bools:
-    def check(chunk: Floats) -> Bools:
-        finite = np.isfinite(chunk)
-        return np.logical_not(finite if chunk.ndim == 1 else finite.all(axis=1))
+    size = 2**19 // max(1, math.prod(values.shape[1:]))
+    return per_row(_lacks_a_value, values, dtype=np.bool_, size=size)
 
-    return np.concatenate(map_rows(check, values, size=2**19 // math.prod(values.shape[1:])))
+
+def _lacks_a_value(chunk: Floats) -> Bools:
+    finite = np.isfinite(chunk)
+    return np.logical_not(finite if chunk.ndim == 1 else finite.all(axis=1))

@@ -9,120 +9,214 @@ from numpy.typing import ArrayLike
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column
-from dbcluster.core.data.findings import Caution
-from dbcluster.core.prepare.cautions import (
-    cautions_for,
-    check_categories,
-    is_heavily_skewed,
-    looks_like_an_id,
-)
+from dbcluster.core.data.counting import category_counts
+from dbcluster.core.data.findings import Caution, Measure
+from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.prepare.cautions import cautions_for, check_categories, is_heavily_skewed
+from dbcluster.core.prepare.cleaning import known_spellings
+from dbcluster.core.prepare.column_choice import find_coordinates, looks_like_an_id
+from dbcluster.core.prepare.components import fit_components
 from dbcluster.core.prepare.exclusions import missing_rows
-from dbcluster.core.prepare.moments import Moments, measure_moments
-from dbcluster.core.prepare.recipe import Feature, Recipe, missing_policy
+from dbcluster.core.prepare.moments import Moments, measure_moments, quantiles
+from dbcluster.core.prepare.prototypes import fit_prototypes
+from dbcluster.core.prepare.recipe import NO_BOUNDS, Bounds, Feature, Recipe
 from dbcluster.core.prepare.steps import (
+    Blank,
     Fill,
+    FillAlike,
     Globe,
     Log,
     OneHot,
     Scale,
+    Single,
     Step,
     UnitLength,
     Weight,
     apply_steps,
     as_rows,
+    undo_steps,
 )
+from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
+from dbcluster.core.prepare.tails import body_of, few_of, log_unit
+from dbcluster.core.prepare.transform import far_rows, prepared_rows
 from dbcluster.errors import InputError
 from dbcluster.options import Options
-from dbcluster.runtime.rowwise import per_row, sum_rows
-from dbcluster.runtime.threads import map_items
 
 MAX_DIMENSIONS = 20_000
 
-_ROW_STEPS: dict[str, list[Step]] = {"cosine": [UnitLength()], "haversine": [Globe()]}
+_PROTOTYPE_ROWS = 1000
+_COMPONENT_ROWS = 20_000
+_COMPONENT_VALUES = 20_000_000  # which wide vectors reach with fewer rows
 
 
-class _Fitted(NamedTuple):
+class Fitted(NamedTuple):
+    recipe: Recipe
+    cautions: tuple[Caution, ...]
+    measures: tuple[Measure, ...]
+
+
+class _FittedFeature(NamedTuple):
     feature: Feature
-    suspicions: dict[str, bool]  # by the code of their warning
+    signs: dict[str, bool]  # by the code of their warning
 
 
-def fit_recipe(columns: Sequence[Column], options: Options) -> tuple[Recipe, tuple[Caution, ...]]:
-    def fit(column: Column) -> _Fitted:
-        return (_fit_category if column.kind == "category" else _fit_numbers)(column, options)
+def fit_recipe(columns: Sequence[Column], surveys: Sequence[Survey], options: Options) -> Fitted:
+    """`columns` have the kept rows of the surveyed ones. No option may still be left to choose."""
+    bounds = _far_bounds(surveys, options)
 
-    fitted = map_items(fit, columns) if _is_large(columns) else [fit(each) for each in columns]
-    features, row_steps = [each.feature for each in fitted], _ROW_STEPS.get(options.distance, [])
-    recipe = Recipe(features, options.distance, missing_policy(options), row_steps)
+    def fit(i: int) -> _FittedFeature:
+        if columns[i].kind == "category":
+            return _fit_category(columns[i], options)
+        return _fit_numbers(columns[i], surveys[i], bounds[i], options)
+
+    fitted = map_columns(fit, range(len(columns)), len(columns[0].values))
+    features = {each.feature.name: each.feature for each in fitted}
+    if _cleans(options, "coordinates"):
+        for pair in find_coordinates(surveys):
+            features |= _in_proportion(*(features[each.column.name] for each in pair))
+    recipe = Recipe(list(features.values()), options.distance, options.missing)
     if (n_dimensions := sum(recipe.widths())) > MAX_DIMENSIONS:
         raise InputError(
             f"the features make {n_dimensions:,} dimensions, over the limit of "
             f"{MAX_DIMENSIONS:,}. Use shorter vectors or fewer categories."
         )
-    return recipe, cautions_for({each.feature.name: each.suspicions for each in fitted})
+    recipe, measures = _with_row_steps(recipe, columns, options)
+    signs = {each.feature.name: each.signs for each in fitted}
+    return Fitted(recipe, cautions_for(signs, options.missing), measures)
 
 
-def _is_large(columns: Sequence[Column]) -> bool:
-    """Threads only slow down short numpy calls."""
-    return bool(columns) and len(columns[0].values) > 20_000
-
-
-def _fit_category(column: Column, options: Options) -> _Fitted:
-    n_categories = len(column.categories)
-    counts = sum_rows(
-        lambda codes: np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=n_categories),
-        column.values,
-    )
-    categories = [name for name, count in zip(column.categories, counts, strict=True) if count]
-    holds_numbers = check_categories(column.name, categories, int(counts.sum()))
-    imputing = options.missing == "impute"
-    if imputing and not categories:
-        raise _nothing_to_impute(column)
-
-    constant = len(categories) < 2
-    weight = 0.0 if constant else options.weights.get(column.name, 1.0)
-    steps: list[Step] = [Fill(_matrix(counts[counts > 0].argmax()))] if imputing else []
-    if options.distance != "gower":
-        steps.append(OneHot(_matrix(len(categories))))
-    suspicions = {
-        "constant_feature": constant,
-        "imputed_values": imputing and counts.sum() < len(column.values),
-        "numeric_text": holds_numbers,
-    }
-    steps += _weighting(weight, options)
-    return _Fitted(Feature(column.name, "category", 1, categories, weight, steps), suspicions)
-
-
-@np.errstate(over="ignore", invalid="ignore")  # values that large are refused when applied
-def _fit_numbers(column: Column, options: Options) -> _Fitted:
-    log, imputing = column.name in options.log, options.missing == "impute"
-    steps: list[Step] = [Fill(_matrix(_fill(column)))] if imputing else []
-    if log:
-        steps.append(Log(_matrix(np.ones(column.width))))
-    weight = options.weights.get(column.name, 1.0)
-    suspicions = {"imputed_values": imputing and bool(missing_rows(column.values).any())}
-
-    scale = _scale(column, options)
-    if options.distance != "haversine" and (column.kind != "vector" or scale != "none"):
-        moments = measure_moments(column.values, steps)
-        if scale != "none" and not np.isnan(moments.low).all():
-            steps.append(_fit_scale(scale, moments, column, steps))
-        # Unscaled, a constant still sets a row's direction.
-        if moments.is_constant and (options.distance, scale) != ("cosine", "none"):
-            weight, suspicions["constant_feature"] = 0.0, True
-        elif column.kind != "vector" and weight > 0:
-            suspicions["heavy_skew"] = not log and is_heavily_skewed(column, moments)
-            suspicions["looks_like_id"] = not log and looks_like_an_id(column, moments)
-    steps += _weighting(weight, options)
-    return _Fitted(Feature(column.name, column.kind, column.width, [], weight, steps), suspicions)
+def _cleans(options: Options, treatment: str) -> bool:
+    return treatment in (options.clean or ())
 
 
 def _matrix(*rows: ArrayLike) -> Floats:
     return np.vstack(rows, dtype=np.float64)
 
 
-def _weighting(weight: float, options: Options) -> list[Step]:
-    """Gower weighs a feature in the distance, not in the point."""
-    return [] if weight == 1 or options.distance == "gower" else [Weight(_matrix(weight))]
+def _fit_category(column: Column, options: Options) -> _FittedFeature:
+    counts = category_counts(column)
+    categories = [name for name, count in zip(column.categories, counts, strict=True) if count]
+    signs = {
+        "numeric_text": check_categories(column.name, categories, int(counts.sum())),
+        "constant_feature": len(categories) < 2,
+        "imputed_values": _fills_gaps(options) and counts.sum() < len(column.values),
+    }
+    steps: list[Step] = []
+    if options.missing == "impute":
+        if not categories:
+            raise _nothing_to_impute(column)
+        steps.append(Fill(_matrix(counts[counts > 0].argmax())))
+    if options.distance != "gower":
+        steps.append(OneHot(_matrix(len(categories))))
+    weight, weighting = _weight(column, options, len(categories) < 2, is_empty=not categories)
+    spellings = known_spellings(column) if _cleans(options, "spellings") else None
+    feature = Feature(column.name, "category", 1, categories, weight, steps + weighting, spellings)
+    return _FittedFeature(feature, signs)
+
+
+@np.errstate(over="ignore", invalid="ignore")  # values that large are refused when applied
+def _fit_numbers(
+    column: Column, survey: Survey, bounds: Bounds, options: Options
+) -> _FittedFeature:
+    # The column is already repaired, so only new rows need these steps.
+    repairs: list[Step] = [Single()] if column.is_single else []
+    if column.codes:
+        repairs.append(Blank(_matrix(*column.codes)))
+    steps: list[Step] = [Fill(_matrix(_fill(column)))] if options.missing == "impute" else []
+    steps += _logging(survey, options)
+    signs = {"imputed_values": _fills_gaps(options) and bool(missing_rows(column.values).any())}
+
+    scale = _scale(column, options)
+    is_constant = is_empty = False
+    if options.distance != "haversine" and (column.kind != "vector" or scale != "none"):
+        # Far values must not set the scale, so it is measured without them.
+        measured = [*steps] if bounds == NO_BOUNDS else _without_far(steps, bounds)
+        moments = measure_moments(column.values, measured)
+        is_empty = bool(np.isnan(moments.low).all())
+        # Unscaled, a constant still sets a row's direction.
+        is_constant = moments.is_constant and (options.distance, scale) != ("cosine", "none")
+        signs["constant_feature"] = is_constant
+        if not is_constant and column.kind != "vector" and options.weights.get(column.name) != 0:
+            is_as_given = not _cleans(options, "log_unit") and column.name not in options.log
+            signs["heavy_skew"] = is_as_given and is_heavily_skewed(column, moments)
+            signs["looks_like_id"] = looks_like_an_id(survey)
+        if scale != "none" and not is_empty:
+            center, spread = _center_and_spread(scale, moments, column, measured)
+            if scale == "standard" and column.kind != "vector" and _cleans(options, "rare_values"):
+                spread = np.fmax(spread, _least_spread(survey, moments, measured))
+            spread = np.where((spread > 0) & ~moments.constant_elements, spread, 1.0)
+            steps.append(Scale(_matrix(np.nan_to_num(center), spread)))
+
+    weight, weighting = _weight(column, options, is_constant, is_empty)
+    steps = repairs + steps + weighting
+    feature = Feature(column.name, column.kind, column.width, [], weight, steps, bounds=bounds)
+    return _FittedFeature(feature, signs)
+
+
+def _fills_gaps(options: Options) -> bool:
+    return options.missing == "impute" or (
+        options.missing == "auto" and options.distance != "gower"
+    )
+
+
+def _weight(
+    column: Column, options: Options, is_constant: bool, is_empty: bool
+) -> tuple[float, list[Step]]:
+    """The feature's weight, and the step that applies it, if one is needed."""
+    weight = options.weights.get(column.name, 1.0)
+    if options.distance == "gower":  # it weighs in the distance, where a constant counts too
+        return 0.0 if is_empty else weight, []
+    weight = 0.0 if is_constant else weight
+    return weight, [] if weight == 1 else [Weight(_matrix(weight))]
+
+
+def _logging(survey: Survey, options: Options) -> list[Step]:
+    column = survey.column
+    if column.name not in options.log:
+        return []
+    is_relative = _cleans(options, "log_unit") and column.kind != "vector"
+    return [Log(np.full((1, column.width), log_unit(survey.ascending) if is_relative else 1.0))]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _far_bounds(surveys: Sequence[Survey], options: Options) -> list[Bounds]:
+    """For each feature, the values beyond which a row is far: a whole range past the others.
+
+    Where that would make far rows of more than a few, the margin is doubled until it does not.
+    """
+    bodies = {}
+    for i, survey in enumerate(surveys):
+        column = survey.column
+        if not _cleans(options, "far_rows") or column.kind in ("category", "vector"):
+            continue
+        # Across the date line, what looks far is near.
+        wraps = options.distance == "haversine" and np.ptp(survey.extremes) > 180
+        if options.weights.get(column.name) != 0 and not wraps:
+            steps = _logging(survey, options)
+            bodies[i] = steps, body_of(apply_steps(steps, survey.ascending[:, None])[:, 0])
+
+    for margin in 2.0 ** np.arange(10):
+        bounds, is_far = [NO_BOUNDS] * len(surveys), np.zeros(len(surveys[0].rows), np.bool_)
+        for i, (steps, (low, high, span)) in bodies.items():
+            low, high = undo_steps(steps, _matrix(low - margin * span, high + margin * span))[:, 0]
+            least, greatest = surveys[i].extremes[:, 0]
+            if least < low or greatest > high:
+                bounds[i] = float(low), float(high)
+                is_far |= (surveys[i].sample.values < low) | (surveys[i].sample.values > high)
+        if is_far.sum() <= 2 * few_of(len(is_far)):
+            return bounds
+    return [NO_BOUNDS] * len(surveys)
+
+
+class _Within(Step):
+    """Two rows: the least and the greatest value that is kept. It serves only for measuring."""
+
+    def apply(self, values: Floats) -> Floats:
+        return np.where((values < self.numbers[0]) | (values > self.numbers[1]), np.nan, values)
+
+
+def _without_far(steps: list[Step], bounds: Bounds) -> list[Step]:
+    return [*steps, _Within(apply_steps(steps, _matrix(*bounds).clip(-1e308, 1e308)))]
 
 
 def _scale(column: Column, options: Options) -> str:
@@ -131,52 +225,94 @@ def _scale(column: Column, options: Options) -> str:
     return options.scale or ("none" if column.kind == "vector" else "standard")
 
 
-def _fit_scale(scale: str, moments: Moments, column: Column, steps: list[Step]) -> Scale:
+def _center_and_spread(
+    scale: str, moments: Moments, column: Column, steps: list[Step]
+) -> tuple[Floats, Floats]:
     if scale == "standard":
-        center, spread = moments.mean, moments.deviation
-    elif scale == "minmax":
-        center, spread = moments.low, moments.high - moments.low
-    else:
-        first, center, third = _quantiles(column, steps, [0.25, 0.5, 0.75])
-        # A column that is mostly one value has no spread between its quartiles.
-        spread = np.where(third > first, third - first, moments.deviation)
-    return Scale(_matrix(np.nan_to_num(center), np.where(spread > 0, spread, 1.0)))
+        return moments.mean, moments.deviation
+    if scale == "minmax":
+        return moments.low, moments.high - moments.low
+    first, median, third = quantiles(column, steps, [0.25, 0.5, 0.75])
+    # A column that is mostly one value has no spread between its quartiles.
+    return median, np.where(third > first, third - first, moments.deviation)
+
+
+def _least_spread(survey: Survey, moments: Moments, steps: list[Step]) -> float:
+    """Half of how far the unusual values lie from the usual one.
+
+    That is under the deviation, unless most rows have one value. A rare flag's 1 then lies as far
+    from its 0 as an even flag's would, and not ten deviations out.
+    """
+    values = apply_steps(steps, as_rows(survey.ascending))[:, 0]
+    values = values[~np.isnan(values)]
+    if len(values) < ENOUGH_VALUES:
+        return 0.0
+    span = float(moments.high[0] - moments.low[0])
+    offsets = (values - values[len(values) // 2]) / span
+    offsets = offsets[offsets != 0]
+    return span / 2 * float(np.sqrt(np.mean(offsets**2)) if len(offsets) else 1)
 
 
 def _fill(column: Column) -> Floats:
     if column.kind == "vector":
         fill = measure_moments(column.values).mean
     else:
-        [fill] = _quantiles(column, [], [0.5])
+        [fill] = quantiles(column, [], [0.5])
     if np.isnan(fill).any():
         raise _nothing_to_impute(column)
     return fill
-
-
-def _quantiles(column: Column, steps: list[Step], shares: list[float]) -> Floats:
-    """Of the values after `steps`: a row for each share, and a column for each element."""
-
-    def of_element(element: int) -> Floats:
-        own_steps = [replace(step, numbers=step.numbers[:, [element]]) for step in steps]
-
-        def read(chunk: Floats) -> Floats:
-            known = apply_steps(own_steps, as_rows(chunk.reshape(len(chunk), -1)[:, element]))[:, 0]
-            return np.where(np.isnan(known), np.inf, known)
-
-        # Sorted in place, as a copy might not fit in memory.
-        ascending = per_row(read, column.values)
-        ascending.sort()
-        known = ascending[: np.searchsorted(ascending, np.inf)]
-        if not len(known):
-            return np.full(len(shares), np.nan)
-        fractions, places = np.modf(np.multiply(shares, len(known) - 1))
-        below, above = (known[(places + step).astype(np.int64)] for step in (0, fractions > 0))
-        return below + (above - below) * fractions
-
-    return np.stack([of_element(element) for element in range(column.width)], axis=1)
 
 
 def _nothing_to_impute(column: Column) -> InputError:
     return InputError(
         f'"{column.name}" has no values to impute from. Leave it out of the features.'
     )
+
+
+def _in_proportion(latitude: Feature, longitude: Feature) -> dict[str, Feature]:
+    """One scale for both, so that a kilometre north counts as much as a kilometre east."""
+    north, east = latitude.step(Scale), longitude.step(Scale)
+    if not (north and east and latitude.weight and longitude.weight):
+        return {}
+    shrinkage = max(np.cos(np.radians(north.numbers[0, 0])), 0.01)  # of a degree of longitude
+    spread = np.hypot(north.numbers[1, 0], east.numbers[1, 0] * shrinkage) / np.sqrt(2)
+    features = {}
+    for feature, old, own in (latitude, north, spread), (longitude, east, spread / shrinkage):
+        new = Scale(_matrix(old.numbers[0], own))
+        steps = [new if step is old else step for step in feature.steps]
+        features[feature.name] = replace(feature, steps=steps)
+    return features
+
+
+def _with_row_steps(
+    recipe: Recipe, columns: Sequence[Column], options: Options
+) -> tuple[Recipe, tuple[Measure, ...]]:
+    """The steps that see the whole row, each fitted on a sample that took the steps before it."""
+
+    def sample(size: int) -> Floats:
+        rows = sample_rows(len(columns[0].values), size, np.random.default_rng(0))
+        some = [column.take(rows) for column in columns]
+        return np.delete(prepared_rows(some, recipe), far_rows(some, recipe), axis=0)
+
+    def add(step: Step) -> Recipe:
+        return replace(recipe, row_steps=[*recipe.row_steps, step])
+
+    if options.distance == "haversine":
+        return add(Globe()), ()
+    # Even if no row has a gap now, one may when the model scores.
+    if options.missing == "auto" and _fills_gaps(options) and recipe.allows_gaps:
+        recipe = add(FillAlike(fit_prototypes(sample(_PROTOTYPE_ROWS))))
+    is_cosine = options.distance == "cosine"
+    if is_cosine:
+        recipe = add(UnitLength())
+    if options.reduce is None:
+        return recipe, ()
+
+    rows = sample(min(_COMPONENT_ROWS, _COMPONENT_VALUES // sum(recipe.widths())))
+    projection, share = fit_components(rows, options.reduce, centred=not is_cosine)
+    if len(projection.numbers) - 1 < rows.shape[1]:  # else nothing would be dropped
+        recipe = add(projection)
+        if is_cosine:
+            recipe = add(UnitLength())
+    sample_size = len(rows) if len(rows) < len(columns[0].values) else None
+    return recipe, (Measure("variance_kept", share, sample_size),)

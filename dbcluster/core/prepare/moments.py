@@ -1,15 +1,20 @@
-"""The range, mean, deviation and skew of a column, over the values that it has."""
+"""The range, mean, deviation, skew and quantiles of a column, over the values that it has."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.arrays import Bools, Floats
+from dbcluster.core.data.columns import Column
 from dbcluster.core.prepare.steps import Step, apply_steps, as_rows
 from dbcluster.runtime.jit import fast_kernel
-from dbcluster.runtime.rowwise import map_rows
+from dbcluster.runtime.rowwise import map_rows, per_row
+
+# How many steps between neighbouring floats the rounding of a short formula may add up to.
+_DOUBLE_ROUNDINGS = 16
+_SINGLE_ROUNDINGS = 4
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,29 @@ class Moments:
     skewness: Floats
 
     @property
+    def constant_elements(self) -> Bools:
+        return _differ_only_by_rounding(self.low, self.high)
+
+    @property
     def is_constant(self) -> bool:
-        """Values a few roundings apart, such as 0.1 + 0.2 and 0.3, count as one."""
-        return not (self.high > self.low + 2 * np.spacing(np.abs(self.low))).any()
+        return is_constant(self.low, self.high)
+
+
+def is_constant(low: Floats, high: Floats) -> bool:
+    return bool(_differ_only_by_rounding(low, high).all())
+
+
+@np.errstate(all="ignore")
+def _differ_only_by_rounding(low: Floats, high: Floats) -> Bools:
+    """As do 0.1 + 0.2 and 0.3, or shares that add up to 1. Also true where there is no value."""
+    span, size = high - low, np.fmax(np.abs(low), np.abs(high))
+    # A few steps between whole numbers are no rounding, however large the numbers are.
+    steps = np.where(span < 1, _DOUBLE_ROUNDINGS, 2)
+    is_single = (low == low.astype(np.float32)) & (high == high.astype(np.float32)) & (span < 0.01)
+    noise = np.where(is_single, _SINGLE_ROUNDINGS * np.spacing(size.astype(np.float32)), 0)
+    # What is left of a - a is a small multiple of a power of two, which no measured value is.
+    is_zero = (size < 1e-9) & (np.frexp(low)[0] * 64 % 1 == 0) & (np.frexp(high)[0] * 64 % 1 == 0)
+    return is_zero | ~(span > np.fmax(steps * np.spacing(size), noise))
 
 
 @np.errstate(all="ignore")
@@ -55,6 +80,29 @@ def measure_moments(values: Floats, steps: Sequence[Step] = ()) -> Moments:
     variance = (squares + counts * offsets**2).sum(axis=0) / total
     third = (cubes + 3 * offsets * squares + counts * offsets**3).sum(axis=0) / total
     return Moments(low, high, low + mean * unit, np.sqrt(variance) * unit, third / variance**1.5)
+
+
+def quantiles(column: Column, steps: Sequence[Step], shares: list[float]) -> Floats:
+    """Of the values after `steps`: a row for each share, and a column for each element."""
+
+    def of_element(element: int) -> Floats:
+        own_steps = [replace(step, numbers=step.numbers[:, [element]]) for step in steps]
+
+        def read(chunk: Floats) -> Floats:
+            known = apply_steps(own_steps, as_rows(chunk.reshape(len(chunk), -1)[:, element]))[:, 0]
+            return np.where(np.isnan(known), np.inf, known)
+
+        # Sorted in place, as a copy might not fit in memory.
+        ascending = per_row(read, column.values)
+        ascending.sort()
+        known = ascending[: np.searchsorted(ascending, np.inf)]
+        if not len(known):
+            return np.full(len(shares), np.nan)
+        fractions, places = np.modf(np.multiply(shares, len(known) - 1))
+        below, above = (known[(places + step).astype(np.int64)] for step in (0, fractions > 0))
+        return below + (above - below) * fractions
+
+    return np.stack([of_element(element) for element in range(column.width)], axis=1)
 
 
 def _unit(low: Floats, high: Floats) -> Floats:

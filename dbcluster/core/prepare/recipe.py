@@ -1,14 +1,20 @@
 """The fitted preparation, as plain data. Fits, cuts, scorings and predict() all apply it."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import TypeVar
+
+import numpy as np
 
 from dbcluster.core.data.columns import Kind
-from dbcluster.core.prepare.steps import OneHot, Step
-from dbcluster.options import Distance, Options
+from dbcluster.core.prepare.steps import OneHot, Project, Step
+from dbcluster.options import Distance, Missing
 
-# `pairwise` keeps the row, and leaves the feature out of its distances.
-Missing = Literal["skip", "impute", "error", "pairwise"]
+SomeStep = TypeVar("SomeStep", bound=Step)
+
+Bounds = tuple[float, float]
+NO_BOUNDS = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,15 @@ class Feature:
     categories: list[str]
     weight: float  # gower applies it in the distance; for the others it is also a step
     steps: list[Step]
+    spellings: dict[str, str] | None = None  # the category for each; None where they must match
+    bounds: Bounds = NO_BOUNDS  # a row with a value beyond these takes no part in the fit
+
+    def step(self, kind: type[SomeStep]) -> SomeStep | None:
+        return next((step for step in self.steps if isinstance(step, kind)), None)
 
     @property
     def is_one_hot(self) -> bool:
-        return any(isinstance(step, OneHot) for step in self.steps)
+        return self.step(OneHot) is not None
 
     @property
     def dimensions(self) -> list[str]:
@@ -49,6 +60,21 @@ class Recipe:
         """How many numbers each feature becomes."""
         return [len(each.categories) if each.is_one_hot else each.width for each in self.features]
 
+    def of_only(self, chosen: Sequence[bool]) -> "Recipe":
+        """The chosen features alone, without the steps that need the whole row."""
+        return replace(self, features=list(compress(self.features, chosen)), row_steps=[])
 
-def missing_policy(options: Options) -> Missing:
-    return options.missing or ("pairwise" if options.distance == "gower" else "skip")
+    @property
+    def unreduced(self) -> "Recipe":
+        """Without the step onto principal components."""
+        return replace(self, row_steps=[s for s in self.row_steps if not isinstance(s, Project)])
+
+    @property
+    def mixes_features(self) -> bool:
+        """Whether a point's dimensions no longer belong to one feature each."""
+        return any(step.mixes for step in self.row_steps)
+
+    @property
+    def allows_gaps(self) -> bool:
+        """Whether a row that lacks a feature can still have most of those that carry weight."""
+        return len(self.features) > 2 or any(each.weight == 0 for each in self.features)

@@ -1,9 +1,10 @@
 """The steps that turn values into a point. Each is a name and a matrix of fitted numbers.
 
 A step takes an array of rows by values, in which NaN is missing, and its matrix has a column for
-each of those values. `apply_step` in sql/33_predict.sql does the same arithmetic for one row.
+each of those values. `apply_step` in sql/33_prepare_row.sql does the same arithmetic for one row.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -11,11 +12,13 @@ from typing import ClassVar
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
+from dbcluster.core.prepare.prototypes import nearest_prototypes
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
     name: ClassVar[str]
+    mixes: ClassVar[bool] = False  # whether a result depends on all of the values
     numbers: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
     def apply(self, values: Floats) -> Floats:
@@ -25,6 +28,26 @@ class Step:
     def undo(self, values: Floats) -> Floats:
         """Back towards the table's units. A step that only repairs values has nothing to undo."""
         return values
+
+
+class Single(Step):
+    """Rounds to single precision. JSON spells a `real` as a short decimal, which this undoes."""
+
+    name = "single"
+
+    @np.errstate(over="ignore")
+    def apply(self, values: Floats) -> Floats:
+        sizes = np.abs(values)
+        return np.where((sizes > 1e-37) & (sizes < 1e38), values.astype(np.float32), values)
+
+
+class Blank(Step):
+    """A row for each code that stands for "no value"."""
+
+    name = "blank"
+
+    def apply(self, values: Floats) -> Floats:
+        return np.where(np.isin(values, self.numbers), np.nan, values)
 
 
 class Fill(Step):
@@ -84,10 +107,40 @@ class Weight(Step):
         return values / (self.numbers[0, 0] or np.nan)
 
 
+class FillAlike(Step):
+    """Fills a row's gaps from the nearest of some typical rows, which are the matrix's rows."""
+
+    name = "fill_alike"
+
+    def apply(self, values: Floats) -> Floats:
+        missing = np.isnan(values)
+        if not missing.any():
+            return values
+        rows, filled = np.flatnonzero(missing.any(axis=1)), values.copy(order="K")
+        known = np.ascontiguousarray(values[rows])
+        nearest = self.numbers[nearest_prototypes(known, self.numbers)]
+        filled[rows] = np.where(missing[rows], nearest, known)
+        return filled
+
+
+class Project(Step):
+    """Onto principal components. The first row is the mean, and each further one a component."""
+
+    name = "project"
+    mixes = True
+
+    def apply(self, values: Floats) -> Floats:
+        return (values - self.numbers[0]) @ self.numbers[1:].T
+
+    def undo(self, values: Floats) -> Floats:
+        return values @ self.numbers[1:] + self.numbers[0]
+
+
 class Globe(Step):
     """Latitude and longitude, in degrees, become a point on the unit sphere."""
 
     name = "globe"
+    mixes = True
 
     def apply(self, values: Floats) -> Floats:
         latitude, longitude = np.radians(values.T)
@@ -103,6 +156,7 @@ class UnitLength(Step):
     """Keeps only a row's direction. A row of zeros stays one."""
 
     name = "unit_length"
+    mixes = True
 
     def apply(self, values: Floats) -> Floats:
         rows = np.ascontiguousarray(values)
@@ -127,6 +181,6 @@ def undo_steps(steps: Sequence[Step], values: Floats) -> Floats:
 
 def as_rows(values: Floats) -> Floats:
     """Part of a column as the first step takes it: rows of doubles, with NaN for an infinity."""
-    rows = np.asarray(values, np.float64).reshape(len(values), -1)
+    rows = np.asarray(values, np.float64).reshape(len(values), math.prod(values.shape[1:]))
     infinite = np.isinf(rows)
     return np.where(infinite, np.nan, rows) if infinite.any() else rows

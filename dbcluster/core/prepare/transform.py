@@ -4,48 +4,108 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from dbcluster.core.data.arrays import Bools, Floats
+from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
+from dbcluster.core.data.counting import first_rows_and_sizes
 from dbcluster.core.geometry.space import METRICS, NO_TABLE, Space
-from dbcluster.core.prepare.recipe import Feature, Recipe
-from dbcluster.core.prepare.steps import apply_steps, as_rows, undo_steps
+from dbcluster.core.prepare.exclusions import missing_rows
+from dbcluster.core.prepare.recipe import NO_BOUNDS, Feature, Recipe
+from dbcluster.core.prepare.steps import Single, Step, apply_steps, as_rows, undo_steps
 from dbcluster.errors import InputError
-from dbcluster.runtime.rowwise import map_rows, zeros_beside
+from dbcluster.runtime.rowwise import map_rows, per_row, sum_rows, zeros_beside
 
 _UNSEEN = -1.0
 _LARGEST = 1e140  # sums of squares stay finite below this
 
 
 def apply_recipe(columns: Sequence[Column], recipe: Recipe) -> Space:
-    readers = [_reader(*pair) for pair in zip(columns, recipe.features, strict=True)]
-    slices = _slices(recipe)
-    width = slices[-1].stop
-    n_dimensions = apply_steps(recipe.row_steps, np.zeros((1, width))).shape[1]
+    n_dimensions = apply_steps(recipe.row_steps, np.zeros((1, sum(recipe.widths())))).shape[1]
     points = zeros_beside(columns[0].values, n_dimensions)
+    prepare = _preparer(columns, recipe)
 
     def fill(*chunks: Floats) -> None:
-        *values, out = chunks
-        parts = (
-            _transform(feature, read(chunk))
-            for feature, read, chunk in zip(recipe.features, readers, values, strict=True)
-        )
-        rows = _side_by_side(parts, slices, len(out))
-        if recipe.distance == "haversine":
-            _require_on_globe(rows, recipe)
-        out[:] = apply_steps(recipe.row_steps, rows)
+        chunks[-1][:] = prepare(*chunks[:-1])
 
-    # Enough rows to outweigh a numpy call for each feature, and few enough for the cache.
-    size = max(512, min(max(2**18, 2**13 * len(slices)), 2**21) // width)
-    map_rows(fill, *(column.values for column in columns), writes=[points], size=size)
+    map_rows(fill, *(each.values for each in columns), writes=[points], size=_chunk_rows(recipe))
     table = _gower_table(recipe) if recipe.distance == "gower" else NO_TABLE
     return Space(points, METRICS[recipe.distance], table)
 
 
-def zero_vectors(space: Space) -> Bools:
+def prepared_rows(columns: Sequence[Column], recipe: Recipe) -> Floats:
+    """The points of a sample, whose columns are in memory."""
+    return _preparer(columns, recipe)(*(each.values for each in columns))
+
+
+def cluster_means(columns: Sequence[Column], recipe: Recipe, labels: Labels, k: int) -> Floats:
+    """Each cluster's mean point. Noise is left out."""
+    prepare = _preparer(columns, recipe)
+
+    def add_up(own: Labels, *chunks: Floats) -> Floats:
+        rows = np.flatnonzero(own >= 0)
+        members = csr_array((np.ones(len(rows)), (own[rows], rows)), shape=(k, len(own)))
+        return members @ np.ascontiguousarray(prepare(*chunks))
+
+    sums = sum_rows(add_up, labels, *(each.values for each in columns), size=_chunk_rows(recipe))
+    sizes = first_rows_and_sizes(labels, k)[1]
+    return sums / np.where(sizes > 0, sizes, np.nan)[:, None]
+
+
+def _preparer(columns: Sequence[Column], recipe: Recipe) -> Callable[..., Floats]:
+    """Gives the function from a chunk of each column to the points of those rows."""
+    readers = [_reader(*pair) for pair in zip(columns, recipe.features, strict=True)]
+    # Rounding is a pass of its own, which values that were read in single precision can skip.
+    steps = [
+        [step for step in feature.steps if not (column.is_single and isinstance(step, Single))]
+        for column, feature in zip(columns, recipe.features, strict=True)
+    ]
+    slices = _slices(recipe)
+
+    def prepare(*chunks: Floats) -> Floats:
+        parts = (
+            _transform(feature.name, own_steps, read(chunk))
+            for feature, own_steps, read, chunk in zip(
+                recipe.features, steps, readers, chunks, strict=True
+            )
+        )
+        rows = _side_by_side(parts, slices, len(chunks[0]))
+        if recipe.distance == "haversine":
+            _require_on_globe(rows, recipe)
+        return apply_steps(recipe.row_steps, rows)
+
+    return prepare
+
+
+def _chunk_rows(recipe: Recipe) -> int:
+    """Enough rows to outweigh a numpy call for each feature, and few enough for the cache."""
+    widths = recipe.widths()
+    return max(512, min(max(2**18, 2**13 * len(widths)), 2**21) // sum(widths))
+
+
+def far_rows(columns: Sequence[Column], recipe: Recipe) -> Ints:
+    """The rows with a value beyond its feature's bounds."""
+    bounded = [i for i, feature in enumerate(recipe.features) if feature.bounds != NO_BOUNDS]
+    bounds = [recipe.features[i].bounds for i in bounded]
+
+    def find(rows: range, *chunks: Floats) -> Ints:
+        beyond = [
+            np.isfinite(values) & ((values < low) | (values > high))
+            for values, (low, high) in zip(chunks, bounds, strict=True)
+        ]
+        return rows.start + np.flatnonzero(np.any(beyond, axis=0))
+
+    rows = range(len(columns[0].values) if bounded else 0)
     return np.concatenate(
-        map_rows(lambda rows: np.einsum("ij,ij->i", rows, rows) == 0, space.points, size=8192)
+        [np.arange(0), *map_rows(find, rows, *(columns[i].values for i in bounded))]
     )
+
+
+def zero_vectors(space: Space) -> Bools:
+    def find(rows: Floats) -> Bools:
+        return np.einsum("ij,ij->i", rows, rows) == 0
+
+    return per_row(find, space.points, dtype=np.bool_, size=8192)
 
 
 @np.errstate(over="ignore")
@@ -78,6 +138,9 @@ def _slices(recipe: Recipe) -> list[slice]:
 def _reader(column: Column, feature: Feature) -> Callable[[Floats], Floats]:
     """Puts the column's values in the terms that the feature was fitted in."""
     if column.width != feature.width:
+        if missing_rows(column.values).all():  # no vector was there to tell the length
+            width = feature.width
+            return lambda values: np.full((len(values), width), np.nan)
         raise InputError(
             f'"{feature.name}" has {column.width} values, but the model was fitted on '
             f"{feature.width}. Score vectors of the same length, or refit."
@@ -86,13 +149,13 @@ def _reader(column: Column, feature: Feature) -> Callable[[Floats], Floats]:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _transform(feature: Feature, values: Floats) -> Floats:
-    out = apply_steps(feature.steps, as_rows(values))
+def _transform(name: str, steps: list[Step], values: Floats) -> Floats:
+    out = apply_steps(steps, as_rows(values))
     if np.fmax.reduce(out, None, initial=0) > _LARGEST or (
         np.fmin.reduce(out, None, initial=0) < -_LARGEST
     ):
         raise InputError(
-            f'"{feature.name}" has values too large to measure distances with. Fix those rows, or '
+            f'"{name}" has values too large to measure distances with. Fix those rows, or '
             'name it in the option "log".'
         )
     return out

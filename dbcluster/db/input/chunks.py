@@ -48,6 +48,7 @@ class Slot(BaseModel, frozen=True):
     channel: str
     needs_cast: bool = True
     expression: str | None = None
+    is_single: bool = False  # real, or an array of it
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -1,5 +1,6 @@
 """Writes result tables with COPY."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain
@@ -83,6 +84,10 @@ def read_bits(sent: Sequence[bytes]) -> NDArray[np.bool_]:
     """The reverse, from what varbit_send() gives for bit strings of one length in whole bytes."""
     strings = np.frombuffer(b"".join(sent), np.uint8).reshape(len(sent), -1)
     return np.unpackbits(strings[:, 4:], axis=1).view(np.bool_)
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
 
 
 def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:

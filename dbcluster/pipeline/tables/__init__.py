@@ -1,11 +1,11 @@
 """Lays a run out as the rows of the result tables."""
 
-import json
 from typing import Any
 
 import numpy as np
 
 from dbcluster.core.models.outliers import is_noise
+from dbcluster.db.results.copy import json_text
 from dbcluster.db.results.labels import RowLabels
 from dbcluster.pipeline.run import Run
 from dbcluster.pipeline.stored_recipe import recipe_tables
@@ -17,8 +17,6 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
     job, data, clustering = run.job, run.data, run.labelling.clustering
     # Starting keys stay with the job, which only its owner sees.
     options = run.options.model_dump(exclude={"init"}) | clustering.chosen
-    if data.prepared:
-        options["missing"] = data.prepared.recipe.missing
     geometry = run.review.geometry
     return {
         "task": job.task,
@@ -37,15 +35,11 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
         "k_reason": run.labelling.k_reason,
         "structure": run.review.structure,
         "converged": bool(clustering.converged),
-        "options": _json(options),
-        "settings": _json(_settings(run)) if job.task == "fit" else None,
-        "labeller": json.dumps(clustering.labeller.settings()) if clustering.labeller else None,
+        "options": json_text(options),
+        "settings": json_text(_settings(run)) if job.task == "fit" else None,
+        "labeller": json_text(clustering.labeller.settings()) if clustering.labeller else None,
         "axes": list(geometry.projection.axes) if geometry else None,
     }
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
 
 
 def _settings(run: Run) -> dict[str, Any]:
@@ -77,6 +71,7 @@ def result_tables(run: Run) -> dict[str, Any]:
     """All but `runs` and the labels, by table name."""
     return {
         **(recipe_tables(run.data.prepared.recipe) if run.data.prepared else {}),
+        "run_columns": run.data.column_rows,
         "clusters": clusters.clusters(run),
         "profiles": clusters.profiles(run),
         "rules": clusters.rules(run),

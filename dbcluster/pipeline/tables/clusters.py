@@ -6,7 +6,6 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.prepare import Prepared
-from dbcluster.core.prepare.transform import original_units
 from dbcluster.db.results.copy import Columns, Rows, text_column
 from dbcluster.pipeline.run import Run
 
@@ -35,7 +34,7 @@ def clusters(run: Run) -> Columns:
 def _centres_in_original_units(run: Run, prepared: Prepared, centres: Floats) -> Floats:
     """A medoid gives its own values, free of rounding. A feature of no weight gives its mean."""
     recipe, medoids = prepared.recipe, run.labelling.clustering.medoids
-    values = original_units(recipe, centres)
+    values = prepared.centres_in_table_units(centres, run.labelling.clustering.labels)
     starts = np.cumsum([0, *recipe.widths()])
     weightless: dict[tuple[str, str | None], int] = {}
     for column, feature, start in zip(prepared.features, recipe.features, starts, strict=False):

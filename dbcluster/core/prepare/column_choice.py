@@ -1,0 +1,279 @@
+"""Chooses the features where a job names none, as an analyst would.
+
+Each column is judged by its name and its values. The measurements are clustered on; flags, codes,
+categories and dates are described; ids and columns with nothing to tell are ignored.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dbcluster.core.prepare.cautions import holds_dates, holds_numbers
+from dbcluster.core.prepare.column_names import (
+    globe_axis,
+    names_a_calendar_part,
+    names_a_code,
+    names_a_serial,
+    names_an_id,
+)
+from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
+
+_MOST_CATEGORIES = 60
+_MOST_LEVELS = 4  # of a code that only its values give away
+_LEAST_RATINGS = 5  # so many columns on one short scale are a questionnaire
+_LEAST_EMBEDDING = 4  # elements
+_MOST_EXCLUDED = 0.05  # of the rows, for the sake of columns with gaps
+_FIRST_ROWS = 5000  # in which the order of the values is looked at
+
+
+class Choice(NamedTuple):
+    role: Literal["feature", "described", "ignored"]
+    reason: str
+
+
+class Nature(IntEnum):
+    """The features are the columns of the first nature that the table has."""
+
+    EMBEDDING = 1
+    MEASUREMENT = 2
+    SHORT_ARRAY = 3
+    CATEGORY = 4
+    TIME = 5
+    COUNTER = 6  # only its values look like an id
+    CONSTANT = 7
+    FREE_TEXT = 8  # described beside an embedding, by the words of its topics
+    UNUSABLE = 9
+
+
+class _Judged(NamedTuple):
+    nature: Nature
+    reason: str
+
+
+def choose_columns(
+    surveys: Sequence[Survey], named: Collection[str], fills_gaps: bool
+) -> dict[str, Choice]:
+    """By name. Those `named` in an option are features whatever they look like.
+
+    With `fills_gaps`, a row needs most of the features, so columns with many gaps may have to go.
+    """
+    names = [each.column.name for each in surveys]
+    found = map_columns(_judge, surveys, len(surveys[0].column.values))
+    judged = dict(zip(names, found, strict=True)) | _ratings(surveys, found)
+    judged |= _spare_vectors(
+        [s for s in surveys if judged[s.column.name].nature == Nature.EMBEDDING]
+    )
+    natures = [Nature.MEASUREMENT if name in named else judged[name].nature for name in names]
+    best = min(*natures, Nature.CONSTANT)
+
+    choices = {name: _choice(*each, best) for name, each in judged.items()}
+    choices |= dict.fromkeys(named, Choice("feature", "an option names it"))
+    if fills_gaps:
+        features = [each for each in surveys if choices[each.column.name].role == "feature"]
+        choices |= _too_gappy(features, named)
+    return choices
+
+
+def _choice(nature: Nature, reason: str, best: Nature) -> Choice:
+    if nature == best:
+        return Choice(
+            "feature",
+            reason if best <= Nature.MEASUREMENT else f"{reason}, but there is nothing better",
+        )
+    if nature == Nature.MEASUREMENT:
+        return Choice("described", "the embedding is clustered on instead")
+    if nature == Nature.FREE_TEXT and best == Nature.EMBEDDING:
+        return Choice("described", "it is text beside the embedding")
+    return Choice("described" if nature in (Nature.CATEGORY, Nature.TIME) else "ignored", reason)
+
+
+def _judge(survey: Survey) -> _Judged:
+    column = survey.column
+    if survey.is_empty:
+        return _Judged(Nature.UNUSABLE, "it is empty")
+    if (share := survey.is_missing.mean()) > 0.5:
+        return _Judged(Nature.UNUSABLE, f"it has no value in {_percent(share)} of the rows")
+    if survey.is_constant:
+        return _Judged(Nature.CONSTANT, "it has one value throughout")
+    match column.kind:
+        case "vector" if column.width >= _LEAST_EMBEDDING or column.values.dtype == np.float32:
+            return _Judged(Nature.EMBEDDING, "it is an embedding")
+        case "vector":
+            return _Judged(Nature.SHORT_ARRAY, "it is an array, and too short to be an embedding")
+        case "category":
+            return _judge_text(survey)
+        case "boolean":
+            return _Judged(Nature.CATEGORY, "it is a flag")
+        case "date" | "timestamp" | "timestamptz":
+            return _Judged(Nature.TIME, "it holds dates")
+        case "number" if found := _judge_name(survey) or _judge_numbers(survey):
+            return found
+    return _Judged(Nature.MEASUREMENT, "it is a measurement")
+
+
+def _judge_text(survey: Survey) -> _Judged:
+    name, categories = survey.column.name, survey.column.categories
+    is_few = len(categories) <= min(_MOST_CATEGORIES, max(5, len(survey.ascending) / 2))
+    if names_an_id(name):
+        return _Judged(Nature.UNUSABLE, "it is named like an id")
+    if holds_dates(categories):
+        return _Judged(Nature.UNUSABLE, "it holds dates as text. Cast it in a view to use it")
+    if holds_numbers(categories, len(survey.ascending)):
+        return _Judged(Nature.UNUSABLE, "it holds numbers as text. Cast it in a view to use it")
+    if not is_few:
+        return _Judged(
+            Nature.FREE_TEXT, "it has too many values to be categories, like names or free text"
+        )
+    return _Judged(Nature.CATEGORY, f"it is text with {len(categories)} values")
+
+
+def _judge_name(survey: Survey) -> _Judged | None:
+    """A name counts only for whole numbers: "lipid" or "state" may well be measured."""
+    name, n_distinct = survey.column.name, len(survey.distinct)
+    if not survey.has_whole_numbers:
+        return None
+    if names_an_id(name) or (
+        names_a_serial(name) and n_distinct >= 20 and _commonest_share(survey) < 0.05
+    ):
+        return _Judged(Nature.UNUSABLE, "it is named like an id")
+    if names_a_calendar_part(name):
+        return _Judged(Nature.TIME, "it is named like a part of a date")
+    if names_a_code(name) and n_distinct <= _MOST_CATEGORIES:
+        return _Judged(Nature.CATEGORY, "it is named like a code")
+    if names_a_code(name) and name.lower().endswith("code"):
+        return _Judged(
+            Nature.UNUSABLE, "it is named like a code, and has too many values to describe"
+        )
+    return None
+
+
+def _judge_numbers(survey: Survey) -> _Judged | None:
+    distinct = survey.distinct
+    if len(survey.ascending) < ENOUGH_VALUES:
+        return None
+    if (share := _commonest_share(survey)) >= 0.9 and len(distinct) != 2:
+        return _Judged(Nature.CATEGORY, f"it has one value in {_percent(share)} of the rows")
+    if len(distinct) == 2:
+        return _Judged(Nature.CATEGORY, "it is a flag: it has two values")
+    if _is_short_scale(survey):
+        return _Judged(
+            Nature.CATEGORY, f"it looks like a code, from {distinct[0]:g} to {distinct[-1]:g}"
+        )
+    if reason := _id_behaviour(survey):
+        return _Judged(Nature.COUNTER, f"{reason}, like an id")
+    return None
+
+
+def _commonest_share(survey: Survey) -> float:
+    starts = np.searchsorted(survey.ascending, survey.distinct)
+    return float(np.diff(starts, append=len(survey.ascending)).max() / len(survey.ascending))
+
+
+def _is_short_scale(survey: Survey) -> bool:
+    distinct = survey.distinct
+    return (
+        3 <= len(distinct) <= _MOST_LEVELS
+        and survey.has_whole_numbers
+        and distinct[0] >= -1
+        and distinct[-1] <= _MOST_LEVELS
+    )
+
+
+def looks_like_an_id(survey: Survey) -> bool:
+    is_named_so = survey.has_whole_numbers and names_an_id(survey.column.name)
+    return is_named_so or _id_behaviour(survey) is not None
+
+
+def _id_behaviour(survey: Survey) -> str | None:
+    """How the column's values give it away as an id, if they do."""
+    if not survey.has_whole_numbers or len(survey.distinct) < 10:
+        return None
+    first = survey.column.values[:_FIRST_ROWS]
+    first = first[np.abs(first) < 2**53]
+    if len(first) < ENOUGH_VALUES:
+        return None
+    distinct = np.unique(first)
+    # An id has no groups, so wide gaps speak for a measurement.
+    is_even = np.diff(distinct).max(initial=0) < 0.1 * (distinct[-1] - distinct[0])
+    if is_even and len(distinct) > 0.9 * len(first) and np.mean(np.diff(first) == 1) > 0.7:
+        return "it counts the rows off"
+    # Measurements packed this densely would repeat about ten times.
+    if is_even and len(distinct) == len(first) and np.ptp(first) < len(first) ** 2 / 20:
+        return "its whole numbers never repeat"
+    # The rows of each person or firm follow each other, and there are often as many of each.
+    blocks = np.diff(np.flatnonzero(np.diff(first, prepend=np.nan, append=np.nan)))
+    if len(blocks) == len(distinct) and 20 <= len(blocks) <= len(first) / 2:
+        is_balanced = np.bincount(blocks).max() > 0.7 * len(blocks)
+        if is_balanced or np.array_equal(distinct, np.arange(1, len(distinct) + 1)):
+            return "it numbers blocks of rows"
+    return None
+
+
+def _ratings(surveys: Sequence[Survey], judged: Sequence[_Judged]) -> dict[str, _Judged]:
+    """Many columns on one short scale are the answers to a questionnaire, and no codes."""
+    scales = {
+        survey.column.name: tuple(survey.distinct[[0, -1]])
+        for survey, (nature, _) in zip(surveys, judged, strict=True)
+        if nature == Nature.CATEGORY
+        and survey.column.kind == "number"
+        and _is_short_scale(survey)
+        and not _judge_name(survey)
+    }
+    counts = Counter(scales.values())
+    rating = _Judged(Nature.MEASUREMENT, "it is one of several ratings on the same scale")
+    return {name: rating for name, scale in scales.items() if counts[scale] >= _LEAST_RATINGS}
+
+
+def _spare_vectors(embeddings: Sequence[Survey]) -> dict[str, _Judged]:
+    """Two embeddings have no common scale, so only the longest is taken."""
+    spare = _Judged(Nature.UNUSABLE, "another embedding is clustered on instead")
+    by_length = sorted(embeddings, key=lambda each: -each.column.width)
+    return {each.column.name: spare for each in by_length[1:]}
+
+
+def _too_gappy(features: Sequence[Survey], named: Collection[str]) -> dict[str, Choice]:
+    """The fewest columns to give up so that nearly every row has most of the rest."""
+    ranked = sorted(
+        features, key=lambda each: (each.column.name not in named, each.is_missing.sum())
+    )
+    if len(ranked) < 2 or not any(each.is_missing.any() for each in ranked):
+        return {}
+    n_missing = np.cumsum([each.is_missing for each in ranked], axis=0, dtype=np.int32)
+    counts = np.arange(1, len(ranked) + 1)
+    excluded = (2 * n_missing >= counts[:, None]).mean(axis=1)  # by the number of columns kept
+    # One column alone is a last resort.
+    excluded[: max(len(named), 1 if excluded[1:].min() > 0.5 else 2) - 1] = 1
+    n_kept = counts[excluded <= max(_MOST_EXCLUDED, excluded.min() + 0.01)].max()
+    return {
+        each.column.name: Choice(
+            "ignored" if each.column.kind == "vector" else "described",
+            f"it has no value in {_percent(each.is_missing.mean())} of the rows, "
+            "and too many of those would be left out",
+        )
+        for each in ranked[n_kept:]
+    }
+
+
+def find_coordinates(surveys: Sequence[Survey]) -> list[tuple[Survey, Survey]]:
+    """Each latitude with its longitude, by their names and ranges."""
+
+    def on_axis(axis: int, limit: float) -> list[Survey]:
+        return [
+            each
+            for each in surveys
+            if each.column.kind == "number"
+            and globe_axis(each.column.name) == axis
+            and np.abs(each.extremes).max() <= limit
+        ]
+
+    latitudes, longitudes = on_axis(1, 90), on_axis(2, 360)
+    return (
+        list(zip(latitudes, longitudes, strict=True)) if len(latitudes) == len(longitudes) else []
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{min(share, 0.99):.0%}"

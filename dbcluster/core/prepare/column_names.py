@@ -1,0 +1,73 @@
+"""What a column's name says about its values."""
+
+import re
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
+
+_ID_WORDS = {
+    "id", "ids", "key", "pk", "fk", "sk", "uuid", "guid", "zip", "zipcode", "postcode", "fips",
+    "phone", "ssn", "isbn", "sku", "idnum", "idno", "idcode", "identifier",
+}  # fmt: skip
+# Alone, these number the rows or name what a row is about.
+_ID_NAMES = {
+    "index", "idx", "unnamed", "row", "rowname", "rownames", "rownum", "obs", "observation",
+    "record", "serial", "subject", "subj", "patient", "participant", "respondent", "person",
+    "individual", "student", "customer", "user", "account", "household", "firm",
+}  # fmt: skip
+# Words that end in "id" without being run together from one, as HOSTID is.
+_NO_ID = re.compile(
+    r"(aid|oid|acid|bid|grid|lipid|solid|fluid|liquid|valid|humid|arid|rapid|covid|hybrid|squid"
+    r"|amid|orchid|aphid|gravid|rigid|vivid|timid|florid|madrid|david|^kid|^mid|^lid|^did|^resid)$"
+)
+_SERIAL_WORDS = {"no", "nr", "num", "number", "ref"}
+_CODE_WORDS = {
+    "code", "cd", "type", "category", "cat", "class", "group", "grp", "status", "kind", "region",
+    "zone", "state", "county", "country", "district", "city", "site", "channel", "segment",
+    "cluster", "label", "department", "dept", "branch", "store", "brand", "industry",
+    "occupation", "race", "ethnicity", "religion", "gender", "sex", "colour", "color", "species",
+    "treatment", "block", "batch", "plot",
+}  # fmt: skip
+# Before a code word, these make it an amount: "spend_per_store", "n_class".
+_AMOUNT_WORDS = {
+    "per", "in", "at", "by", "of", "n", "num", "number", "count", "total", "sum", "avg", "mean",
+}  # fmt: skip
+_CALENDAR_NAMES = {
+    "year", "yr", "quarter", "qtr", "month", "week", "day", "weekday", "dayofweek", "dow",
+    "dayofmonth", "dayofyear", "hour", "minute", "date", "season", "wave", "period",
+}  # fmt: skip
+_AXES = {"lat": 1, "latitude": 1, "lon": 2, "long": 2, "lng": 2, "longitude": 2}
+
+
+def _words(name: str) -> list[str]:
+    """Of snake_case, camelCase or spaced names, without their digits."""
+    return [word.lower() for word in _WORD.findall(name)] or [""]
+
+
+def names_an_id(name: str) -> bool:
+    words = _words(name)
+    last = words[-1]
+    return (
+        words[0] == "id"
+        or (last in _ID_WORDS and not _AMOUNT_WORDS.intersection(words))
+        or (last.endswith("id") and not _NO_ID.search(last))
+        or "".join(words) in _ID_NAMES
+    )
+
+
+def names_a_serial(name: str) -> bool:
+    """As "order_no". The values must bear it out, since "call_number" may be a count."""
+    return _words(name)[-1] in _SERIAL_WORDS
+
+
+def names_a_code(name: str) -> bool:
+    words = _words(name)
+    return words[-1] in _CODE_WORDS and not _AMOUNT_WORDS.intersection(words)
+
+
+def names_a_calendar_part(name: str) -> bool:
+    return "".join(_words(name)) in _CALENDAR_NAMES
+
+
+def globe_axis(name: str) -> int:
+    """1 for a latitude, 2 for a longitude, else 0."""
+    return next((_AXES[word] for word in _words(name) if word in _AXES), 0)

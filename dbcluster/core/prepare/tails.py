@@ -1,0 +1,70 @@
+"""Long tails and far values: what would let a few extreme rows decide the clusters."""
+
+import numpy as np
+
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.prepare.survey import ENOUGH_VALUES
+
+_LEAST_GROUP = 10  # rows
+_LEAST_GROUP_SHARE = 0.005
+
+
+def few_of(n_rows: int) -> int:
+    """How many rows are "a few": one in fifty, or up to three in a small table."""
+    return max(n_rows // 50, min(3, n_rows // 20))
+
+
+def log_unit(ascending: Floats) -> float:
+    """The lower quartile of the sizes but 0. A log relative to it is the same in cents or euros."""
+    sizes = np.sort(np.abs(ascending[ascending != 0]))
+    return float(sizes[len(sizes) // 4]) if len(sizes) else 1.0
+
+
+@np.errstate(all="ignore")
+def has_long_tail(ascending: Floats) -> bool:
+    """Whether the values stretch far in proportion to their size, as amounts and counts do."""
+    sizes = np.sort(np.abs(ascending[ascending != 0]))
+    if len(sizes) < ENOUGH_VALUES:
+        return False
+    sizes = sizes[: -few_of(len(sizes))] / log_unit(ascending)  # a few far values make no tail
+    low, median, high = sizes[len(sizes) // 50], sizes[len(sizes) // 2], sizes[-1]
+    # Sizes of both signs look lopsided even where the values are not.
+    is_signed = min(np.mean(ascending < 0), np.mean(ascending > 0)) > 0.05
+    if high <= (8 if is_signed else 3) * median or high - median <= 3 * (median - low):
+        return False
+    return np.count_nonzero(np.diff(sizes)) >= 4 and _is_more_even_as_log(sizes)
+
+
+def _is_more_even_as_log(sizes: Floats) -> bool:
+    """The likelihood test of Box and Cox (1964), with a mean for each group of values.
+
+    Small groups far from a large one look like a tail too. A log suits them only if they are
+    wider the farther out they lie. Groups are parted by gaps of a fifth of the range.
+    """
+    logs = np.log1p(sizes)
+    is_gap = (np.diff(sizes) > np.ptp(sizes) / 5) | (np.diff(logs) > np.ptp(logs) / 5)
+    groups = np.append(0, np.cumsum(is_gap))
+
+    def within(values: Floats) -> float:
+        means = np.bincount(groups, values) / np.bincount(groups)
+        return float(np.mean((values - means[groups]) ** 2))
+
+    # The last factor is the Jacobian, which puts both spreads in one unit.
+    return bool(within(logs) * np.exp(2 * logs.mean()) < within(sizes))
+
+
+@np.errstate(over="ignore")
+def body_of(ascending: Floats) -> tuple[float, float, float]:
+    """The least and greatest value that belong with others, and the range of all but a few.
+
+    Beyond that range, values belong if enough of them lie together to be a real group.
+    """
+    n_values = len(ascending)
+    few = few_of(n_values)
+    if n_values < ENOUGH_VALUES or ascending[few] == ascending[-1 - few]:
+        return -np.inf, np.inf, 0.0
+    low, high = ascending[few], ascending[-1 - few]
+    size = max(_LEAST_GROUP, int(_LEAST_GROUP_SHARE * n_values))
+    firsts, lasts = ascending[: 1 - size], ascending[size - 1 :]
+    is_group = lasts - firsts <= high - low
+    return firsts[is_group].min(initial=low), lasts[is_group].max(initial=high), high - low

@@ -1,0 +1,139 @@
+"""Gives each of the source's columns its part in a run, and keeps the reasons for `run_columns`."""
+
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from dbcluster.core.data.columns import Column, Kind
+from dbcluster.core.prepare import Recipe
+from dbcluster.core.prepare.cleaning import clean, clean_as_before
+from dbcluster.core.prepare.column_choice import Choice, choose_columns
+from dbcluster.core.prepare.defaults import resolve_options, treatments
+from dbcluster.core.prepare.survey import Survey, map_columns, survey_columns
+from dbcluster.core.prepare.treatments import repairs_in_words, steps_in_words
+from dbcluster.db.input.source import Field, Source
+from dbcluster.db.queue import Job
+from dbcluster.db.results.copy import Rows
+from dbcluster.errors import InputError
+from dbcluster.options import Options
+
+# The options that a stored recipe has already settled.
+_SETTLED = ("distance", "scale", "missing", "log", "weights", "clean", "reduce")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The repaired columns, for all of the source's rows."""
+
+    features: list[Survey]
+    described: list[Column]
+    options: Options  # with the choices filled in
+    choices: dict[str, Choice] = field(default_factory=dict)  # of the candidates, by name
+
+    @property
+    def used(self) -> list[Column]:
+        return [each.column for each in self.features] + self.described
+
+
+def as_column(field: Field) -> Column:
+    slot = field.slot
+    kind = cast(Kind, "vector" if slot.channel == "vectors" else slot.kind)
+    return Column(
+        slot.name, kind, field.values, field.names, slot.needs_cast, slot.expression, slot.is_single
+    )
+
+
+def choose_parts(job: Job, source: Source, options: Options) -> Parts:
+    """For a run that prepares its rows anew."""
+    if job.task == "evaluate" and options.clean is None:
+        # No fit is there to keep far rows out of, and every labelled row must be measured.
+        options = options.model_copy(
+            update={"clean": [each for each in treatments(options) if each != "far_rows"]}
+        )
+    named, candidates, described = (
+        _surveys(source, role, options) for role in ("feature", "candidate", "describe")
+    )
+    choices = {}
+    if candidates:
+        treated = {*options.weights, *([] if options.log == "auto" else options.log)}
+        choices = choose_columns(candidates, treated, fills_gaps=options.missing == "auto")
+    named += [each for each in candidates if choices[each.column.name].role == "feature"]
+    described += [each for each in candidates if choices[each.column.name].role == "described"]
+    if not named and not (job.task == "evaluate" and source.with_role("truth")):
+        raise _nothing_to_cluster(job, choices)
+
+    # These linkages need the Euclidean distance.
+    allows_globe = options.linkage not in ("ward", "centroid") and (
+        job.algorithm is None or "haversine" in job.traits.distances
+    )
+    features, options = resolve_options(named, options, allows_globe)
+    columns = [each.column for each in described]
+    options = options.model_copy(update={"describe": [column.name for column in columns]})
+    return Parts(features, columns, options, choices)
+
+
+def parts_as_before(
+    job: Job, source: Source, options: Options, recipe: Recipe, stored: dict[str, Any]
+) -> Parts:
+    """For a cut or a scoring. `stored` are the options of the run that fitted the recipe."""
+    settled = {"clean": []} | {name: stored[name] for name in _SETTLED if name in stored}
+    if job.task == "cut":
+        settled["describe"] = stored["describe"]
+    options = options.model_copy(update=settled)
+    given = {
+        each.slot.name: as_column(each)
+        for role in ("feature", "candidate", "describe")
+        for each in source.with_role(role)
+    }
+    features = [clean_as_before(given[each.name], each) for each in recipe.features]
+    described = survey_columns([given[name] for name in options.describe])
+    reason = f"as in run {job.base_run}"
+    choices = dict.fromkeys(given, Choice("ignored", reason))
+    choices |= dict.fromkeys(options.describe, Choice("described", reason))
+    choices |= {each.name: Choice("feature", reason) for each in features}
+    repaired = [clean(each, treatments(options)).column for each in described]
+    return Parts(survey_columns(features), repaired, options, choices)
+
+
+def _surveys(source: Source, role: str, options: Options) -> list[Survey]:
+    assert source.keys is not None
+    surveys = survey_columns([as_column(each) for each in source.with_role(role)])
+    return map_columns(lambda each: clean(each, treatments(options)), surveys, len(source.keys))
+
+
+def _nothing_to_cluster(job: Job, choices: dict[str, Choice]) -> InputError:
+    reasons = "".join(f' "{name}" was left out, as {why}.' for name, (_, why) in choices.items())
+    return InputError(
+        f"there are no features to cluster on in {job.source}. Name some, as "
+        f"features => '{{a, b}}'.{reasons[:1000]}"
+    )
+
+
+def column_rows(job: Job, parts: Parts, recipe: Recipe | None) -> Rows:
+    """The rows of `run_columns`: what SQL decided from the catalog, and what was decided here."""
+    words = {column.name: repairs_in_words(column) for column in parts.used}
+    if recipe:
+        for feature in recipe.features:
+            words[feature.name] += steps_in_words(feature, recipe)
+    is_asked = {
+        "feature": "features" in job.asked,
+        "described": "describe" in job.asked.get("options", {}),
+    }
+
+    rows = []
+    for position, entry in enumerate(job.columns, start=1):
+        name = entry["name"]
+        role, reason = parts.choices.get(name) or (entry["role"], entry.get("reason"))
+        if reason is None:
+            origin = "the model has it so" if job.model else "the distance needs it"
+            reason = "you named it" if is_asked.get(role, True) else origin
+        treatment = ", ".join(words.get(name, ())) or None
+        rows.append(
+            {
+                "position": position,
+                "name": name,
+                "role": role,
+                "treatment": treatment,
+                "reason": reason,
+            }
+        )
+    return rows
