@@ -65,6 +65,14 @@ def test_near_groups_stay_apart_though_the_silhouette_would_merge_them():
     assert (choose(points).k, choose(points, k_by="silhouette").k) == (5, 2)
 
 
+def test_two_blobs_that_overlap_are_not_cut_finer():
+    points = np.random.default_rng(3).normal(size=(600, 2))
+    points[:300] += 2.2
+    choice = choose(points)
+    assert choice.k == 2
+    assert "no natural groups" in choice.reason
+
+
 def test_a_small_group_beside_one_blob_makes_two():
     points = np.random.default_rng(0).normal(size=(1000, 3))
     points[:80] += 12

@@ -29,6 +29,7 @@ _ROWS_PER_PIECE = 5
 _LEAST_JUMP, _MOST_JUMPS = 1.3, 3
 _MOST_STEPS = 5  # from a promising k to its neighbours
 _WELL_SEPARATED = 0.5  # the mean silhouette
+_HINT = 1.5  # evidence for a gap that is too weak to call it natural
 _RICH_INSIDE = 0.1  # the dependence within a group, from which it is worth cutting
 
 _MOST_SEGMENTS = 8
@@ -119,11 +120,14 @@ class AutoK:
 
     def _hides_a_continuum(self, k: int) -> bool:
         """Whether the groups are too coarse to be of use, and the largest has more to tell."""
-        labels = self._labels[k]
         is_loose_pair = k == 2 and self.sweep.curve("silhouette")[k] < _WELL_SEPARATED
         if not is_loose_pair and self._shares(k).max() <= _LARGEST_SHARE:
             return False
-        in_largest = labels == np.bincount(labels).argmax()
+        return self._is_rich_inside(k)
+
+    def _is_rich_inside(self, k: int) -> bool:
+        """Whether the features still go together within the largest cluster."""
+        in_largest = self._labels[k] == self._shares(k).argmax()
         return dependence(self._sample, 3, in_largest) >= _RICH_INSIDE
 
     def _useful_k(self) -> tuple[int, str]:
@@ -139,6 +143,8 @@ class AutoK:
         for k, repeat in zip(ks, repeats, strict=True):
             self.sweep.scores[k]["reproducibility"] = repeat
             merits[k] = repeat + _PREFERENCE.get(k, 0.0)
+        if 2 in merits and self._separations[2].evidence >= _HINT and not self._is_rich_inside(2):
+            merits[2] = repeats[0] + max(_PREFERENCE.values())  # two plain groups that overlap
         n_faults = {k: self._n_size_faults(k) for k in ks}
         k = best_k({k: merits[k] for k in ks if n_faults[k] == min(n_faults.values())})
         cause = "no natural groups"

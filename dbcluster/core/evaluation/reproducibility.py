@@ -21,10 +21,12 @@ from dbcluster.errors import UnreachableKError
 from dbcluster.options import Options
 from dbcluster.runtime.threads import map_items
 
-_QUICK_REFITS, _OWN_REFITS = 8, 4
+# By plain k-means, and by the run's own algorithm, which costs far more.
+_QUICK_REFITS, _QUICK_ROWS = 8, 2000
+_OWN_REFITS, _OWN_ROWS = 4, 1000
 _STARTS = 4
 _FEW_CLUSTERS = 10  # with more, one refit varies less and costs more, so fewer are made
-_RESAMPLE_ROWS, _ROWS_PER_CLUSTER = 2000, 30
+_ROWS_PER_CLUSTER = 30
 _SHUFFLES = 5
 _SHUFFLED_ROWS, _SHUFFLED_COLUMNS = 2000, 48
 _LEAST_TIGHTENING = 0.02  # of the WSS
@@ -39,16 +41,18 @@ def reproducibility(
     k-means stands in where there is no algorithm that can be asked for the same k again.
     """
     ks = [len(np.unique(labels[labels != NOISE])) for labels in labellings]
-    n_rows, size = len(sample.rows), max(_RESAMPLE_ROWS, _ROWS_PER_CLUSTER * max(ks))
+    n_rows = len(sample.rows)
 
     is_costly = max(ks) > _FEW_CLUSTERS
 
-    def resample(refit: int) -> Ints:
+    def resample(refit: int, size: int) -> Ints:
         rng = np.random.default_rng([sample.seed, refit])
-        return rng.permutation(np.unique(rng.integers(n_rows, size=n_rows)))[:size]
+        return rng.permutation(np.unique(rng.integers(n_rows, size=n_rows)))[
+            : max(size, _ROWS_PER_CLUSTER * max(ks))
+        ]
 
     def by_kmeans(points: Floats, refit: int) -> list[float]:
-        rows, found = resample(refit), []
+        rows, found = resample(refit, _QUICK_ROWS), []
         drawn = points[rows]
         for labels, k in zip(labellings, ks, strict=True):
             refitted = quick_kmeans(
@@ -59,7 +63,7 @@ def reproducibility(
         return found
 
     def by_algorithm(algorithm: Algorithm, refit: int) -> list[float]:
-        rows, found = resample(refit), [0.0] * len(ks)
+        rows, found = resample(refit, _OWN_ROWS), [0.0] * len(ks)
         seed = (sample.seed + 1 + refit) % 2**32
         problem = Problem(sample.space.take(rows), options.model_copy(update={"seed": seed}))
         clusterer = algorithm.begin(problem, silent)
