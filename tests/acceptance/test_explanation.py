@@ -146,6 +146,34 @@ def test_rules_are_as_a_person_would_write_them(user, kind):
         assert f'"{feature}" {condition}' in conditions
 
 
+def test_rules_follow_values_that_were_repaired(user):
+    user.execute("""
+        CREATE TABLE t AS
+        SELECT i AS id, i % 2 AS label,
+            CASE WHEN i % 5 = 0 THEN 999 ELSE 20 + 40 * (i % 2) + i % 7 END AS age,
+            CASE WHEN i % 5 = 0 THEN DATE '1900-01-01' ELSE DATE '2020-01-01' + 900 * (i % 2) + i END AS day,
+            CASE WHEN i % 2 = 0 THEN (ARRAY['pro', 'Pro', 'pro '])[1 + i % 3]
+                ELSE (ARRAY['', 'a', 'b', 'c', 'd', 'e', 'f'])[1 + i % 7] END AS plan
+        FROM generate_series(1, 300) i
+    """)
+    for feature in ("age", "day", "plan"):
+        rules = assert_rules_hold(user.evaluate("t", labels="label", features=[feature]), "t")
+        assert min(rule.precision for rule in rules) > (0.85 if feature == "plan" else 0.999)
+    assert {rule.condition for rule in rules} == {
+        f"\"plan\" {sign} ('Pro', 'pro', 'pro ')" for sign in ("IN", "NOT IN")
+    }
+
+
+def test_one_far_row_leaves_the_descriptions_alone(user):
+    user.execute("""
+        CREATE TABLE t AS
+        SELECT i AS id, CASE i WHEN 1 THEN 5000000 ELSE 100 + 200 * (i % 3) + i % 17 END AS spend
+        FROM generate_series(1, 300) i
+    """)
+    descriptions = user.fit("t", k=3).values("clusters", "description", "description")
+    assert descriptions == ["high spend", "low spend", "mid spend"]
+
+
 def test_exemplars_are_the_nearest_and_farthest_rows(user):
     points, _ = blobs(90, 3)
     result = user.cluster(points, k=3)

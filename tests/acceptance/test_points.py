@@ -23,7 +23,6 @@ POINTS = {
     "gis.geometry(MultiPoint, 2154)": f"gis.ST_Multi(gis.ST_Transform({LON_LAT}, 2154))",
     "gis.geometry": f"gis.ST_Transform({LON_LAT}, (ARRAY[4326, 3857, 32631])[1 + id % 3])",
 }
-ASKED = {"k": 3, "distance": "haversine"}
 
 
 @pytest.fixture(scope="module")
@@ -59,11 +58,11 @@ def table_of(owner, type_name):
 
 @pytest.mark.parametrize("type_name", POINTS)
 def test_a_point_gives_what_its_coordinates_do(owner, type_name):
-    expected = owner.fit("plain", features=["lat", "lon"], **ASKED)
+    expected = owner.fit("plain", features=["lat", "lon"], distance="haversine", k=3)
     table_of(owner, type_name)
     results = [
-        owner.fit("t", features=["my place"], model=type_name, **ASKED),
-        owner.fit("t", read="direct", **ASKED),
+        owner.fit("t", features=["my place"], model=type_name, k=3),
+        owner.fit("t", read="direct", k=3),
         owner.fit("t", model=type_name),
         owner.score(type_name, "t"),
     ]
@@ -84,7 +83,7 @@ def test_a_point_gives_what_its_coordinates_do(owner, type_name):
 
 
 def test_a_model_takes_points_of_any_type(owner):
-    fitted = owner.fit(table_of(owner, "point"), model="any", **ASKED)
+    fitted = owner.fit(table_of(owner, "point"), model="any", k=3)
     assert owner.score("any", table_of(owner, "gis.geometry")).groups == fitted.groups
     query = "SELECT segment_id FROM dbcluster.predict('any', jsonb_build_object('My place', %s))"
     for given, segment in [("(4.8, 45.7)", 2), ("POINT(5.4 43.3)", 3), ("POINT EMPTY", None)]:

@@ -31,8 +31,8 @@ def described(result):
 
 @pytest.mark.parametrize(
     "asked",
-    [{"features": ["v"], "describe": ["body"]}, {"describe": ["body"], "read": "direct"}],
-    ids=["described", "direct"],
+    [{}, {"features": ["v"], "describe": ["body"]}, {"describe": ["body"], "read": "direct"}],
+    ids=["unasked", "described", "direct"],
 )
 def test_long_texts_describe_their_topics(user, shared_db, tickets, asked):
     owner = shared_db.owner
@@ -58,7 +58,7 @@ def test_a_large_table_holds_only_a_sample_of_its_texts(user, tickets, monkeypat
 
 
 def test_a_scoring_has_its_own_keywords(user, tickets):
-    user.fit(tickets, k=3, describe=["body"], model="scored topics")
+    user.fit(tickets, k=3, model="scored topics")
     user.execute("UPDATE tickets SET body = replace(body, 'courier', 'driver')")
     scoring = user.score("scored topics", tickets)
     assert described(scoring) == [*TOPICS[:2], {"parcel", "driver"}]

@@ -26,7 +26,8 @@ _LEAST_STRENGTH = 0.3  # on the scale of Cohen's d
 _LEAST_SHARE_OF_TOP = 0.25
 _LEAST_DELTA = 0.15
 _LEAST_ROWS = 5  # behind a trait that most of the cluster lacks
-_NARROW = 0.5  # in standard deviations
+_MID_DELTA = 0.4
+_NARROW = 0.5  # of the spread of all rows' ranks
 _REPEAT_DISCOUNT = 0.5  # off the strength of a column that ranks the rows just as a named one does
 _CORRELATION_ROWS = 2_000
 _TIME_WORDS = {
@@ -46,6 +47,7 @@ class _Evidence(NamedTuple):
     contrast: Contrast
     strengths: Floats  # 0 where it says nothing
     is_missing: Bools  # what stands out is that it has no value
+    is_high: Bools
     is_mid: Bools
     entries: Ints  # for a category, which of the contrast's entries to name
     zero_shares: Floats  # of a column whose least value is 0; else 0
@@ -88,7 +90,7 @@ def _weigh(
 
     entries, is_mid, zero_shares = _telling_entries(contrast), np.zeros(k, bool), np.zeros(k)
     effects = contrast.effects[np.arange(k), entries]
-    strengths = np.abs(effects)
+    strengths, is_high = np.abs(effects), effects > 0
     if contrast.is_rate:
         shares = contrast.means[np.arange(k), entries]
         is_rare = (effects > 0) & (shares <= 0.5) & (shares * contrast.counts < _LEAST_ROWS)
@@ -96,12 +98,16 @@ def _weigh(
     else:
         # Cliff's delta: how much likelier a row of the cluster is to lie above another row than
         # below it. Twice that is close to Cohen's d, for moderate effects on a bell curve.
-        deltas = 2 * cluster_means(quantiles) / (1 - known[:k] / known.sum())
-        deltas = np.where(np.isfinite(deltas), deltas, 0.0)
-        agrees = deltas * np.sign(effects) >= _LEAST_DELTA
-        strengths = np.where(agrees, strengths / 2 + np.abs(deltas), 0.0)
-        is_mid = _in_the_middle(contrast)
-        strengths = np.where(is_mid, np.maximum(strengths, contrast.narrowness), strengths)
+        middles = cluster_means(quantiles)
+        deltas = np.nan_to_num(2 * middles / (1 - known[:k] / known.sum()), posinf=0, neginf=0)
+        is_high = deltas > 0
+        strengths = np.abs(deltas) + np.maximum(effects * np.sign(deltas), 0) / 2
+        strengths[np.abs(deltas) < _LEAST_DELTA] = 0
+
+        variances = np.maximum(cluster_means(quantiles**2) - middles**2, 0)
+        spreads = np.sqrt(variances * known.sum() / (weights @ quantiles**2))
+        is_mid = _lie_between(middles) & (np.abs(deltas) < _MID_DELTA) & (spreads < _NARROW)
+        strengths = np.where(is_mid, np.maximum(strengths, 1 - spreads), strengths)
         if contrast.column.kind in ("number", "money") and np.fmin.reduce(values) == 0:
             zero_shares = cluster_means(values == 0)
 
@@ -109,7 +115,7 @@ def _weigh(
     strengths *= np.sqrt(contrast.counts / contrast.sizes)
     is_missing = contrast.missing_effects > strengths
     strengths = np.maximum(strengths, contrast.missing_effects)
-    return _Evidence(contrast, strengths, is_missing, is_mid, entries, zero_shares)
+    return _Evidence(contrast, strengths, is_missing, is_high, is_mid, entries, zero_shares)
 
 
 def _telling_entries(contrast: Contrast) -> Ints:
@@ -121,11 +127,10 @@ def _telling_entries(contrast: Contrast) -> Ints:
     return np.where(is_telling, commonest, sizes.argmax(axis=1))
 
 
-def _in_the_middle(contrast: Contrast) -> Bools:
-    """The narrow clusters near the overall mean that have others well to each side."""
-    effects = contrast.effects[:, 0]
-    is_between = (effects > effects.min() + _NARROW) & (effects < effects.max() - _NARROW)
-    return is_between & (np.abs(effects) < _NARROW) & (contrast.spreads < _NARROW)
+def _lie_between(quantiles: Floats) -> Bools:
+    """The clusters that have others well to each side."""
+    lowest, highest = np.fmin.reduce(quantiles), np.fmax.reduce(quantiles)
+    return np.asarray((quantiles > lowest + 0.15) & (quantiles < highest - 0.15))
 
 
 def _choose(strengths: Floats, quantiles: Floats) -> Ints:
@@ -179,7 +184,7 @@ def _rate_trait(evidence: _Evidence, label: int) -> _Trait:
 
 def _number_trait(evidence: _Evidence, label: int) -> _Trait:
     contrast, zeros = evidence.contrast, evidence.zero_shares[label]
-    column, is_high = contrast.column, bool(contrast.effects[label, 0] > 0)
+    column, is_high = contrast.column, bool(evidence.is_high[label])
     if zeros > 0.75 and not is_high:
         return _Trait(f"{'mostly ' if zeros < 1 else ''}zero {column.name}", percentage(zeros))
     words = _TIME_WORDS.get("date" if contrast.is_year else column.kind, ("low", "high"))

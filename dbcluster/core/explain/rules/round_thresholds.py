@@ -30,7 +30,9 @@ class Rounder:
             return
         for side, (below, above) in enumerate(slack.tolist()):
             if math.isinf(interval[side]):
-                continue
+                if not (gap := self._gap_to_code(side)):
+                    continue
+                below, above = gap
             if kind in TIME_KINDS:  # a period includes its start, and stops short of its end
                 value = _round_time(kind, below, above)
                 interval[side] = just_inside(value, side) if side else value
@@ -60,6 +62,15 @@ class Rounder:
     def _holds_amounts(self) -> bool:
         values = self._values.clip(-1e13, 1e13)
         return not self._is_whole and bool((values == values.round(6)).all())
+
+    def _gap_to_code(self, side: int) -> tuple[float, float] | None:
+        """Where an open end must stop, to shut out a code for "no value" such as 999."""
+        least, most = self._values[[0, -1]].tolist()
+        if side and (codes := [code for code in self.column.codes if code > most]):
+            return most, min(*codes, 2 * most - least)
+        if not side and (codes := [code for code in self.column.codes if code < least]):
+            return max(*codes, 2 * least - most), least
+        return None
 
     def _round_end(self, side: int, below: float, above: float) -> float:
         """The end that is simplest to read, of those that part `below` from `above`."""

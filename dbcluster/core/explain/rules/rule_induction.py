@@ -24,7 +24,7 @@ from dbcluster.core.explain.rules.predicates import UNUSED, Predicates, count_ma
 from dbcluster.core.explain.rules.round_thresholds import Rounder, round_number
 from dbcluster.core.explain.rules.sql_conditions import PredicateWriter
 from dbcluster.core.explain.weighted_sample import WeightedSample
-from dbcluster.runtime.rowwise import map_rows
+from dbcluster.runtime.rowwise import map_rows, per_row
 from dbcluster.runtime.spill import allocate
 
 
@@ -36,7 +36,10 @@ class Rule(NamedTuple):
 
 
 class WholeSource(NamedTuple):
-    """The columns before rows were excluded. An excluded row that matches lowers the precision."""
+    """The columns as SQL sees them: before values were repaired, and rows were excluded.
+
+    An excluded row that matches a rule lowers its precision.
+    """
 
     columns: Sequence[Column]
     kept: Bools
@@ -74,13 +77,28 @@ class RuleFinder:
     ) -> tuple[Predicates, list[Rounder]]:
         predicates, slack = search_rules(sample, candidates)
         rounders = [
-            Rounder(self._source_columns.get(column.name, column), ascending)
+            Rounder(self._in_source(column), ascending)
             for column, ascending in zip(columns, sample.ascending, strict=True)
         ]
         for label, t in np.argwhere(predicates.columns != UNUSED).tolist():
             rounder = rounders[predicates.columns[label, t]]
             rounder.round_ends(predicates.intervals[label, t, 0], slack[label, t])
         return predicates, rounders
+
+    def _in_source(self, column: Column) -> Column:
+        """The column with the source's values, but for categories in their usual spelling."""
+        source = self._source_columns.get(column.name, column)
+        if source.categories == column.categories:
+            return replace(column, values=source.values)
+        code_of = {
+            spelling: code
+            for code, name in enumerate(column.categories)
+            for spelling in column.spellings.get(name, [name])
+        }
+        # A blank text was taken as missing, but SQL sees one more category, which no rule names.
+        codes = np.array([*(code_of.get(text, -1) for text in source.categories), np.nan])
+        values = per_row(lambda old: codes[np.nan_to_num(old, nan=-1).astype(int)], source.values)
+        return replace(column, values=values)
 
     def _measured(self, predicates: Predicates, rounders: list[Rounder]) -> tuple[Rule, ...]:
         columns = [rounder.column for rounder in rounders]

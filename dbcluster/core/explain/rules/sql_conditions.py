@@ -46,12 +46,14 @@ class PredicateWriter:
         return " AND ".join(written) or f"{subject} IS NOT NULL"
 
     def _categories(self, intervals: list[list[float]]) -> str:
-        categories = self._column.categories
-        if math.isinf(intervals[0][0]):
-            return f"{self._text} <> {_literal(categories[int(intervals[0][1]) + 1])}"
-        codes = sorted(int(low) for low, _ in intervals if not math.isnan(low))
-        listed = ", ".join(_literal(categories[code]) for code in codes)
-        return f"{self._text} = {listed}" if len(codes) == 1 else f"{self._text} IN ({listed})"
+        is_excluded = math.isinf(intervals[0][0])
+        codes = [intervals[0][1] + 1] if is_excluded else [c for c, _ in intervals if c >= 0]
+        names = [self._column.categories[int(code)] for code in sorted(codes)]
+        texts = [text for name in names for text in self._column.spellings.get(name, [name])]
+        listed = ", ".join(map(_literal, texts))
+        if len(texts) == 1:
+            return f"{self._text} {'<>' if is_excluded else '='} {listed}"
+        return f"{self._text} {'NOT IN' if is_excluded else 'IN'} ({listed})"
 
     @functools.cached_property
     def _text(self) -> str:
