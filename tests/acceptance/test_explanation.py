@@ -151,7 +151,8 @@ def test_rules_follow_values_that_were_repaired(user):
         CREATE TABLE t AS
         SELECT i AS id, i % 2 AS label,
             CASE WHEN i % 5 = 0 THEN 999 ELSE 20 + 40 * (i % 2) + i % 7 END AS age,
-            CASE WHEN i % 5 = 0 THEN DATE '1900-01-01' ELSE DATE '2020-01-01' + 900 * (i % 2) + i END AS day,
+            CASE WHEN i % 5 = 0 THEN DATE '1900-01-01' ELSE DATE '2020-01-01'
+                + 900 * (i % 2) + i END AS day,
             CASE WHEN i % 2 = 0 THEN (ARRAY['pro', 'Pro', 'pro '])[1 + i % 3]
                 ELSE (ARRAY['', 'a', 'b', 'c', 'd', 'e', 'f'])[1 + i % 7] END AS plan
         FROM generate_series(1, 300) i
