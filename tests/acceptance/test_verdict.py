@@ -19,7 +19,7 @@ def test_many_natural_groups_are_found_with_no_option(user):
     result = user.fit(user.load("t", points))
     assert result.partition == partition(classes)
     assert result.run.structure == "natural"
-    assert result.run.k_reason.startswith("k is 30, the number of natural groups")
+    assert result.run.k_reason.startswith("The rows fall into 30 natural groups")
     assert not result.warnings
     chosen = {row.metric: row.value for row in result.view("k_scores") if row.chosen}
     assert chosen["silhouette"] == pytest.approx(result.metrics["silhouette"])

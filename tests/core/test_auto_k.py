@@ -70,7 +70,7 @@ def test_two_blobs_that_overlap_are_not_cut_finer():
     points[:300] += 2.2
     choice = choose(points)
     assert choice.k == 2
-    assert "no natural groups" in choice.reason
+    assert "No natural groups" in choice.reason
 
 
 def test_a_small_group_beside_one_blob_makes_two():
@@ -92,7 +92,7 @@ def test_a_continuum_gets_a_few_segments_that_repeat(seed):
     choice = choose(continuum(1000, seed))
     assert 3 <= choice.k <= 8
     assert curve(choice, "reproducibility")[choice.k] > 0.75
-    assert "no natural groups" in choice.reason
+    assert "No natural groups" in choice.reason
 
 
 def test_a_range_bounds_both_kinds_of_choice():

@@ -78,9 +78,9 @@ class AutoK:
     def choose(self) -> tuple[int, str]:
         """The k, and the reason in plain words."""
         if exact := [k for k, wss in self.sweep.curve("wss").items() if wss == 0]:
-            return exact[0], f"k is {exact[0]}, as there are just that many different rows."
+            return exact[0], f"There are just {exact[0]} different rows, so each has a cluster."
         if (k := self._natural_k()) and not self._hides_a_continuum(k):
-            return k, f"k is {k}, the number of natural groups that thin regions part."
+            return k, f"The rows fall into {k} natural groups, with few rows between them."
         return self._useful_k()
 
     def natural_ks(self) -> list[int]:
@@ -136,7 +136,7 @@ class AutoK:
         ks = [k for k in ks if k * _ROWS_PER_SEGMENT <= len(self._sample.rows)]
         if not ks:
             k = best_k(self.sweep.curve("silhouette"))
-            return k, f"k is {k}, by the mean silhouette, as the rows are too few to resample."
+            return k, f"The rows are too few to resample, so {k} was chosen by its mean silhouette."
         labellings = [self._labels[k] for k in ks]
         repeats = reproducibility(self._sample, labellings, self._algorithm, self._options)
         merits = {}
@@ -147,12 +147,12 @@ class AutoK:
             merits[2] = repeats[0] + max(_PREFERENCE.values())  # two plain groups that overlap
         n_faults = {k: self._n_size_faults(k) for k in ks}
         k = best_k({k: merits[k] for k in ks if n_faults[k] == min(n_faults.values())})
-        cause = "no natural groups"
+        cause = "No natural groups were found"
         if natural := self._natural_k():
-            cause = f"only {natural} coarse natural groups"
+            cause = f"The {natural} natural groups are too coarse to be useful"
         return k, (
-            f"k is {k}. The rows fall into {cause}, so a few segments of useful sizes were chosen, "
-            "by how well they repeat on resampled rows."
+            f"{cause}, so the rows were cut into {k} segments. That number was chosen by how well "
+            "the cut repeats on resampled rows."
         )
 
     def _n_size_faults(self, k: int) -> int:

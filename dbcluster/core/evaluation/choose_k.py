@@ -64,7 +64,9 @@ def choose_k(
         reason += f" It was judged on a sample of {n_judged:,} rows."
     progress(1.0)
     # A useful cut is not meant to be the best of all, so its range is no limit.
-    limit = highest if k in auto.natural_ks() or algorithm.has_likelihood else None
+    limit = highest if k in auto.natural_ks() else None
+    if algorithm.has_likelihood:  # on a large continuum, BIC falls for as long as k is raised
+        limit = max(auto.sweep.scores) if k > _FULL_SWEEP_RANGE[1] else highest
     return _choice(auto.sweep, space.n_rows, k, reason, auto.whole_fits.get(k), limit)
 
 

@@ -44,7 +44,7 @@ def _seed(rows: Singles, columns: Singles, draws: Floats, centres: Singles) -> N
     for centre in range(len(centres)):
         total, chosen, least = 0.0, 0, np.inf
         for error in errors:
-            total += error
+            total += float(error)
         for draw in draws[centre]:
             row, left = 0, draw * total - errors[0]
             while left >= 0 and row < len(rows) - 1:
@@ -77,7 +77,7 @@ def _lloyd(rows: Singles, columns: Singles, centres: Singles) -> tuple[Labels, f
                 errors[i] = squares[i] if is_nearer else errors[i]
         before, wss = wss, 0.0
         for error in errors:
-            wss += error
+            wss += float(error)
         if before - wss <= _LEAST_GAIN * wss:
             break
         _move_to_means(rows, labels, centres)

@@ -37,6 +37,8 @@ def curves(results: Results, roster: Roster) -> Picture | None:
         if chosen in curve:
             axes.plot(chosen, curve[chosen], "o", color=INK, ms=8, mec="white")
         axes.set(title=_TITLES[metric], xlabel=f"number of {roster.noun}s")
+        if metric == "separation":
+            axes.set_ylim(-0.2, 5.2)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(axis="y")
     caption = f"The dashed line marks {chosen}. {results.run.k_reason or _BY_SILHOUETTE}"
