@@ -134,7 +134,9 @@ def test_duplicates_and_constant_or_dependent_columns(form):
 def test_a_column_of_whole_numbers_is_not_cut_into_its_values(seed):
     rng, truth = np.random.default_rng(seed), np.arange(1000) % 2
     points = np.column_stack([rng.normal(8 * truth), rng.binomial(6, 0.5, 1000)])
-    best = min((fit(points, k) for k in range(2, 9)), key=partial(measure, name="bic"))
+    best = min(
+        (fit(points, k, restarts=4) for k in range(2, 13, 2)), key=partial(measure, name="bic")
+    )
     assert adjusted_rand_score(truth, best.labels) == 1
 
 
@@ -149,6 +151,11 @@ def test_tiny_tables_give_clusters_that_all_have_rows(seed, form):
     assert [each.code for each in result.cautions] == ["fewer_clusters"] * int(result.k < k)
     assert (result.probabilities >= 1 / k - 1e-9).all()
     np.testing.assert_array_equal(result.labeller.label(Space(points)), result.labels)
+
+
+@pytest.mark.parametrize("n_set", [1, 10, 50])
+def test_a_flag_can_still_be_parted(n_set):
+    assert sorted(fit([1] * n_set + [0] * (100 - n_set), 2).sizes) == [n_set, 100 - n_set]
 
 
 def test_a_component_with_no_rows_is_dropped_with_a_warning():

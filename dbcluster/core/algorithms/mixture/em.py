@@ -18,7 +18,8 @@ from dbcluster.core.data.progress import Progress
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import chunk_results
 
-_LEAST_DEVIATION = 1e-3  # of a component, as a share of its column's
+# As shares of a column's deviation. Under the highest, a flag's two values can still be parted.
+_LOWEST_FLOOR, _HIGHEST_FLOOR = 1e-3, 0.7
 _TRIMMED = 0.01  # of the values at each end, so that outliers don't raise a floor
 _MOST_CONDITION = 1e13  # an eigenvalue this far below the largest is mostly rounding
 
@@ -54,8 +55,9 @@ FORMS = (
 def deviation_floors(sample: Floats) -> Floats:
     """The least standard deviation that a component may have in each column.
 
-    It is the column's own deviation times the chance that two rows have the same value there. For
-    evenly filled steps, such as ratings, that is the deviation of the error of rounding to a step.
+    It grows with the chance that two rows have the same value there. In a column of steps, such as
+    ratings, it comes to just over half a step. Components on neighbouring values then blend into a
+    smooth density, so they gain nothing over one component that spans them all.
     """
     ordered, n_rows = np.sort(sample, axis=0), len(sample)
     trimmed = min(math.ceil(_TRIMMED * n_rows), (n_rows - 1) // 4)
@@ -63,7 +65,7 @@ def deviation_floors(sample: Floats) -> Floats:
     deviations = np.where(bulk[-1] > 0, bulk.std(axis=0), (ordered - ordered[0]).std(axis=0))
     earlier_equals = [np.arange(n_rows) - np.searchsorted(column, column) for column in ordered.T]
     tied_share = np.sum(earlier_equals, axis=1) / max(1, math.comb(n_rows, 2))
-    floors = deviations * np.maximum(tied_share, _LEAST_DEVIATION)
+    floors = deviations * np.clip(2 * tied_share, _LOWEST_FLOOR, _HIGHEST_FLOOR)
     # A constant column is the same in every component, so any floor will do.
     return np.where(floors > 1e-150, floors, max(floors.max(), 1e-150) if floors.any() else 1.0)
 
