@@ -25,19 +25,22 @@ CREATE OR REPLACE FUNCTION dbcluster_private.place_among(mask bit, slot integer)
 RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN bit_count("substring"(mask, 1, slot + 1));
 
-CREATE OR REPLACE FUNCTION dbcluster_private.current_label(b dbcluster_private.current_labels, slot integer)
-RETURNS TABLE (run_id bigint, cluster integer, distance float8, is_outlier boolean)
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-BEGIN ATOMIC
-    SELECT
-        CASE WHEN is_other THEN b.other_runs[place] ELSE b.run_id END,
-        CASE WHEN is_other THEN b.other_clusters[place] ELSE dbcluster_private.cluster_at(b.clusters, slot) END,
-        CASE WHEN is_other THEN b.other_distances[place] ELSE b.distances[slot + 1] END,
-        CASE WHEN is_other THEN b.other_outliers[place] ELSE dbcluster_private.is_set(b.outliers, slot) END
-    FROM (
-        SELECT dbcluster_private.is_set(b.others, slot), dbcluster_private.place_among(b.others, slot)
-    ) AS _ (is_other, place);
-END;
+-- The parts of a slot's current label.
+CREATE OR REPLACE FUNCTION dbcluster_private.current_run(b dbcluster_private.current_labels, slot integer)
+RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN is_set(b.others, slot) THEN b.other_runs[place_among(b.others, slot)] ELSE b.run_id END;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.current_cluster(b dbcluster_private.current_labels, slot integer)
+RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN is_set(b.others, slot) THEN b.other_clusters[place_among(b.others, slot)] ELSE cluster_at(b.clusters, slot) END;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.current_distance(b dbcluster_private.current_labels, slot integer)
+RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN is_set(b.others, slot) THEN b.other_distances[place_among(b.others, slot)] ELSE b.distances[slot + 1] END;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.is_current_outlier(b dbcluster_private.current_labels, slot integer)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN is_set(b.others, slot) THEN b.other_outliers[place_among(b.others, slot)] ELSE is_set(b.outliers, slot) END;
 
 -- Lays a run's labels over the model's current ones.
 CREATE OR REPLACE FUNCTION dbcluster_private.make_current(model_name text, run bigint)
@@ -60,13 +63,12 @@ BEGIN
     ) AS main (run_id, others),
     LATERAL (
         SELECT
-            array_agg(CASE WHEN is_new THEN run ELSE earlier.run_id END),
-            array_agg(CASE WHEN is_new THEN cluster_at(new.clusters, slot) ELSE earlier.cluster END),
-            array_agg(CASE WHEN is_new THEN new.distances[slot + 1] ELSE earlier.distance END),
-            array_agg(CASE WHEN is_new THEN is_set(new.outliers, slot) ELSE earlier.is_outlier END)
+            array_agg(CASE WHEN is_new THEN run ELSE current_run(b, slot) END),
+            array_agg(CASE WHEN is_new THEN cluster_at(new.clusters, slot) ELSE current_cluster(b, slot) END),
+            array_agg(CASE WHEN is_new THEN new.distances[slot + 1] ELSE current_distance(b, slot) END),
+            array_agg(CASE WHEN is_new THEN is_set(new.outliers, slot) ELSE is_current_outlier(b, slot) END)
         FROM (SELECT * FROM current_labels WHERE model = model_name AND block = new.block OFFSET 0) AS b,
             LATERAL slots_in(main.others) AS slot,
-            LATERAL current_label(b, slot) AS earlier,
             LATERAL (SELECT is_set(new.present, slot)) AS _ (is_new)
         WHERE bit_count(main.others) > 0
     ) AS copied
@@ -95,6 +97,7 @@ CREATE OR REPLACE FUNCTION dbcluster_private.publish_run(model_name text, run bi
 RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     UPDATE models SET published_run = run, newest_run = run, n_changes = n_changes + 1 WHERE model = model_name;
+    UPDATE runs SET is_published = NOT is_published WHERE model = model_name AND is_published <> (run_id = run);
     DELETE FROM current_blocks WHERE model = model_name;
     INSERT INTO current_blocks (model, block, run_id, present, others)
     SELECT model_name, block, run, present, 0::bit(224) FROM label_blocks WHERE run_id = run;

@@ -9,11 +9,10 @@
 -- Every run. The two conditions always hold, but the planner thinks that each keeps one run in 200.
 -- So it prices a query over a model's whole history like one over a single run.
 CREATE OR REPLACE VIEW dbcluster_private.shown_runs WITH (security_invoker) AS
-SELECT r.run_id, r.model, r.version, coalesce(m.published_run = r.run_id, false) AS is_published,
-    r.task, r.finished_at, r.base_run, r.algorithm, r.k, r.n_rows, r.n_fitted, r.axes, r.keyset, r.key_list
-FROM dbcluster_private.runs r
-LEFT JOIN dbcluster_private.models m USING (model)
-WHERE r.run_id * 0 = 0 AND r.k * 0 = 0;
+SELECT run_id, model, version, is_published, task, finished_at, base_run, algorithm, k, n_rows, n_fitted, axes,
+    keyset, key_list
+FROM dbcluster_private.runs
+WHERE run_id * 0 = 0 AND k * 0 = 0;
 
 -- These functions are inlined. As aggregates they give exactly one row, so in a LEFT JOIN the
 -- planner can only look that row up, and drops the join from a query that doesn't use it.

@@ -4,7 +4,7 @@
 CREATE OR REPLACE VIEW dbcluster.runs WITH (security_invoker) AS
 SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r.converged, r.finished_at,
     r.task, dbcluster_private.role_name(r.owner_id) AS owner, r.source, r.key, r.labels, r.base_run,
-    coalesce(m.published_run = r.run_id, false) AS is_published,
+    r.is_published,
     r.options ->> 'distance' AS distance_name,
     r.options ->> 'linkage' AS linkage,
     (r.options ->> 'eps')::float8 AS eps,
@@ -13,8 +13,7 @@ SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r
     r.n_fitted,
     'key_' || replace(r.key_kind, 'decimal', 'text') AS key_column,
     r.structure, r.k_reason
-FROM dbcluster_private.runs r
-LEFT JOIN dbcluster_private.models m USING (model);
+FROM dbcluster_private.runs r;
 
 CREATE OR REPLACE VIEW dbcluster.excluded_rows WITH (security_invoker) AS
 SELECT run_id, row_key, reason FROM dbcluster_private.excluded_rows;

@@ -18,8 +18,8 @@ BEGIN
                 -- Rows repeat the lookups of their neighbours, so caching them pays.
                 WHEN relname = 'keys' THEN '(n_distinct = 2)'
                 WHEN relname IN ('label_blocks', 'current_blocks') AND attnum > 2 THEN '(n_distinct = 1)'
-                -- 50 rows to a run in every other table.
-                WHEN relname <> 'runs' AND attname = 'run_id' THEN '(n_distinct = -0.02)'
+                -- 50 rows to a run, or to a model, in every other table.
+                WHEN relname NOT IN ('runs', 'models', 'shares') AND attname IN ('run_id', 'model') THEN '(n_distinct = -0.02)'
             END
         ) AS _ (setting)
         WHERE relnamespace = 'dbcluster_private'::regnamespace AND relkind = 'r' AND attnum > 0 AND setting IS NOT NULL

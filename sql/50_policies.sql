@@ -10,16 +10,19 @@ END
 $$;
 
 -- A policy reads each of these once, into a hash table. They are declared to cost next to nothing,
--- as the planner would charge for them again at every lookup.
+-- as the planner would charge for them again at every lookup. They go by the indexes, so that other
+-- people's runs cost nothing.
 CREATE OR REPLACE FUNCTION dbcluster_private.visible_runs()
-RETURNS SETOF bigint LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 ROWS 1 SET search_path FROM CURRENT AS $$
+RETURNS SETOF bigint LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 ROWS 1
+SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT run_id FROM runs;
 END
 $$;
 
 CREATE OR REPLACE FUNCTION dbcluster_private.visible_key_lists()
-RETURNS SETOF bigint LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 ROWS 1 SET search_path FROM CURRENT AS $$
+RETURNS SETOF bigint LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 ROWS 1
+SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT unnest(ARRAY[keyset, key_list]) FROM runs;
 END
@@ -44,7 +47,7 @@ BEGIN
                 ('shares', 'owner_id' || mine || ' OR role_id' || mine),
                 ('models', 'owner_id' || mine || ' OR model IN (SELECT model FROM shares)'),
                 ('runs', 'holder_id' || mine || ' OR ' || of_visible_model),
-                ('segments', of_visible_model),
+                ('segments', 'model IN (SELECT unnest(visible_models()))'),
                 -- An array is a condition of the index scan. Were it a filter after the scan, EXPLAIN
                 -- ANALYZE would count the rows removed, and so tell which keys others have.
                 ('keys', 'key_list = ANY (ARRAY(SELECT DISTINCT visible_key_lists()))'),

@@ -30,6 +30,10 @@ def upgrade() -> None:
             WHERE segment_id IS NOT NULL;
         CREATE INDEX runs_by_source ON runs (holder_id, source);
 
+        -- It repeats models.published_run, which saves every view a join.
+        ALTER TABLE runs ADD is_published boolean NOT NULL DEFAULT false;
+        UPDATE runs SET is_published = true WHERE run_id IN (SELECT published_run FROM models);
+
         -- It counts the changes to current_blocks, so that a job can tell if there were any.
         ALTER TABLE models DROP segment_ids, ADD n_changes bigint NOT NULL DEFAULT 0;
     """)
