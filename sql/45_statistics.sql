@@ -13,8 +13,9 @@ BEGIN
                 -- An unseen kind of key would pass for NULL throughout, and a join to it for empty.
                 WHEN relname = 'keys' AND attname LIKE 'key\_%' AND attname <> 'key_list' THEN 'STATISTICS 0'
                 WHEN relname = 'runs' AND attname IN ('keyset', 'key_list') THEN 'STATISTICS 0'
-                -- 10,000 keys to a list: enough that a join with the reader's table is no nested scan.
-                WHEN relname = 'keys' AND attname = 'key_list' THEN '(n_distinct = -0.0001)'
+                -- 33,000 keys to a list. With far fewer, a join to some dozen keys would read the whole
+                -- list. With far more, a query for a small run would be compiled.
+                WHEN relname = 'keys' AND attname = 'key_list' THEN '(n_distinct = -0.00003)'
                 -- Rows repeat the lookups of their neighbours, so caching them pays.
                 WHEN relname = 'keys' THEN '(n_distinct = 2)'
                 WHEN relname IN ('label_blocks', 'current_blocks') AND attnum > 2 THEN '(n_distinct = 1)'
