@@ -181,7 +181,7 @@ def test_a_code_for_no_value_is_missing(user, code, value, named):
 
 
 @pytest.mark.parametrize(
-    "value", ["i % 100", "i * 3 + 99", "i % 30 - 1", "(ARRAY[9, 19, 29, 99])[1 + i % 4]"]
+    "value", ["i % 100", "i * 3 + 99", "i % 3 - 1", "(ARRAY[9, 19, 29, 99])[1 + i % 4]"]
 )
 def test_a_value_among_its_like_is_no_code(user, value):
     result = user.fit(table(user, f"{value} AS x"), features=["x"], k=2)

@@ -91,8 +91,8 @@ def _find_codes(survey: Survey) -> list[float]:
         return []
 
     def is_far(code: float) -> bool:
-        # Among positive values, a negative one needs less of a gap to be out of place.
-        gap = (high - low) * (0.25 if code < 0 <= others[0] else 1)
+        # Among positive values a negative one needs less of a gap, but -1 is next to 0.
+        gap = max((high - low) / 4, 1) if code < 0 <= others[0] else high - low
         return not low <= code <= high and np.abs(others - code).min() > gap
 
     codes = [code for code in suspects.tolist() if is_far(code)]

@@ -19,7 +19,7 @@ _NO_ID = re.compile(
     r"(aid|oid|acid|bid|grid|lipid|solid|fluid|liquid|valid|humid|arid|rapid|covid|hybrid|squid"
     r"|amid|orchid|aphid|gravid|rigid|vivid|timid|florid|madrid|david|^kid|^mid|^lid|^did|^resid)$"
 )
-_SERIAL_WORDS = {"no", "nr", "num", "number", "ref"}
+_SERIAL_ENDINGS = ("no", "nr", "num", "number", "ref")
 _CODE_WORDS = {
     "code", "cd", "type", "category", "cat", "class", "group", "grp", "status", "kind", "region",
     "zone", "state", "county", "country", "district", "city", "site", "channel", "segment",
@@ -56,7 +56,7 @@ def names_an_id(name: str) -> bool:
 
 def names_a_serial(name: str) -> bool:
     """As "order_no". The values must bear it out, since "call_number" may be a count."""
-    return _words(name)[-1] in _SERIAL_WORDS
+    return _words(name)[-1].endswith(_SERIAL_ENDINGS)
 
 
 def names_a_code(name: str) -> bool:

@@ -28,9 +28,11 @@ def has_long_tail(ascending: Floats) -> bool:
         return False
     sizes = sizes[: -few_of(len(sizes))] / log_unit(ascending)  # a few far values make no tail
     low, median, high = sizes[len(sizes) // 50], sizes[len(sizes) // 2], sizes[-1]
-    # Sizes of both signs look lopsided even where the values are not.
+    if high <= 3 * median or high - median <= 3 * (median - low):
+        return False
+    # Sizes of both signs look lopsided even for coordinates around 0, so they need a longer tail.
     is_signed = min(np.mean(ascending < 0), np.mean(ascending > 0)) > 0.05
-    if high <= (8 if is_signed else 3) * median or high - median <= 3 * (median - low):
+    if is_signed and high <= max(8 * median, 2.5 * sizes[len(sizes) * 4 // 5]):
         return False
     return np.count_nonzero(np.diff(sizes)) >= 4 and _is_more_even_as_log(sizes)
 
