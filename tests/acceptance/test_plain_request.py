@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.models import Model
+from tests.support.session import Result
 
 THREE = [list(range(start, 301, 3)) for start in (1, 2, 3)]
 AMOUNT = "100 * (i % 3) + i % 7"
@@ -342,3 +343,40 @@ def test_a_fixed_space_takes_the_numbers_as_they_are(user, fixed):
     values = np.append(1e7, np.random.default_rng(0).lognormal(0, 2, 299))
     [row] = user.fit(user.load("t", values), k=2, **fixed).view("preparation")
     assert (row.log, row.spread) == (False, pytest.approx(values.std()))
+
+
+def messy_column(rng, n_rows):
+    values = [
+        lambda: rng.normal(size=n_rows) * 10.0 ** rng.integers(-100, 100),
+        lambda: rng.lognormal(0, 3, n_rows) * (rng.random(n_rows) < rng.random()),
+        lambda: rng.standard_cauchy(n_rows),
+        lambda: rng.integers(0, rng.integers(1, 40), n_rows) * 1.0,
+        lambda: (rng.random(n_rows) < 0.03) * 1.0,
+        lambda: np.arange(n_rows) * 1.0,
+    ][rng.integers(6)]()
+    for odd in rng.choice([np.nan, np.nan, np.inf, 999, -1, 1e9], rng.integers(3)):
+        values[rng.random(n_rows) < rng.choice([0.01, 0.2, 0.7])] = odd
+    return values
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.long) for n in range(12, 150))]
+)
+def test_a_messy_table_gets_an_answer_that_its_model_repeats(user, seed):
+    rng = np.random.default_rng(seed)
+    n_rows = int(rng.choice([8, 35, 200]))
+    columns = {f"x{i}": messy_column(rng, n_rows) for i in range(rng.integers(1, 7))}
+    words = rng.choice(["a", "A", "b ", "b", "c", ""], n_rows).tolist()
+    user.load("t", **columns, word=words, good=rng.normal(size=n_rows))
+    named = {"features": [*columns, "word", "good"]} if seed % 3 == 0 else {}
+    job = user.submit("t", k=2, model=f"messy {seed}", **named)
+    user.work()
+    if error := user.job(job).error:
+        assert named
+        assert "over half of the rows" in error
+        return
+    fit = Result(user, job)
+    assert fit.run.n_rows + fit.run.n_excluded == n_rows
+    assert len(outliers(fit)) >= fit.run.n_rows - fit.run.n_fitted
+    assert_model_repeats(user, fit, f"messy {seed}")

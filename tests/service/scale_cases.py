@@ -17,6 +17,8 @@ TABLE = f"""
         CASE WHEN id % 50 <> 7 THEN id % 3 * 5 + random() * 4 END AS b,
         exp(random() * 5) AS c,
         CASE WHEN id % 97 <> 0 THEN 'kind ' || id % 5 END AS kind,
+        CASE WHEN id % 9 = 0 THEN 999 WHEN id % 30000 = 1 THEN 5000 ELSE 20 + id % 50 END AS age,
+        (ARRAY['pro', 'Pro ', 'free', ''])[1 + id % 4] AS plan,
         'town ' || id AS name, 'a note on topic' || id % 5 || ' from ' || id AS note,
         ARRAY[id % 5 + random(), random(), id % 2 - random()]::float8[] AS embedding
     FROM generate_series(1, {N_ROWS}) AS id
@@ -28,6 +30,7 @@ TABLE = f"""
 
 REQUESTS = [
     pytest.param({"features": ["a", "b", "c"], "k": 6, "truth": "kind"}, id="plain"),
+    pytest.param({"k": 5, "reduce": 3}, id="chosen"),
     pytest.param({"features": ["a", "c"], "k_range": [4, 6], "read": "direct"}, id="sweep"),
     pytest.param(
         {
@@ -71,6 +74,7 @@ _VIEWS = {
     "keywords": "cluster, term, weight, rank",
     "rules": "cluster, condition, precision, coverage",
     "drift": "kind, segment_id, feature, category, value, psi",
+    "run_columns": "column_name, role, treatment, reason",
     "warnings": "code, message",
 }
 
