@@ -108,3 +108,8 @@ def test_a_place_is_named_by_what_its_rows_share(user):
     user.load("t", lat=lat, lon=lon, plan=["a", "b", "c"] * 20, land=["FR"] * 30 + ["ES"] * 30)
     result = user.fit("t", k=2, describe=["plan", "land"], **ON_GLOBE)
     assert result.values("clusters", "description", "cluster")[1].startswith("mostly land = ES: ")
+
+    city = ["Paris" if i < 10 else "Madrid" if i >= 50 else f"Town {i // 2}" for i in range(60)]
+    user.load("t", lat=lat, lon=lon, city=city)
+    result = user.fit("t", k=2, describe=["city"], **ON_GLOBE)
+    assert result.values("clusters", "description", "cluster")[1].startswith("including Madrid: ")

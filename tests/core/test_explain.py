@@ -157,6 +157,12 @@ def test_a_few_extreme_values_do_not_make_a_cluster_high():
     assert result.descriptions == ("low x", "high x")
 
 
+def test_a_slight_difference_is_called_so():
+    labels = np.arange(4_000) % 2
+    age = np.random.default_rng(0).normal(size=4_000) + 0.6 * labels
+    assert run([column("age", age)], labels).descriptions[1] == "somewhat high age"
+
+
 def test_a_column_that_repeats_a_named_one_gives_way():
     rng, labels = np.random.default_rng(0), np.arange(2_000) % 2
     size = rng.normal(size=2_000) + 1.5 * labels

@@ -70,7 +70,7 @@ def test_longer_texts_alone_are_not_distinctive():
     filler = " ".join(f"word{i}x" for i in range(200))
     result = run([sentence(rng, filler, [], 10 + 30 * label) for label in labels], labels)
     assert not terms(result, 1)
-    assert result.descriptions[1] == "close to the overall average"
+    assert result.descriptions[1] == "no distinctive words"
 
 
 def test_keywords_follow_what_the_features_say():

@@ -23,6 +23,7 @@ NOTHING_STANDS_OUT = "close to the overall average"
 
 _TRAITS = 3
 _LEAST_STRENGTH = 0.3  # on the scale of Cohen's d
+_CLEAR_STRENGTH = 0.6
 _LEAST_SHARE_OF_TOP = 0.25
 _LEAST_DELTA = 0.15
 _LEAST_ROWS = 5  # behind a trait that most of the cluster lacks
@@ -192,6 +193,8 @@ def _number_trait(evidence: _Evidence, label: int) -> _Trait:
     value = float(contrast.means[label, 0]) if math.isnan(median) else median
     typical = value_text(column, _rounded(contrast, value))
     word = "mid" if evidence.is_mid[label] else words[is_high]
+    if evidence.strengths[label] < _CLEAR_STRENGTH and word != "mid":
+        word = f"somewhat {word}"
     return _Trait(f"{word} {column.name}", f"about {typical}")
 
 

@@ -69,7 +69,7 @@ def explain(
         phrases = describe(telling, sample)
         rules = finder.for_columns([each.column for each in telling], sample, candidates)
     else:
-        phrases = [NOTHING_STANDS_OUT if texts else "no column to describe it by"] * clusters.k
+        phrases = ["no distinctive words" if texts else "no column to describe it by"] * clusters.k
         rules = finder.for_no_columns()
 
     keywords = find_keywords(list(texts.values()), clusters)

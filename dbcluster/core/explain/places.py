@@ -142,7 +142,7 @@ def _shared_name(described: Sequence[Contrast], label: int) -> str:
             if share > 0.5:
                 return f"mostly {column.name} = {value}"
             if len(column.categories) > _MANY_NAMES and share * contrast.sizes[label] >= 3:
-                return f"around {value}"
+                return f"including {value}"
     return ""
 
 
