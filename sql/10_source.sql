@@ -169,6 +169,7 @@ RETURN ARRAY(SELECT jsonb_array_elements_text(CASE jsonb_typeof(list) WHEN 'arra
 CREATE OR REPLACE FUNCTION dbcluster_private.globe_axis(name text)
 RETURNS integer LANGUAGE sql IMMUTABLE
 RETURN CASE
+    WHEN name LIKE '%.longitude' THEN 2  -- of a point, which may be called lat_lon
     WHEN name ~* '(^|[^a-z])(lat|latitude)($|[^a-z])' THEN 1
     WHEN name ~* '(^|[^a-z])(lon|long|lng|longitude)($|[^a-z])' THEN 2
 END;

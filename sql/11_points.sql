@@ -69,3 +69,10 @@ EXCEPTION WHEN data_exception OR internal_error THEN  -- The latter is PostGIS's
         HINT = 'The model reads it as a point. Pass it as to_jsonb(row) does.';
 END
 $$;
+
+-- Whether the source has a latitude and a longitude as numbers, which a point would only repeat.
+CREATE OR REPLACE FUNCTION dbcluster_private.has_plain_coordinates(source regclass)
+RETURNS boolean LANGUAGE sql STABLE SET search_path FROM CURRENT
+RETURN (
+    SELECT count(DISTINCT globe_axis(name)) = 2 FROM source_columns(source)
+    WHERE kind = 'number' AND key_kind IS NOT NULL AND has_column_privilege(source, number, 'SELECT'));

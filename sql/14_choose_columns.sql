@@ -52,6 +52,7 @@ RETURN CASE job.options ->> 'distance'
                     ELSE coalesce(array_agg(name ORDER BY number), '{}') END
         FROM source_columns(source), globe_axis(name) AS axis
         WHERE kind = 'number' AND has_column_privilege(source, number, 'SELECT')
+          AND (key_kind IS NOT NULL OR NOT has_plain_coordinates(source))
           AND array_position(
               key_parts(source, job.key) || ARRAY[job.truth, job.labels]
               || names_in(job.options -> 'describe') || names_in(job.options -> 'exclude'), name) IS NULL)
@@ -89,6 +90,8 @@ BEGIN
                 AND (SELECT NOT has_schema_privilege(typnamespace, 'USAGE') FROM pg_type WHERE oid = type_id)
                 THEN ARRAY['ignored', 'you may not use the schema that PostGIS is in']
             WHEN name = ANY (treated) THEN ARRAY['candidate']
+            WHEN type_id = ANY (points) AND has_plain_coordinates(source)
+                THEN ARRAY['ignored', 'the source has a latitude and a longitude as numbers too']
             WHEN number = ANY (foreign_keys) THEN ARRAY['ignored', 'it is a foreign key, so it holds ids']
             WHEN number = ANY (counters) THEN ARRAY['ignored', 'a sequence fills it, so it holds ids']
             ELSE ARRAY['candidate']

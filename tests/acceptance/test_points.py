@@ -103,6 +103,16 @@ def test_a_point_can_be_left_out_described_or_taken_as_flat(owner):
     assert len(profiled(features=["spend", "My place"], distance="euclidean")) == 3
 
 
+@pytest.mark.parametrize("asked", [{}, {"distance": "haversine"}])
+def test_a_point_gives_way_to_the_same_place_in_numbers(owner, asked):
+    owner.execute("CREATE OR REPLACE VIEW twice AS SELECT *, point(lon, lat) AS lat_lon FROM plain")
+    expected = owner.fit("twice", k=3, features=["lat_lon"], **asked)
+    result = owner.fit("twice", k=3, **asked)
+    assert set(result.values("centroids", "feature", "cluster")) == {"lat", "lon"}
+    for_each = "clusters", "description", "cluster"
+    assert result.values(*for_each) == expected.values(*for_each)
+
+
 def test_a_plain_request_leaves_out_a_point_that_cannot_be_read(owner):
     table_of(owner, "gis.geometry")
     owner.execute("ALTER TABLE t ADD x float8; UPDATE t SET x = id % 2 * 100 + id % 7")

@@ -16,7 +16,7 @@ from dbcluster.options import Options
 TABLES = """
     CREATE TABLE t AS
     SELECT id, id * id AS x, id % 3 AS y, 'n' || id AS name, id / 2 AS half, nullif(id, 2) AS holed,
-        'h' || id / 2 AS half_text, nullif(id, 2)::text AS holed_text, point(id, id) AS spot
+        'h' || id / 2 AS half_text, nullif(id, 2)::text AS holed_text, '{}'::jsonb AS spot
     FROM generate_series(1, 6) AS id;
     CREATE TABLE empty (id int, x int);
     CREATE TABLE "Keyless" (x int);
@@ -38,7 +38,7 @@ REFUSALS = [
     ({"features": ["z"]}, 'column "z" does not exist', "Its columns are: id, x"),
     ({"features": ["x", None]}, "does not exist", "Its columns are"),
     ({"features": ["x", "X"]}, "named twice", "Name it once"),
-    ({"features": ["spot"]}, "has type point", "use a view"),
+    ({"features": ["spot"]}, "has type jsonb", "use a view"),
     ({"features": []}, "no features", "Name some"),
     ({"key": "z"}, 'column "z" does not exist', "Its columns are"),
     ({"truth": "z"}, 'column "z" does not exist', "Its columns are"),

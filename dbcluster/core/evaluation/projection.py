@@ -13,7 +13,7 @@ from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.sampling import sample_rows
 from dbcluster.core.geometry.axes import leading_subspace, principal_axes
-from dbcluster.core.geometry.longitudes import continuous
+from dbcluster.core.geometry.globe import continuous
 from dbcluster.core.geometry.space import HAVERSINE, Space, distances
 
 _SAMPLE_ROWS = 3000

@@ -17,7 +17,7 @@ from dbcluster.core.data.columns import Column
 from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.core.explain.effect_sizes import Contrast, contrast_columns
 from dbcluster.core.explain.value_text import shortened
-from dbcluster.core.geometry.longitudes import continuous, unwrapped
+from dbcluster.core.geometry.globe import continuous, to_degrees, unit_vectors, unwrapped
 from dbcluster.core.geometry.space import EARTH_RADIUS_METRES
 from dbcluster.runtime.rowwise import chunk_results, per_row, sum_rows
 
@@ -36,7 +36,9 @@ def locate(latitude: Column, longitude: Column, clusters: ClusterRows) -> Places
     k = clusters.k
 
     def add_up(labels: Labels, *degrees: Floats) -> Floats:
-        return np.stack([np.bincount(labels, axis, k + 1) for axis in _vectors(*degrees).T], axis=1)
+        return np.stack(
+            [np.bincount(labels, axis, k + 1) for axis in unit_vectors(*degrees).T], axis=1
+        )
 
     sums = sum_rows(add_up, clusters.labels, latitude.values, longitude.values)
     lengths = np.linalg.norm(sums, axis=1, keepdims=True)
@@ -46,7 +48,7 @@ def locate(latitude: Column, longitude: Column, clusters: ClusterRows) -> Places
 def contrast_places(places: Places, clusters: ClusterRows) -> list[Contrast]:
     """Latitude, then longitude, whose figures run from 0 to 360 if the source's do."""
     column = places.longitude
-    centres = _degrees(places.centres)[1]
+    centres = to_degrees(places.centres)[1]
     centres[clusters.sizes > 0] = continuous(centres[clusters.sizes > 0])
     values = per_row(
         lambda labels, chunk: unwrapped(chunk, centres[labels]), clusters.labels, column.values
@@ -81,7 +83,7 @@ def describe_places(
     `names` are the described columns whose values mostly belong to one row each.
     """
     rows, starts = clusters.sample(clusters.sample_sizes), offsets_of(clusters.sample_sizes)
-    points = _vectors(places.latitude.values[rows], places.longitude.values[rows])
+    points = unit_vectors(places.latitude.values[rows], places.longitude.values[rows])
     chords = np.linalg.norm(points - np.repeat(places.centres, np.diff(starts), axis=0), axis=1)
     kilometres = 2 * EARTH_RADIUS_METRES / 1000 * np.arcsin(np.minimum(chords / 2, 1))
 
@@ -92,23 +94,12 @@ def describe_places(
         for label, code in zip(namesakes, codes, strict=True)
     }
     descriptions = []
-    for label, centre in enumerate(_degrees(places.centres[:-1]).T.tolist()):
+    for label, centre in enumerate(to_degrees(places.centres[:-1]).T.tolist()):
         is_whole = clusters.sample_sizes[label] == clusters.sizes[label]
         circle = _circle(centre, kilometres[starts[label] : starts[label + 1]], is_whole)
         title = titles.get(label) or _shared_name(described, label)
         descriptions.append(f"{title}: {circle}" if title else circle)
     return descriptions, namesakes
-
-
-def _vectors(latitudes: Floats, longitudes: Floats) -> Floats:
-    north, east = np.radians(latitudes), np.radians(longitudes)
-    ring = np.cos(north)
-    return np.stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)], axis=1)
-
-
-def _degrees(vectors: Floats) -> Floats:
-    x, y, z = vectors.T
-    return np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
 
 
 def _circle(centre: list[float], kilometres: Floats, is_whole: bool) -> str:
@@ -162,7 +153,7 @@ def _namesakes(
     def in_chunk(
         rows: range, labels: Labels, codes: Floats, north: Floats, east: Floats, *sizes: Floats
     ) -> tuple[Ints, Labels, Floats]:
-        scores = -np.linalg.norm(_vectors(north, east) - centres[labels], axis=1)
+        scores = -np.linalg.norm(unit_vectors(north, east) - centres[labels], axis=1)
         if sizes:
             scores = np.where(sizes[0] > 0, sizes[0], scores)
         named = np.flatnonzero(~np.isnan(codes) & (labels < k))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
-from dbcluster.core.geometry.longitudes import continuous, unwrapped
+from dbcluster.core.geometry.globe import continuous, unwrapped
 from dbcluster.core.prepare.moments import measure_moments
 from dbcluster.runtime.rowwise import per_row, sum_rows
 

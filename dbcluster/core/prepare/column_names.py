@@ -69,5 +69,5 @@ def names_a_calendar_part(name: str) -> bool:
 
 
 def globe_axis(name: str) -> int:
-    """1 for a latitude, 2 for a longitude, else 0."""
-    return next((_AXES[word] for word in _words(name) if word in _AXES), 0)
+    """1 for a latitude, 2 for a longitude, else 0. The last word decides: lat_lon.longitude."""
+    return next((_AXES[word] for word in _words(name)[::-1] if word in _AXES), 0)

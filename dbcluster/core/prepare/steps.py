@@ -12,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
+from dbcluster.core.geometry.globe import to_degrees, unit_vectors
 from dbcluster.core.prepare.prototypes import nearest_prototypes
 
 
@@ -143,13 +144,10 @@ class Globe(Step):
     mixes = True
 
     def apply(self, values: Floats) -> Floats:
-        latitude, longitude = np.radians(values.T)
-        ring = np.cos(latitude)
-        return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
+        return unit_vectors(*values.T)
 
     def undo(self, values: Floats) -> Floats:
-        x, y, z = values.T
-        return np.degrees(np.stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)], axis=1))
+        return np.ascontiguousarray(to_degrees(values).T)
 
 
 class UnitLength(Step):

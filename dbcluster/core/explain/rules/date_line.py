@@ -12,7 +12,7 @@ from dbcluster.core.data.arrays import Ints
 from dbcluster.core.explain.rules.predicates import Predicates
 from dbcluster.core.explain.rules.round_thresholds import as_written, just_inside, round_number
 from dbcluster.core.explain.weighted_sample import WeightedSample, sorted_sample
-from dbcluster.core.geometry.longitudes import unwrapped
+from dbcluster.core.geometry.globe import unwrapped
 
 # The sample's columns: then come the longitudes from -180 to 180, and from 0 to 360.
 _LATITUDE, _LONGITUDE = 0, 1

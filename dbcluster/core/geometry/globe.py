@@ -1,8 +1,21 @@
-"""Longitudes lie on a circle, where 179.9 and -179.9 are neighbours, as are 359.9 and 0.1."""
+"""Latitudes and longitudes, where 179.9 and -179.9 are neighbours, as are 359.9 and 0.1."""
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
+
+
+def unit_vectors(latitudes: Floats, longitudes: Floats) -> Floats:
+    """(rows, 3), from degrees."""
+    north, east = np.radians(latitudes), np.radians(longitudes)
+    ring = np.cos(north)
+    return np.stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)], axis=1)
+
+
+def to_degrees(vectors: Floats) -> Floats:
+    """The latitudes, then the longitudes, in which the vectors point."""
+    x, y, z = vectors.T
+    return np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
 
 
 def unwrapped(longitudes: Floats, centres: Floats | float) -> Floats:
