@@ -25,6 +25,16 @@ def rows() -> Iterator[Row]:
         running.load("large", blobs(1_000_000, 16, 32, 2))
         yield _beside(running, "snapshot", "5x", "pandas, scikit-learn, to_sql", _usual_script)
         yield _beside(running, "direct", "2x", "connectorx, scikit-learn, ADBC", _expert_script)
+        for k in (32, None):
+            yield _auto_beside_kmeans(running, k)
+
+
+def _auto_beside_kmeans(running: Service, k: int | None) -> Row:
+    plain, _ = running.timed(lambda: running.run("large", k=k))
+    seconds, _ = running.timed(lambda: running.run("large", k=k, algorithm="auto"))
+    work = f"`auto`, 1M x 16, {'k chosen' if k is None else f'k {k}'}"
+    note = f"{seconds / plain:.2f} times our k-means job"
+    return Row(work, seconds, f"{4 * plain:.1f} s, 4 times k-means", quality=note)
 
 
 def _beside(running: Service, read: str, target: str, peer: str, script) -> Row:

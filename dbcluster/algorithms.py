@@ -41,11 +41,12 @@ _EUCLIDEAN = {"distance": "euclidean"}
 @dataclass(frozen=True)
 class Algorithm:
     title: str  # as the subject of a sentence
-    module: str  # which has the functions `begin` and `memory`
+    module: str  # which has the functions `begin` and `memory`, unless it compares methods
     distances: tuple[str, ...]
     options: tuple[str, ...] = ()  # its own, besides those that every fit takes
     inits: tuple[str, ...] = ()  # what the option "init" may be; "keys" stands for an array
     takes_k: bool = True
+    finds_k: bool = False  # given no k it finds one itself, so none are tried for it
     has_noise: bool = False  # it may leave rows in no cluster, and those are its outliers
     has_medoids: bool = False  # its centres are rows of the source
     builds_tree: bool = False
@@ -55,6 +56,7 @@ class Algorithm:
     samples: bool = False  # it takes the option "sample"
     streams: bool = False  # it only passes over chunks of rows, so it can run on Dask
     predicts: bool = False  # its labeller is small enough for predict() in SQL
+    compares_methods: bool = False  # its job becomes one of whichever method it finds best
     shared_work: float = 0.0  # the part of a fit's time that `begin` takes
     fit_times: tuple[FitTime, ...] = (FitTime(1),)  # the first that applies counts
 
@@ -69,11 +71,16 @@ class Algorithm:
     def load(self) -> ModuleType:
         return import_module(self.module)
 
+    @property
+    def sweeps_k(self) -> bool:
+        """Whether several k are tried for a job that gives none."""
+        return self.takes_k and not self.finds_k
+
     def heeds(self, option: str) -> bool:
         """Whether it takes this option, of those that not every fit takes."""
         by_trait = {
-            "k_range": self.takes_k,
-            "k_by": self.takes_k,
+            "k_range": self.sweeps_k,
+            "k_by": self.sweeps_k and not self.compares_methods,
             "sample": self.samples,
             "init": bool(self.inits),
         }
@@ -155,6 +162,23 @@ DBSCAN = Algorithm(
         FitTime(1, 1.7, 0.8),
     ),
 )
+HDBSCAN = Algorithm(
+    title="HDBSCAN",
+    module="dbcluster.core.algorithms.hdbscan",
+    distances=EVERY_DISTANCE,
+    options=("min_cluster_size", "min_points"),
+    finds_k=True,
+    has_noise=True,
+    finds_any_shape=True,
+    samples=True,
+    shared_work=0.85,
+    fit_times=(
+        FitTime(0.1, 1.1, 0.5, max_columns=4),
+        FitTime(0.1, 1.1, 0.5, options={"distance": "haversine"}),
+        FitTime(0.9, 1.6, 2.5, max_columns=12),
+        FitTime(12, 2, 0.5),
+    ),
+)
 MIXTURE = Algorithm(
     title="A Gaussian mixture",
     module="dbcluster.core.algorithms.mixture",
@@ -166,6 +190,15 @@ MIXTURE = Algorithm(
     predicts=True,
     fit_times=(FitTime(0.15, row_power=0.7, column_power=1.2, k_power=1),),
 )
+AUTO = Algorithm(
+    title="The best of several methods",
+    module="dbcluster.core.evaluation.choose_method",
+    distances=EVERY_DISTANCE,
+    samples=True,
+    compares_methods=True,
+    shared_work=1,
+    fit_times=(FitTime(0.5, row_power=0.3, column_power=0.3),),
+)
 
 # By the name that a job gives.
 ALGORITHMS = {
@@ -175,5 +208,7 @@ ALGORITHMS = {
     "divisive": DIVISIVE,
     "som": SOM,
     "dbscan": DBSCAN,
+    "hdbscan": HDBSCAN,
     "mixture": MIXTURE,
+    "auto": AUTO,
 }

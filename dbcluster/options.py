@@ -153,8 +153,13 @@ class Options(BaseModel):
     )  # fmt: skip
     min_points: int | None = _option(
         None, _SOME, "a whole number from 1 to 1000000",
-        "Rows within eps, itself included, that make a row core. By default at least 5, "
-        "and it grows with the rows.", ge=1, le=1_000_000,
+        "The rows, itself included, that a row's neighbourhood must hold. By default up to 5 for "
+        "hdbscan; for dbscan at least 5, and it grows with the rows.", ge=1, le=1_000_000,
+    )  # fmt: skip
+    min_cluster_size: int | None = _option(
+        None, _SOME, "a whole number from 2 to 1000000000",
+        "The fewest rows that make a cluster. By default about the square root of the rows.",
+        ge=2, le=1_000_000_000,
     )  # fmt: skip
     grid: Annotated[list[Annotated[int, Field(ge=1, le=1000)]], Field(min_length=2, max_length=3)] | None = _option(  # noqa: E501
         None, _SOME, "two or three sizes, with at most 10000 units in all",

@@ -23,7 +23,7 @@ BEGIN
             USING ERRCODE = 'DC001', HINT = 'Give a smaller k.';
     END IF;
     job.base_run := base.run_id;
-    SELECT source, features, key, algorithm, truth, columns
+    SELECT source, features, key, base.algorithm, truth, columns
     INTO job.source, job.features, job.key, job.algorithm, job.truth, job.columns
     FROM dbcluster.jobs WHERE id = base.run_id;
     RETURN job;

@@ -13,7 +13,7 @@ RETURNS float8 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
         LATERAL (SELECT (given #>> '{k_range, 0}')::float8, (given #>> '{k_range, 1}')::float8) AS k_range (low, high),
         LATERAL (
             SELECT coalesce(job.k, (low + high) / 2, 10) AS k,
-                CASE WHEN job.k IS NULL AND (traits ->> 'takes_k')::boolean THEN coalesce(high - low + 1, 10) ELSE 1 END AS n_ks
+                CASE WHEN job.k IS NULL AND traits @> '{"takes_k": true, "finds_k": false}' THEN coalesce(high - low + 1, 10) ELSE 1 END AS n_ks
         ) AS tried,
         ROWS FROM (
             jsonb_to_recordset(traits -> 'fit_times') AS (

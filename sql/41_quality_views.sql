@@ -22,6 +22,11 @@ SELECT run_id, s.k, metric, value, s.k = r.k AS chosen
 FROM dbcluster_private.k_scores s
 JOIN dbcluster_private.shown_runs r USING (run_id);
 
+CREATE OR REPLACE VIEW dbcluster.candidates WITH (security_invoker) AS
+SELECT run_id, c.algorithm, c.k, score, c.algorithm = r.algorithm AS chosen
+FROM dbcluster_private.candidates c
+JOIN dbcluster_private.shown_runs r USING (run_id);
+
 CREATE OR REPLACE VIEW dbcluster.warnings WITH (security_invoker) AS
 SELECT run_id, code, message, model, version, is_published
 FROM dbcluster_private.warnings

@@ -23,6 +23,7 @@ BEGIN
             ('VIEW', 'metrics', 'One row per run and measure of quality.'),
             ('VIEW', 'cluster_metrics', 'One row per run, cluster and measure of quality.'),
             ('VIEW', 'contingency', 'One row per run, cluster and known class that share rows.'),
+            ('VIEW', 'candidates', 'One row per auto run and method that it tried.'),
             ('VIEW', 'k_scores', 'One row per run, k that was tried, and measure.'),
             ('VIEW', 'warnings', 'One row per run and thing to know before trusting it.'),
             ('VIEW', 'profiles', 'One row per run, cluster and feature or category: the cluster against the whole.'),
@@ -48,7 +49,7 @@ BEGIN
     -- A bare name stands for that column in every view; view.column overrides it.
     FOR described IN
         WITH glossary (term, comment) AS (VALUES
-            ('algorithm', 'kmeans, kmedoids, agglomerative, divisive, som, dbscan or mixture.'),
+            ('algorithm', 'kmeans, kmedoids, agglomerative, divisive, som, dbscan, hdbscan or mixture. A job may ask for auto.'),
             ('columns', 'Each column of the source, with its role as the insert saw it. run_columns has the outcome.'),
             ('asked', 'The request as it was submitted, before defaults were filled in.'),
             ('applies_to', 'The algorithms and tasks that take the option.'),
@@ -59,7 +60,7 @@ BEGIN
             ('category', 'The value that this row is about, where the feature is a category.'),
             ('center', 'Subtracted in scaling.'),
             ('change', 'value - fit_value.'),
-            ('chosen', 'Whether the run kept this k.'),
+            ('chosen', 'Whether the run kept this k or this method.'),
             ('class', 'A value of the truth column.'),
             ('cluster', 'Numbered from 1, largest first; -1 is noise.'),
             ('code', 'A fixed name for the kind of warning.'),
@@ -129,7 +130,8 @@ BEGIN
             ('message', 'The cause and a remedy.'),
             ('method', 'exact or sampled.'),
             ('metric', 'Name of the measure.'),
-            ('min_points', 'Rows within eps that make a DBSCAN core row.'),
+            ('score', 'How cleanly the method parts the rows, less its handicap. The highest wins.'),
+            ('min_points', 'The rows that a dense row''s neighbourhood holds, in DBSCAN and HDBSCAN.'),
             ('model', 'Name of the model; NULL for an exploratory run.'),
             ('moved', 'Rows that changed cluster.'),
             ('n_excluded', 'Source rows left out.'),

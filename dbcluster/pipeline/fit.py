@@ -13,6 +13,7 @@ from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import cluster_sizes, first_rows_and_sizes
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.core.evaluation.choose_k import Choice, KScore, choose_k
+from dbcluster.core.evaluation.choose_method import Plan, choose_method, trial_bytes
 from dbcluster.core.evaluation.stability import measure_stability
 from dbcluster.core.geometry.space import Space
 from dbcluster.db.input.keys import Keys
@@ -35,11 +36,12 @@ class Labelling:
     k_scores: tuple[KScore, ...] = ()
     given_names: list[str] | None = None  # by label, for labels made elsewhere
     without_far: tuple[Space, Clustering] | None = None  # the fit itself, if far rows joined later
+    plan: Plan | None = None  # what the request became, where methods were compared
 
     @property
     def has_noise(self) -> bool:
         """Whether the algorithm tells its outliers itself, as noise."""
-        return self.algorithm is not None and self.algorithm.has_noise
+        return self.clustering.found_own_k and bool(self.algorithm and self.algorithm.has_noise)
 
     def numbered(self, labels: Labels | Ints) -> Labels:
         return np.append(self.numbers, np.int32(NOISE))[labels]
@@ -51,10 +53,11 @@ def fit(
     if k is not None and k > space.n_rows:
         raise InputError(f"k is {k}, but only {space.n_rows} rows can be used. Give a smaller k.")
     algorithm = ALGORITHMS[name]
+    if algorithm.compares_methods:
+        return _fit_best_method(space, keys, k, options, progress)
     rows = rows_to_fit(space.n_rows, options.sample, options.seed)
-    problem = Problem(
-        space if rows is None else space.take(rows), options, _start_rows(keys, options)
-    )
+    fitted = space if rows is None else space.take(rows)
+    problem = Problem(fitted, options, _start_rows(keys, options), fitted.n_rows / space.n_rows)
     _require_memory(problem, name, k or (options.k_range or [_USUAL_K])[-1])
     own_share = 1 / (1 + options.stability)
     clustering, choice = _solve(problem, name, k, part(progress, 0, own_share))
@@ -68,8 +71,20 @@ def fit(
         numbers = largest_first(clustering)
     if choice:
         return Labelling(clustering, numbers, algorithm, choice.reason, choice.scores)
-    how = "was given" if algorithm.takes_k else "follows from the density of the rows"
+    how = "follows from the density of the rows" if clustering.found_own_k else "was given"
     return Labelling(clustering, numbers, algorithm, f"k {how}.")
+
+
+def _fit_best_method(
+    space: Space, keys: Keys, k: int | None, options: Options, progress: Progress
+) -> Labelling:
+    remedy = 'Set the option "sample" to compare them on fewer rows'
+    memory.require(trial_bytes(space, k, options), "comparing the methods", remedy)
+    plan = choose_method(space, k, options, part(progress, 0, 0.5))
+    won = fit(space, keys, plan.algorithm, plan.k, plan.options, part(progress, 0.5, 1))
+    if k is None and plan.k is not None:
+        won = replace(won, k_reason=f"k is {plan.k}, which was chosen together with the method.")
+    return replace(won, plan=plan)
 
 
 def _solve(
@@ -78,8 +93,10 @@ def _solve(
     algorithm = ALGORITHMS[name]
     clusterer = algorithm.begin(problem, part(progress, 0, algorithm.shared_work))
     rest = part(progress, algorithm.shared_work, 1)
-    if k is not None or not algorithm.takes_k:
-        return clusterer(k or 0, rest), None
+    if k is not None:
+        return clusterer(k, rest), None
+    if not algorithm.sweeps_k:
+        return replace(clusterer(0, rest), found_own_k=True), None
     choice = choose_k(problem, algorithm, clusterer, part(rest, 0, 0.6))
     _require_memory(problem, name, choice.k)
     found = choice.clustering or clusterer(choice.k, part(rest, 0.6, 1))
@@ -110,7 +127,7 @@ def cut(
         heights.copy(),
         sizes.astype(np.int64),
     )
-    rows = rows_to_fit(space.n_rows, options.sample, stored.run_options["seed"])
+    rows = rows_to_fit(space.n_rows, stored.run_options.get("sample"), stored.run_options["seed"])
     clustering = cut_tree(space if rows is None else space.take(rows), tree, k, height or 0.0)
     # The tree stays with its own run.
     clustering = replace(clustering, tree=None, chosen={"linkage": stored.run_options["linkage"]})

@@ -1,6 +1,7 @@
 """One job from start to end: read, prepare, fit, evaluate, version, write."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 from dbcluster.core.data.progress import Progress
 from dbcluster.core.geometry.space import Space
@@ -44,9 +45,12 @@ def compute(job: Job, reading: Reading, data: Dataset, monitor: Monitor) -> Run:
     model = FrozenModel(reading.version) if reading.version else None
     with monitor.phase("fit") as progress:
         labelled = _label(job, reading, data, model, progress)
+    options = data.options
+    if plan := labelled.plan:
+        job, options = replace(job, algorithm=plan.algorithm, k=plan.k), plan.options
     with monitor.phase("evaluate") as progress:
-        reviewed = review(data, labelled, data.options, model, progress)
-    return Run(job, data.options, data, labelled, reviewed, model)
+        reviewed = review(data, labelled, options, model, progress)
+    return Run(job, options, data, labelled, reviewed, model)
 
 
 def _label(
@@ -64,7 +68,7 @@ def _label(
             return fit.cut(reading.tree, space, job.algorithm, job.k, data.options)
         return fit.fit(space, keys, job.algorithm, job.k, data.options, progress)
 
-    if job.traits.has_noise:  # it finds far rows itself
+    if job.traits.has_noise and job.k is None:  # it finds far rows itself
         return label(data.prepared.space, data.keys)
     by_size = isinstance(data.options.init, str)
     return label_around_far_rows(data.prepared, data.keys, label, by_size)

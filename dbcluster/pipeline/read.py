@@ -54,7 +54,7 @@ def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progr
                 from dbcluster.pipeline.distributed import connect, read_shards  # an optional extra
 
                 source = read_shards(job_end.enter_context(connect(connections)), found, progress)
-            elif job.task == "fit" and job.traits.builds_tree and options.read == "direct":
+            elif job.task == "fit" and _may_build_tree(job) and options.read == "direct":
                 source = read_source(found, progress, lambda raw: kept.append(_spillable(raw)))
             else:
                 source = read_source(found, progress)
@@ -63,6 +63,10 @@ def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progr
                 raise
             source = empty_source(found.layout)
     return Reading(source, options, tree, version, kept)
+
+
+def _may_build_tree(job: Job) -> bool:
+    return job.traits.builds_tree or job.traits.compares_methods
 
 
 def _suits_dask(job: Job) -> bool:

@@ -89,7 +89,7 @@ def write(
             add_to_model = _add_scoring if run.scored_by else _add_version
             add_to_model(connection, run, change, tables | _segment_tables(tables, change))
         keysets.list_keys_of_small_runs(connection, slots)
-        if chunks_to_keep:
+        if chunks_to_keep and run.labelling.clustering.tree:
             keep_snapshot(connection, job, chunks_to_keep, len(run.data.all_keys))
         phases = [{"phase": name, "seconds": time} for name, time in monitor.seconds().items()]
         write_tables(connection, job, {"phases": phases})

@@ -101,7 +101,7 @@ def test_an_undefined_figure_is_null_with_a_note(user, algorithm, points, k):
         assert row.note if row.value is None else np.isfinite(row.value)
 
 
-@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "dbscan"])
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if not name.endswith("dbscan")])
 def test_every_score_points_at_four_groups(user, algorithm):
     rng, classes = np.random.default_rng(0), np.arange(200) % 4
     result = user.cluster(20 * np.eye(4)[classes] + rng.normal(size=(200, 4)), algorithm=algorithm)

@@ -19,6 +19,7 @@ class Problem:
     space: Space
     options: Options = field(default_factory=Options)
     start_rows: Ints | None = None  # the rows whose keys were given as `init`
+    sampled_share: float = 1.0  # of the table's rows, that the space holds
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Clustering:
     som: Map | None = None
     fitted_rows: Ints | None = None  # where the fit saw only these; they are the tree's rows
     probabilities: Floats | None = None  # how sure each row's label is, from 0 to 1
+    found_own_k: bool = False  # it was asked for no k, and a refit should not be either
     converged: bool = True
     iterations: tuple[Iteration, ...] = ()
     measures: tuple[Measure, ...] = ()
@@ -90,5 +92,5 @@ class Clustering:
         return len(self.sizes)
 
 
-# Gives the clustering with k clusters. An algorithm that takes no k ignores it.
+# Gives the clustering with k clusters. One that finds k itself is given 0.
 Clusterer = Callable[[int, Progress], Clustering]

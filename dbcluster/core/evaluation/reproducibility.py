@@ -65,7 +65,8 @@ def reproducibility(
     def by_algorithm(algorithm: Algorithm, refit: int) -> list[float]:
         rows, found = resample(refit, _OWN_ROWS), [0.0] * len(ks)
         seed = (sample.seed + 1 + refit) % 2**32
-        problem = Problem(sample.space.take(rows), options.model_copy(update={"seed": seed}))
+        changes = {"seed": seed, "min_cluster_size": None}  # which counts the whole table's rows
+        problem = Problem(sample.space.take(rows), options.model_copy(update=changes))
         clusterer = algorithm.begin(problem, silent)
         for index, k in enumerate(ks):
             with suppress(UnreachableKError):

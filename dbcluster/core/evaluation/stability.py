@@ -26,13 +26,12 @@ def measure_stability(
     for refit in range(n_refits):
         rows = np.zeros(n_rows, np.bool_)
         rows[rng.integers(n_rows, size=n_rows)] = True
-        options = refit_options(
-            problem.options, clustering, float(rows.mean()), int(rng.integers(2**32))
-        )
-        resample = Problem(problem.space.keep(rows), options)
+        kept = float(rows.mean())
+        options = refit_options(problem.options, clustering, kept, int(rng.integers(2**32)))
+        resample = Problem(problem.space.keep(rows), options, None, problem.sampled_share * kept)
         share = part(progress, refit / n_refits, (refit + 1) / n_refits)
         with suppress(UnreachableKError):
-            labels = _refit(resample, algorithm, k, share)
+            labels = _refit(resample, algorithm, 0 if clustering.found_own_k else k, share)
             best = _best_jaccards(clustering.labels[rows], labels, k)
             totals += np.nan_to_num(best)
             counts += ~np.isnan(best)

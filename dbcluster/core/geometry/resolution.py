@@ -36,14 +36,25 @@ def across_grid(space: Space, distance: float) -> float:
     A column of counts or ratings lays the rows out in stripes. The empty space between two
     neighbouring values comes from the scale, and says nothing about groups.
     """
-    if space.metric not in (EUCLIDEAN, MANHATTAN, GOWER):
-        return distance
-    steps = np.array([_widest_step(column) for column in _sample(space.points).T])
+    steps = _grid_steps(space, _MIN_LEVELS)
     if space.metric == GOWER:
-        weights, is_category = space.table
-        steps *= weights * (1 - is_category) / weights.sum()
+        steps *= space.table[0] / space.table[0].sum()
     step = float(steps.max()) * (1 + 1e-6)
     return math.hypot(step, distance) if space.metric == EUCLIDEAN else step + distance
+
+
+def dequantised(space: Space, rng: np.random.Generator) -> Space:
+    """The rows with each count, rating or flag spread evenly over its step, so without stripes."""
+    noise = rng.random(space.points.shape) - 0.5
+    return space._replace(points=space.points + noise * _grid_steps(space, min_levels=2))
+
+
+def _grid_steps(space: Space, min_levels: int) -> Floats:
+    """By column; 0 where the values are no points on a scale."""
+    if space.metric not in (EUCLIDEAN, MANHATTAN, GOWER):
+        return np.zeros(space.points.shape[1])
+    steps = np.array([_widest_step(column, min_levels) for column in _sample(space.points).T])
+    return steps * (1 - space.table[1]) if space.metric == GOWER else steps
 
 
 def _sample(rows: Floats) -> Floats:
@@ -53,13 +64,14 @@ def _sample(rows: Floats) -> Floats:
     return rows[np.sort(np.random.default_rng(0).integers(len(rows), size=_SAMPLE_SIZE))]
 
 
-def _widest_step(values: Floats) -> float:
+def _widest_step(values: Floats, min_levels: int) -> float:
     """The widest space between two much-repeated values that is like the spaces beside it."""
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(levels) < _MIN_LEVELS:
+    if len(levels) < min_levels:
         return 0.0
     steps = np.diff(levels)
-    padded = np.pad(steps, 1, constant_values=np.inf)
-    is_usual = steps < 1.9 * np.minimum(padded[:-2], padded[2:])  # a skipped value makes it 2
+    padded = np.pad(steps, 1, mode="reflect")
+    ratios = steps / np.minimum(padded[:-2], padded[2:])
+    is_usual = (ratios > 1 / 1.9) & (ratios < 1.9)  # a skipped value makes it 2
     is_repeated = np.minimum(counts[:-1], counts[1:]) >= max(_MIN_REPEATS, len(values) / 100)
     return float(steps[is_usual & is_repeated].max(initial=0.0))

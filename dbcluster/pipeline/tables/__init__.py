@@ -79,6 +79,7 @@ def result_tables(run: Run) -> dict[str, Any]:
         "metrics": findings.metrics(run),
         "warnings": findings.warnings(run),
         "k_scores": findings.k_scores(run),
+        "candidates": findings.candidates(run),
         "iterations": findings.iterations(run),
         "contingency": findings.contingency(run),
         "excluded_rows": rows.excluded_rows(run),

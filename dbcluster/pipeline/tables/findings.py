@@ -43,6 +43,18 @@ def k_scores(run: Run) -> Rows:
     return [vars(score) | {"value": _finite(score.value)} for score in run.labelling.k_scores]
 
 
+def candidates(run: Run) -> Rows:
+    plan = run.labelling.plan
+    return [
+        {
+            "algorithm": each.algorithm,
+            "k": run.labelling.clustering.k if each.chosen else each.k,
+            "score": each.score,
+        }
+        for each in (plan.candidates if plan else ())
+    ]
+
+
 def iterations(run: Run) -> Rows:
     return [
         {

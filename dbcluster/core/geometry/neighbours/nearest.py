@@ -66,13 +66,27 @@ def kth_nearest(
 def kth_nearest_rdists(
     index: Index, queries: Floats, k: int, progress: Progress
 ) -> tuple[Ints, Floats]:
-    rows, rdists = np.empty(len(queries), np.int64), np.empty(len(queries))
+    rows, rdists = _search(index, queries, k, 1, progress)
+    return rows.ravel(), rdists.ravel()
+
+
+def k_nearest_rows(index: Index, queries: Floats, k: int) -> tuple[Ints, Floats]:
+    """Each query's k nearest rows and their distances, in no order. Shape (queries, k)."""
+    rows, rdists = _search(index, queries, k, k, silent)
+    return rows, to_distances(index.metric, rdists.ravel()).reshape(rows.shape)
+
+
+def _search(
+    index: Index, queries: Floats, k: int, n_kept: int, progress: Progress
+) -> tuple[Ints, Floats]:
+    """The rows and reduced distances in the first `n_kept` slots of each query's heap."""
+    rows, rdists = np.empty((len(queries), n_kept), np.int64), np.empty((len(queries), n_kept))
     search = _choose_search(index)
 
     def search_block(start: int, stop: int) -> None:
         heap_rdists, heap_rows = np.full((stop - start, k), np.inf), np.full((stop - start, k), -1)
         search(np.ascontiguousarray(queries[start:stop]), heap_rdists, heap_rows)
-        rows[start:stop], rdists[start:stop] = heap_rows[:, 0], heap_rdists[:, 0]
+        rows[start:stop], rdists[start:stop] = heap_rows[:, :n_kept], heap_rdists[:, :n_kept]
         progress(stop / len(queries))
 
     size = max(128, min(_BLOCK_VALUES // queries.shape[1], len(queries) // 8))
