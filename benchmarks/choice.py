@@ -39,11 +39,11 @@ def _continuum(n_rows: int, n_columns: int) -> np.ndarray:
 
 
 def _beside_given_k(running: Service, table: str, mode: str) -> Row:
-    seconds, run_id = running.timed(lambda: running.run(table), 2)
-    k = running.value("SELECT k FROM dbcluster.runs WHERE run_id = %s", run_id)
-    given, _ = running.timed(lambda: running.run(table, k=k), 2)
-    work, note = (
-        f"1M x 16, {table}, k chosen, {mode}",
-        f"k {k}; {seconds / given:.2f} times as long",
-    )
+    first = running.run(table)  # stores the keys, which neither timing should pay for
+    k = running.value("SELECT k FROM dbcluster.runs WHERE run_id = %s", first)
+    seconds, chosen_run = running.timed(lambda: running.run(table))
+    given, given_run = running.timed(lambda: running.run(table, k=k))
+    fits = " against ".join(f"{running.phases(run)['fit']:.2f}" for run in (chosen_run, given_run))
+    note = f"k {k}; {seconds / given:.2f} times as long; fit {fits}"
+    work = f"1M x 16, {table}, k chosen, {mode}"
     return Row(work, seconds, "0.67x", "our job with that k given", float(given), note)

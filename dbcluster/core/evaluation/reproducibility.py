@@ -24,7 +24,8 @@ from dbcluster.runtime.threads import map_items
 # By plain k-means, and by the run's own algorithm, which costs far more.
 _QUICK_REFITS, _QUICK_ROWS = 8, 2000
 _OWN_REFITS, _OWN_ROWS = 4, 1000
-_STARTS = 4
+# With few starts, plain k-means so often misses the best cut that a sound one seems not to repeat.
+_CAREFUL_STARTS, _STARTS = 10, 4
 _FEW_CLUSTERS = 10  # with more, one refit varies less and costs more, so fewer are made
 _ROWS_PER_CLUSTER = 30
 _SHUFFLES = 5
@@ -44,6 +45,7 @@ def reproducibility(
     n_rows = len(sample.rows)
 
     is_costly = max(ks) > _FEW_CLUSTERS
+    n_starts = _STARTS if is_costly else _CAREFUL_STARTS
 
     def resample(refit: int, size: int) -> Ints:
         rng = np.random.default_rng([sample.seed, refit])
@@ -56,7 +58,7 @@ def reproducibility(
         drawn = points[rows]
         for labels, k in zip(labellings, ks, strict=True):
             refitted = quick_kmeans(
-                drawn, k, _STARTS, np.random.default_rng([sample.seed, refit, k])
+                drawn, k, n_starts, np.random.default_rng([sample.seed, refit, k])
             )[0]
             is_member = labels[rows] != NOISE
             found.append(adjusted_rand(labels[rows][is_member], refitted[is_member]))
