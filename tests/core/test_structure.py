@@ -52,6 +52,13 @@ def test_a_cut_along_columns_that_go_together_is_reproducible(d, k):
     assert warns(points, rng.permutation(kmeans(points, k)))
 
 
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_the_unit_changes_nothing(unit):
+    rng = np.random.default_rng(0)
+    points = 2 * rng.normal(size=(300, 1)) + rng.normal(size=(300, 3))
+    assert verdict(points * unit, kmeans(points, 3)) == "reproducible"
+
+
 def test_a_split_on_a_random_flag_is_arbitrary():
     rng = np.random.default_rng(0)
     flags = rng.integers(2, size=300)

@@ -151,11 +151,13 @@ def _features_of_columns(points: Floats) -> Ints:
     first = points[:_FIRST_ROWS]
     is_two_valued = ((first == first.min(axis=0)) | (first == first.max(axis=0))).all(axis=0)
     for start in np.flatnonzero(is_two_valued):
+        if features[start] != start:
+            continue
         stop, covered = start + 1, is_high[:, start].copy()
         while stop < len(features) and is_two_valued[stop] and not is_high[covered, stop].any():
             covered |= is_high[:, stop]
             stop += 1
-            if covered.all() and features[start] == start:
+            if covered.all():
                 features[start:stop] = start
                 break
     return features

@@ -102,6 +102,7 @@ def dependence(sample: FlatSample, k: int, among: Bools | None = None) -> float:
     if len(np.unique(features)) < 2 or 2 * k > len(points):
         return 0.0
     points -= points.mean(axis=0)
+    points /= np.abs(points).max() or 1.0  # the share has no unit, and squares stay in range
 
     def wss(shuffle: int) -> float:
         rng = np.random.default_rng([sample.seed, shuffle])
