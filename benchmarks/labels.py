@@ -87,7 +87,7 @@ def jobs(running: Service, kind: str) -> Iterator[Row]:
 def job(
     running: Service, kind: str, work: str, read: str, before: Callable[[], None]
 ) -> tuple[Timing, str]:
-    """Its time, with its phases. A snapshot's bytes are not labels, so only a direct read has any."""
+    """Its time and phases. Bytes are told only for a direct read, which stores no input."""
     before()
     running.settle()
     arguments = {"table": f"by_{kind}", "options": Jsonb({"read": read})}

@@ -49,7 +49,8 @@ BEGIN
             ARRAY(SELECT source_role FROM workers WHERE alive_until > clock_timestamp()));
     END IF;
     job := with_chosen_columns(job, source, user_path);
-    job.asked := job.asked || jsonb_strip_nulls(jsonb_build_object('key_spelling', key_spelling(source, job.key)));
+    job.asked := job.asked || jsonb_strip_nulls(jsonb_build_object(
+        'key_spelling', key_spelling(source, job.key), 'key_types', key_types(source, job.key)));
     PERFORM check_columns(job, source);
     RETURN job;
 END

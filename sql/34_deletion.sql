@@ -210,10 +210,9 @@ DECLARE
     all_jobs constant bigint[] := ARRAY(SELECT id FROM jobs_of_model(owned));
     unfinished bigint;
     n_labels integer;
-    as_int constant bigint := CASE WHEN row_key ~ '^-?\d{1,19}$' THEN
-        CASE WHEN row_key::numeric BETWEEN -9223372036854775808 AND 9223372036854775807 THEN row_key::bigint END END;
-    as_uuid constant uuid := CASE WHEN row_key ~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$' THEN row_key::uuid END;
-    spellings constant text[] := array_remove(ARRAY[row_key, as_int::text, as_uuid::text], NULL);
+    patterns text[];
+    held_by runs[];
+    held_as text[];
 BEGIN
     -- From here on, no job can take up the model's keys.
     PERFORM FROM keysets WHERE keyset IN (SELECT keyset FROM runs WHERE run_id = ANY (all_jobs)) FOR UPDATE;
@@ -225,24 +224,43 @@ BEGIN
             USING ERRCODE = 'DC001', HINT = 'Wait for it or cancel it, then call forget() again.';
     END IF;
 
+    patterns := key_patterns(row_key, all_jobs);
     UPDATE dbcluster.jobs SET options = options - 'init'
     WHERE id = ANY (all_jobs) AND EXISTS (
-        SELECT FROM jsonb_path_query(options, '$.init[*]') AS start WHERE start #>> '{}' = ANY (spellings));
+        SELECT FROM jsonb_path_query(options, '$.init[*]') AS start, unnest(patterns) AS pattern
+        WHERE start #>> '{}' ~* ('^' || pattern || '$'));
     UPDATE dbcluster.jobs SET error = 'forget() removed this message, as it may have named the row', errors = '[]'
     WHERE id = ANY (all_jobs) AND EXISTS (
-        SELECT FROM unnest(spellings) AS spelling
-        WHERE error ~ ('(?<!\w)' || regexp_replace(spelling, '\W', '\\\&', 'g') || '(?!\w)'));
-    SELECT count(*) FILTER (WHERE forget_row(r,
-        CASE key_kind WHEN 'int' THEN as_int::text WHEN 'uuid' THEN as_uuid::text ELSE row_key END))
-    INTO n_labels FROM runs r WHERE run_id = ANY (all_jobs);
-    PERFORM forget_key(r, CASE key_kind WHEN 'int' THEN as_int::text WHEN 'uuid' THEN as_uuid::text ELSE row_key END)
-    FROM runs r WHERE run_id = ANY (all_jobs);
+        SELECT FROM unnest(patterns) AS pattern WHERE error ~ ('(?<!\w)' || pattern || '(?!\w)'));
+
+    -- Runs share their keys, so a key goes only after all of its labels.
+    SELECT array_agg(r), array_agg(spelling) INTO held_by, held_as
+    FROM runs r, LATERAL (SELECT DISTINCT spellings_in_run(r, row_key, patterns)) AS _ (spelling)
+    WHERE run_id = ANY (all_jobs);
+    SELECT count(*) FILTER (WHERE forget_row(held_by[i], held_as[i])) INTO n_labels
+    FROM generate_subscripts(held_by, 1) AS i;
+    PERFORM forget_key(held_by[i], held_as[i]) FROM generate_subscripts(held_by, 1) AS i;
     RETURN n_labels;
 END
 $$;
 
+-- A key in its own type, or several columns as a row.
+CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key anyelement)
+RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN dbcluster.forget(model, row_key::text);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key uuid)
+RETURNS integer LANGUAGE sql RETURN dbcluster.forget(model, row_key::text);
+
+-- A smaller integer would fit both bigint and anyelement, so each needs a form of its own.
 CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key bigint)
 RETURNS integer LANGUAGE sql RETURN dbcluster.forget(model, row_key::text);
 
-CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key uuid)
+CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key integer)
+RETURNS integer LANGUAGE sql RETURN dbcluster.forget(model, row_key::text);
+
+CREATE OR REPLACE FUNCTION dbcluster.forget(model text, row_key smallint)
 RETURNS integer LANGUAGE sql RETURN dbcluster.forget(model, row_key::text);

@@ -84,4 +84,4 @@ FROM dbcluster_private.shown_runs r, LATERAL (
         LATERAL (SELECT stddev FROM dbcluster_private.distributions WHERE run_id = r.base_run AND feature = p.feature OFFSET 0) AS d
 ) AS changes (kind, segment_id, feature, category, fit_value, value, stddev, psi)
 LEFT JOIN LATERAL dbcluster_private.name_of(r.model, segment_id) s ON true
-WHERE r.task = 'score';
+WHERE r.task = 'score' AND r.n_rows > 0;

@@ -22,6 +22,8 @@ from dbcluster.pipeline.fit import Labelling
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.prepare import Dataset
 
+_NO_ROWS = Caution("no_rows", "There was no row to score, so every row keeps its earlier label.")
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -53,6 +55,8 @@ def review(
 ) -> Review:
     """`model` is the version that scored the rows, if one did."""
     clustering, prepared = labelling.clustering, data.prepared
+    if not len(clustering.labels):
+        return Review(Explanation(), cautions=[*data.cautions, _NO_ROWS])
     features = prepared.features if prepared else []
     on_globe = prepared is not None and prepared.recipe.distance == "haversine"
     found = Review(

@@ -152,6 +152,8 @@ def adopt(given: Column) -> Labelling:
 
 
 def score(space: Space, model: FrozenModel) -> Labelling:
+    if not space.n_rows:
+        return Labelling(Clustering(np.empty(0, np.int32)), np.empty(0, np.int32))
     found, probabilities = model.labeller.label_with_probabilities(space)
     labels, used = _compact(found)
     centres = model.centres[used] if space.has_coordinates and len(used) else None

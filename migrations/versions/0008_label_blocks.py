@@ -16,6 +16,7 @@ def upgrade() -> None:
     _create_key_tables()
     _create_label_tables()
     _carry_labels_over()
+    _note_key_types()
     op.execute("""
         DROP FUNCTION IF EXISTS
             member_overlap, add_members, clear_members, delete_labels, segment_ids;
@@ -154,6 +155,29 @@ def _carry_labels_over() -> None:
         _add_keys(run)
         _add_labels(run)
     op.execute("SET LOCAL enable_nestloop = DEFAULT")
+
+
+def _note_key_types() -> None:
+    """forget() needs them. They were not kept, but a key's stored form tells those that matter."""
+    op.execute(r"""
+        UPDATE dbcluster.jobs
+        SET asked = asked || jsonb_build_object('key_types', ARRAY[key_type])
+        FROM runs r, LATERAL (
+            SELECT min(key_text) FROM (
+                SELECT key_text FROM keys
+                WHERE key_list = r.keyset AND key_text IS NOT NULL LIMIT 1) AS first
+        ) AS _ (sample), LATERAL (
+            SELECT CASE
+                WHEN key_kind = 'uuid' THEN 'uuid'
+                WHEN key_kind <> 'text' THEN 'numeric'
+                WHEN sample ~ '^\d{4}-\d\d-\d\d$' THEN 'date'
+                WHEN sample ~ '^\d{4}-\d\d-\d\d \d\d.\d\d.[\d.]+$' THEN 'timestamp'
+                WHEN sample ~ '^\d{4}-\d\d-\d\d \d\d.\d\d.[\d.]+\+00$' THEN 'timestamptz'
+                ELSE 'text'
+            END
+        ) AS __ (key_type)
+        WHERE id = run_id
+    """)
 
 
 def _add_keys(run: Row) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dbcluster.db.results import models
 from tests.support.models import PLACES, SIZES, Model, everything, plant
 
 VIEWS = ["models", "segments", "current_assignments", "assignment_history", "transitions", "drift"]
@@ -256,6 +257,45 @@ def test_a_name_follows_its_rows_when_they_move(ann, model):
     ann.execute("UPDATE people SET x1 = x2, x2 = x1")
     model.fit(k=4)
     assert model.by_kind() == model.ids
+
+
+@pytest.mark.parametrize(
+    "newly",
+    [
+        "CASE WHEN id % 2 = 0 THEN translate(kind, 'abcd', 'bcda') END",
+        "CASE WHEN id % 2 = 0 THEN chr(97 + (ascii(kind) + id::int % 3) % 4) END",
+        "CASE WHEN kind = 'a' AND id % 4 > 0 THEN 'd' END",
+        "substr('abcd', 1 + id::int % 4, 1)",
+    ],
+    ids=["half to the next", "half to any other", "most of one to another", "all at random"],
+)
+def test_names_stay_with_centres_that_stay_while_people_change_segment(ann, model, newly):
+    places = ", ".join(f"('{kind}', {x}, {y})" for kind, (x, y) in PLACES.items())
+    ann.execute(f"""
+        UPDATE people SET kind = coalesce({newly}, kind);
+        UPDATE people SET x1 = x + sin(id), x2 = y + cos(7 * id)
+        FROM (VALUES {places}) AS _ (place, x, y) WHERE place = kind
+    """)
+    model.fit(k=4)
+    assert model.events(2) == all_continued(model.ids.values())
+    assert model.by_kind("segment_name") == {kind: kind for kind in PLACES}
+    moved = model.view("transitions", "from_segment_id <> to_segment_id")
+    assert sum(row.count for row in moved) > 60
+
+
+def test_a_model_that_changes_just_before_it_is_locked_is_looked_at_again(db, model, monkeypatch):
+    model.fit(k=2, publish=False)
+
+    def publish_first(*arguments):
+        monkeypatch.undo()
+        model.session.execute("SET lock_timeout = '1s'")  # the job holds no lock yet
+        model.call("publish", 2)
+        return models.lock_model(*arguments)
+
+    monkeypatch.setattr(models, "lock_model", publish_first)
+    third = model.fit(k=2)
+    assert {row.from_version for row in third.view("transitions")} == {2}
+    assert {event for event, _ in model.events(3).values()} == {"continued"}
 
 
 def test_segments_outlast_an_influx_that_dwarfs_them(ann, model):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.support.labels import unused_keys
 from tests.support.models import Model, everything, plant
 
 DELETE_RUN = "SELECT dbcluster.delete_run(%s)"
@@ -170,6 +171,7 @@ def test_forget_leaves_the_key_in_no_table(db, ann, model, key_sql, asked):
 
     assert model.call("forget", asked(key)) == 6
     assert tables_naming(db, key) == set()
+    assert not unused_keys(db)
     assert tables_naming(db, other) == others_tables - {"jobs"}
     del current[key]
     assert model.current == current
@@ -273,3 +275,55 @@ def test_forget_takes_a_key_in_its_own_type(ann, key):
     run = ann.fit("t", k=2, model="typed")
     assert ann.value(f"SELECT dbcluster.forget('typed', {key.format(7)})") == 1
     assert len(run.assignments) == 8
+
+
+MOMENT = "'2020-01-01 12:00+00'::timestamptz + i * interval '1 day'"
+
+
+@pytest.mark.parametrize(
+    ("columns", "same", "others"),
+    [
+        ("i::numeric(20, 2) AS a", ["7", "'7.000'", "7.0"], ["7.004", "70"]),
+        ("round(i / 2.0, 1 + i % 3) AS a", ["3.5"], ["3.55", "'3x5'"]),
+        ("i::bigint AS a", ["'7.00'", "7::smallint"], ["7.4", "'x'", "1e30"]),
+        ("(i / 10.0)::real AS a", ["'0.70'"], ["0.71"]),
+        (
+            f"{MOMENT} AS a",
+            ["'2020-01-08 21:00+09'", "'2020-01-08T12:00Z'::timestamptz"],
+            ["'2020-01-08 12:00+09'", "'soon'"],
+        ),
+        ("'2020-01-01'::date + i AS a", ["'8 Jan 2020'", "'2020-01-08'::date"], ["'2020-08-01'"]),
+        ("('k' || i)::char(5) AS a", ["'k7   '"], ["'K7'", "'k7   x'"]),
+        ("('Key.' || i)::citext AS a", ["'KEY.7'"], ["'Keyx7'"]),
+        ("('10.0.0.' || i)::inet AS a", ["'10.0.0.7'"], ["'10.0.0.77'"]),
+        ("i || '.0' AS a", ["'7.0'"], ["7", "'7.00'"]),
+        (
+            "i::numeric(9, 2) AS a, 'a, \"' || i AS b",
+            ["""'( 7, "a, ""7" )'""", """ROW(7, 'a, "7')"""],
+            ["""ROW(7, 'a, "8')""", "'(7)'", "7"],
+        ),
+        (f"i AS a, {MOMENT} AS b", ["'(7, 2020-01-08 12:00+00)'"], ["'(7, 2020-01-08 12:00+09)'"]),
+    ],
+)
+def test_forget_finds_a_key_however_it_is_spelled(db, ann, model, columns, same, others):
+    db.admin.execute("CREATE EXTENSION citext")
+    ann.execute(f"""
+        SET TimeZone = 'Asia/Tokyo';
+        CREATE TABLE t AS SELECT {columns}, i AS x FROM generate_series(1, 9) AS i;
+        CREATE VIEW holed AS SELECT {columns}, nullif(i, 7) AS x FROM generate_series(1, 9) AS i
+    """)
+    key = "(a, b)" if " AS b" in columns else "a"
+    fit = model.fit("t", key=key, features=["x"], k=2, missing="skip")
+    scoring = model.score("holed")
+    [excluded] = scoring.view("excluded_rows")
+    kept = set(model.current) - {excluded.row_key}
+
+    ann.execute("SET TimeZone = 'America/Lima'; SET DateStyle = 'ISO, YMD'")
+    for given in others:
+        assert ann.value(f"SELECT dbcluster.forget('m', {given})") == 0, given
+    for given in same:
+        with ann.connection.transaction(force_rollback=True):
+            assert ann.value(f"SELECT dbcluster.forget('m', {given})") == 1, given
+            assert set(model.current) == {row.row_key for row in fit.assignments} == kept
+            assert not scoring.view("excluded_rows")
+            assert ann.value("SHOW TimeZone") == "America/Lima"

@@ -247,3 +247,24 @@ def test_a_vector_of_another_length_is_refused(ann):
     model.fit("two", k=2)
     assert "fitted on 2" in ann.failure("three", "score", model="m")
     assert "fitted on 2" in model.refusal("predict", '{"v": [1, 2, 3]}')
+
+
+@pytest.mark.parametrize("key", ["id", "md5(id::text)::uuid", "'k' || id", "id / 10.0"])
+@pytest.mark.parametrize("read", ["snapshot", "direct"])
+def test_scoring_no_rows_succeeds_and_changes_no_label(db, key, read):
+    plant(db.owner, "base")
+    db.owner.execute(f"""
+        CREATE TABLE people AS SELECT {key} AS id, x1, x2 FROM base;
+        CREATE TABLE nobody AS SELECT * FROM people LIMIT 0;
+        CREATE TABLE holed AS SELECT id, x1, NULL::float8 AS x2 FROM people LIMIT 1;
+    """)
+    model = Model(db.owner)
+    model.fit(k=4, missing="skip")
+    before = model.current
+    for source, n_excluded in ("nobody", 0), ("holed", 1):
+        scoring = model.score(source, read=read)
+        assert (scoring.run.n_rows, scoring.run.n_excluded) == (0, n_excluded)
+        assert scoring.values("clusters", "size", "cluster") == [0] * 4
+        assert "no_rows" in scoring.warnings
+        assert scoring.assignments == scoring.view("drift") == scoring.view("transitions") == []
+        assert model.current == before

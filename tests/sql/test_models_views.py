@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from tests.support.labels import unused_keys
 from tests.support.models import Model, plant
 
 KEYS = {
@@ -15,7 +16,7 @@ KEYS = {
 
 
 @pytest.mark.parametrize("key_column", KEYS)
-def test_the_views_follow_any_order_of_events(ann, key_column):
+def test_the_views_follow_any_order_of_events(db, ann, key_column):
     """The oracle replays each run's own assignments."""
     rng = np.random.default_rng(len(key_column))
     model, runs, published = Model(ann), {}, None
@@ -71,6 +72,7 @@ def test_the_views_follow_any_order_of_events(ann, key_column):
             n_labels = sum(labels.pop(key, 0) > 0 for _, labels in runs.values())
             assert model.call("forget", key) == n_labels
 
+        assert not unused_keys(db)
         current = model.current
         assert {key: (row.run_id, row.segment_id) for key, row in current.items()} == expected()
         assert all(str(getattr(row, key_column)) == key for key, row in current.items())

@@ -20,7 +20,7 @@ def first_rows_and_sizes(labels: Labels, k: int) -> tuple[Ints, Ints]:
 
 
 def cluster_sizes(labels: Labels) -> Ints:
-    return first_rows_and_sizes(labels, int(labels.max()) + 1)[1]
+    return first_rows_and_sizes(labels, int(labels.max(initial=-1)) + 1)[1]
 
 
 def category_counts(column: Column) -> Ints:

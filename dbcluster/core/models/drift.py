@@ -8,6 +8,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.geometry.globe import continuous, unwrapped
 from dbcluster.core.prepare.moments import measure_moments
+from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row, sum_rows
 
 _EDGE_SAMPLE = 20_000
@@ -38,10 +39,10 @@ def measure_distribution(
     """Categories come with a `recode`, which gives them the fit's codes."""
 
     def count(chunk: Floats) -> Floats:
-        chunk = recode(chunk) if recode else chunk
-        known = np.sort(chunk[np.isfinite(chunk)])
-        ends = np.searchsorted(known, edges, side="right")
-        return np.diff([0, *ends, len(known), len(chunk)])
+        if recode:
+            codes = np.nan_to_num(recode(chunk), nan=len(edges)).astype(np.int64)
+            return np.bincount(codes + 1, minlength=len(edges) + 2).astype(np.float64)
+        return _count_in_bins(chunk, edges)
 
     shares = sum_rows(count, values) / len(values)
     mean = stddev = None
@@ -57,3 +58,19 @@ def measure_longitudes(values: Floats, edges: Floats | None) -> Distribution:
         edges = decile_edges(continuous(values[:: max(1, len(values) // _EDGE_SAMPLE)]))
     middle = (edges[0] + edges[-1]) / 2
     return measure_distribution(per_row(lambda chunk: unwrapped(chunk, middle), values), edges)
+
+
+@kernel
+def _count_in_bins(values: Floats, edges: Floats) -> Floats:
+    """There are few edges, and comparing a cached stretch of values with each one vectorises."""
+    at_most, stretch = np.zeros(len(edges) + 1), np.empty(1024)
+    for start in range(0, len(values), len(stretch)):
+        some = values[start : start + len(stretch)]
+        for i in range(len(some)):
+            stretch[i] = some[i] if abs(some[i]) < np.inf else np.nan
+        for bin in range(len(at_most)):
+            edge, count = edges[bin] if bin < len(edges) else np.inf, 0
+            for i in range(len(some)):
+                count += stretch[i] <= edge
+            at_most[bin] += count
+    return np.diff(np.concatenate((np.zeros(1), at_most, np.full(1, float(len(values))))))

@@ -23,7 +23,7 @@ _DISTANCE = "(distance to centre)"
 
 def version_tables(run: Run) -> dict[str, Any]:
     prepared = run.data.prepared
-    if not prepared or not prepared.features:
+    if not prepared or not prepared.features or not len(run.data.keys):
         return {}
     tables: dict[str, Any] = {"distributions": _distributions(run, prepared)}
     if not run.scored_by:
