@@ -161,7 +161,10 @@ CREATE OR REPLACE FUNCTION dbcluster_private.prepared_point(
 ) RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     feature dbcluster_private.features;
-    next integer := 1;  -- of the steps
+    indexed dbcluster_private.steps[] := steps;  -- a variable, unlike an argument, is quick to index
+    next integer := 1;
+    step dbcluster_private.steps := indexed[1];
+    after_log boolean;
     given jsonb;
     vals float8[];
     is_whole boolean;
@@ -185,12 +188,20 @@ BEGIN
             RAISE 'feature "%" has % values, but the model was fitted on %', feature.name, cardinality(vals), feature.width
                 USING ERRCODE = 'DC001', HINT = 'Pass a vector of the same length.';
         END IF;
-        vals := array_replace(array_replace(array_replace(vals, 'NaN', NULL), 'Infinity', NULL), '-Infinity', NULL);
+        IF vals && '{NaN, Infinity, -Infinity}' THEN
+            vals := array_replace(array_replace(array_replace(vals, 'NaN', NULL), 'Infinity', NULL), '-Infinity', NULL);
+        END IF;
 
-        WHILE steps[next].feature = feature.position LOOP
-            vals := apply_step(steps[next].step, steps[next].numbers, vals,
-                steps[next - 1].step = 'log' AND steps[next - 1].feature = feature.position);
+        after_log := false;
+        WHILE step.feature = feature.position LOOP
+            IF step.step = 'scale' AND feature.width = 1 AND NOT after_log THEN  -- too common to pay for a call
+                vals[1] := (vals[1] - step.numbers[1][1]) / step.numbers[2][1];
+            ELSE
+                vals := apply_step(step.step, step.numbers, vals, after_log);
+                after_log := step.step = 'log';
+            END IF;
             next := next + 1;
+            step := indexed[next];
         END LOOP;
         is_whole := array_position(vals, NULL) IS NULL;
         IF missing = 'error' AND NOT is_whole THEN
@@ -217,7 +228,7 @@ BEGIN
         RETURN NULL;
     END IF;
     WHILE next <= cardinality(steps) AND point IS NOT NULL LOOP
-        point := apply_step(steps[next].step, steps[next].numbers, point, false);
+        point := apply_step(indexed[next].step, indexed[next].numbers, point, false);
         next := next + 1;
     END LOOP;
     RETURN point;

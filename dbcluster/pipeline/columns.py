@@ -75,7 +75,9 @@ def parts_as_before(
     job: Job, source: Source, options: Options, recipe: Recipe, stored: dict[str, Any]
 ) -> Parts:
     """For a cut or a scoring. `stored` are the options of the run that fitted the recipe."""
-    settled = {"clean": []} | {name: stored[name] for name in _SETTLED if name in stored}
+    settled: dict[str, Any] = {"clean": []} | {
+        name: stored[name] for name in _SETTLED if name in stored
+    }
     if job.task == "cut":
         settled["describe"] = stored["describe"]
     options = options.model_copy(update=settled)

@@ -20,6 +20,7 @@ from dbcluster.core.prepare import Prepared
 from dbcluster.core.prepare.cautions import listed
 from dbcluster.core.prepare.recipe import NO_BOUNDS
 from dbcluster.db.input.keys import Keys
+from dbcluster.errors import UnreachableKError
 from dbcluster.pipeline.fit import Labelling, largest_first
 from dbcluster.runtime.rowwise import Array, keep_rows
 from dbcluster.runtime.spill import allocate
@@ -53,9 +54,13 @@ def label_around_far_rows(
         return label(prepared.space, keys)
     split = _Split(prepared)
     space = prepared.space.keep(split.is_fitted)
-    fitted = label(space, Keys(keys.kind, keep_rows(keys.values, split.is_fitted)))
+    caution = _caution(prepared)
+    try:
+        fitted = label(space, Keys(keys.kind, keep_rows(keys.values, split.is_fitted)))
+    except UnreachableKError as error:
+        raise UnreachableKError(f"{error} {caution.message}") from None
     clustering = _with_far_labels(fitted.clustering, split)
-    clustering = replace(clustering, cautions=(*clustering.cautions, _caution(prepared)))
+    clustering = replace(clustering, cautions=(*clustering.cautions, caution))
     return replace(
         fitted,
         clustering=clustering,
@@ -117,5 +122,5 @@ def _caution(prepared: Prepared) -> Caution:
         "far_rows",
         f"{rows} far from all others in {listed(names)}. So as not to take a cluster or set the "
         "scale, such rows took no part in the fit. They have their nearest cluster, and is_outlier "
-        'in dbcluster.assignments. To fit them too, set the option "clean".',
+        'in dbcluster.assignments. To fit them too, give the option "clean" without "far_rows".',
     )

@@ -143,6 +143,13 @@ def test_far_rows_neither_take_a_cluster_nor_set_the_scale(user, algorithm):
     assert [1] in user.fit("t", k=3, clean=[]).partition
 
 
+def test_a_far_vector_takes_no_cluster(user):
+    table(user, "ARRAY[cos(i % 3 * 2), sin(i % 3 * 2), 0, 1000 * (i = 1)::int]::vector v")
+    result = user.fit("t", k=3, model="vectors")
+    assert (result.partition, outliers(result)) == (THREE, [1])
+    assert_model_repeats(user, result, "vectors")
+
+
 def test_a_far_row_is_noise_where_the_algorithm_has_noise(user):
     table(user, f"CASE i WHEN 1 THEN 1e6 ELSE {AMOUNT} END amount")
     assert user.fit("t", algorithm="dbscan").groups[-1] == [1]

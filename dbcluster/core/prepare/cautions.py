@@ -60,13 +60,14 @@ def repair_cautions(columns: Sequence[Column]) -> tuple[Caution, ...]:
     if codes:
         message = (
             f'Taken as a code for "no value", and so as missing: {listed(codes)}. If that is a '
-            'real value, set the option "clean".'
+            'real value, give the option "clean" without "codes".'
         )
         cautions.append(Caution("no_value_code", message))
     if spellings:
         message = (
             f"Spellings that differ only in case or outer spaces were taken as one: "
-            f'{listed(spellings)}. To keep them apart, set the option "clean".'
+            f'{listed(spellings)}. To keep them apart, give the option "clean" without '
+            '"spellings".'
         )
         cautions.append(Caution("merged_spellings", message))
     return tuple(cautions)

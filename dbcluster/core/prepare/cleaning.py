@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.arrays import Bools, Floats
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import category_counts
 from dbcluster.core.prepare.cautions import MAX_CATEGORIES
@@ -99,7 +99,7 @@ def _find_codes(survey: Survey) -> list[float]:
     return codes if len(codes) <= _MOST_CODES else []  # more are real times of such a day
 
 
-def _could_be_code(column: Column, values: Floats) -> Floats:
+def _could_be_code(column: Column, values: Floats) -> Bools:
     if column.kind in _UNITS_PER_DAY:
         return np.isin(np.floor(values / _UNITS_PER_DAY[column.kind]), _DATE_CODES)
     if column.kind not in ("number", "money"):
@@ -110,11 +110,11 @@ def _could_be_code(column: Column, values: Floats) -> Floats:
 
 def _are_prices(column: Column, values: Floats) -> bool:
     """Beside 9 and 29, or 4.99 and 19.99, 99 is one more price."""
-    paid = values[(values > 0) & (values < 1e9)]
-    cents = np.round(paid * 100)
-    return column.kind not in _UNITS_PER_DAY and 2 * np.count_nonzero(
-        (cents % 1000 == 900) | (cents % 100 == 99)
-    ) > len(paid)
+    if column.kind in _UNITS_PER_DAY:
+        return False
+    cents = np.round(values[(values > 0) & (values < 1e9)] * 100)
+    ends_in_nine = (cents % 1000 == 900) | (cents % 100 == 99)
+    return bool(2 * ends_in_nine.sum() > len(cents))
 
 
 def _without_codes(column: Column, codes: list[float]) -> Column:
@@ -144,7 +144,7 @@ def _usual_spellings(column: Column) -> dict[str, str]:
         alike[name.strip().casefold()].append(code)
     names = column.categories
     counts = category_counts(column) if len(alike) < len(names) else np.zeros(len(names))
-    usual = {}
+    usual: dict[str, str] = {}
     for folded, codes in alike.items():
         commonest = names[
             max(codes, key=lambda code: (names[code] == names[code].strip(), counts[code]))

@@ -38,9 +38,10 @@ from dbcluster.core.prepare.steps import (
 )
 from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
 from dbcluster.core.prepare.tails import body_of, few_of, log_unit
-from dbcluster.core.prepare.transform import far_rows, prepared_rows
+from dbcluster.core.prepare.transform import far_rows, lengths_of, prepared_rows
 from dbcluster.errors import InputError
 from dbcluster.options import Options
+from dbcluster.runtime.rowwise import per_row
 
 MAX_DIMENSIONS = 20_000
 
@@ -184,28 +185,45 @@ def _far_bounds(surveys: Sequence[Survey], options: Options) -> list[Bounds]:
 
     Where that would make far rows of more than a few, the margin is doubled until it does not.
     """
-    bodies = {}
+    bodies: dict[int, tuple[Survey, list[Step], tuple[float, float, float]]] = {}
     for i, survey in enumerate(surveys):
-        column = survey.column
-        if not _cleans(options, "far_rows") or column.kind in ("category", "vector"):
+        if not _may_be_far(survey, options):
             continue
-        # Across the date line, what looks far is near.
-        wraps = options.distance == "haversine" and np.ptp(survey.extremes) > 180
-        if options.weights.get(column.name) != 0 and not wraps:
+        if survey.column.kind == "vector":  # judged by its length
+            lengths = replace(
+                survey.column,
+                kind="number",
+                values=per_row(lengths_of, survey.column.values, size=2048),
+            )
+            survey = Survey(lengths, survey.rows)
+            bodies[i] = survey, [], body_of(survey.ascending, from_zero=True)
+        else:
             steps = _logging(survey, options)
-            bodies[i] = steps, body_of(apply_steps(steps, survey.ascending[:, None])[:, 0])
+            bodies[i] = survey, steps, body_of(apply_steps(steps, survey.ascending[:, None])[:, 0])
 
     for margin in 2.0 ** np.arange(10):
         bounds, is_far = [NO_BOUNDS] * len(surveys), np.zeros(len(surveys[0].rows), np.bool_)
-        for i, (steps, (low, high, span)) in bodies.items():
+        for i, (survey, steps, (low, high, span)) in bodies.items():
             low, high = undo_steps(steps, _matrix(low - margin * span, high + margin * span))[:, 0]
-            least, greatest = surveys[i].extremes[:, 0]
+            least, greatest = survey.extremes[:, 0]
             if least < low or greatest > high:
                 bounds[i] = float(low), float(high)
-                is_far |= (surveys[i].sample.values < low) | (surveys[i].sample.values > high)
+                is_far |= (survey.sample.values < low) | (survey.sample.values > high)
         if is_far.sum() <= 2 * few_of(len(is_far)):
             return bounds
     return [NO_BOUNDS] * len(surveys)
+
+
+def _may_be_far(survey: Survey, options: Options) -> bool:
+    column = survey.column
+    if not _cleans(options, "far_rows") or options.weights.get(column.name) == 0:
+        return False
+    if column.kind == "vector":  # only where its length is what the distance sees
+        is_as_given = _scale(column, options) == "none" and column.name not in options.log
+        return is_as_given and options.distance != "cosine"
+    # Across the date line, what looks far is near.
+    wraps = options.distance == "haversine" and np.ptp(survey.extremes) > 180
+    return column.kind != "category" and not wraps
 
 
 class _Within(Step):

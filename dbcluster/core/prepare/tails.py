@@ -7,6 +7,7 @@ from dbcluster.core.prepare.survey import ENOUGH_VALUES
 
 _LEAST_GROUP = 10  # rows
 _LEAST_GROUP_SHARE = 0.005
+_EVERYTHING = (-np.inf, np.inf, 0.0)
 
 
 def few_of(n_rows: int) -> int:
@@ -34,7 +35,7 @@ def has_long_tail(ascending: Floats) -> bool:
     is_signed = min(np.mean(ascending < 0), np.mean(ascending > 0)) > 0.05
     if is_signed and high <= max(8 * median, 2.5 * sizes[len(sizes) * 4 // 5]):
         return False
-    return np.count_nonzero(np.diff(sizes)) >= 4 and _is_more_even_as_log(sizes)
+    return len(np.unique(sizes)) >= 5 and _is_more_even_as_log(sizes)
 
 
 def _is_more_even_as_log(sizes: Floats) -> bool:
@@ -56,16 +57,19 @@ def _is_more_even_as_log(sizes: Floats) -> bool:
 
 
 @np.errstate(over="ignore")
-def body_of(ascending: Floats) -> tuple[float, float, float]:
+def body_of(ascending: Floats, from_zero: bool = False) -> tuple[float, float, float]:
     """The least and greatest value that belong with others, and the range of all but a few.
 
     Beyond that range, values belong if enough of them lie together to be a real group.
+    The range of lengths is taken `from_zero`, as they may well all be 1.
     """
     n_values = len(ascending)
     few = few_of(n_values)
-    if n_values < ENOUGH_VALUES or ascending[few] == ascending[-1 - few]:
-        return -np.inf, np.inf, 0.0
-    low, high = ascending[few], ascending[-1 - few]
+    if n_values < ENOUGH_VALUES:
+        return _EVERYTHING
+    low, high = 0.0 if from_zero else ascending[few], ascending[-1 - few]
+    if low == high:
+        return _EVERYTHING
     size = max(_LEAST_GROUP, int(_LEAST_GROUP_SHARE * n_values))
     firsts, lasts = ascending[: 1 - size], ascending[size - 1 :]
     is_group = lasts - firsts <= high - low

@@ -84,14 +84,15 @@ def _chunk_rows(recipe: Recipe) -> int:
 
 
 def far_rows(columns: Sequence[Column], recipe: Recipe) -> Ints:
-    """The rows with a value beyond its feature's bounds."""
+    """The rows with a value or a vector's length beyond its feature's bounds."""
     bounded = [i for i, feature in enumerate(recipe.features) if feature.bounds != NO_BOUNDS]
     bounds = [recipe.features[i].bounds for i in bounded]
 
     def find(rows: range, *chunks: Floats) -> Ints:
+        sizes = [chunk if chunk.ndim == 1 else lengths_of(chunk) for chunk in chunks]
         beyond = [
             np.isfinite(values) & ((values < low) | (values > high))
-            for values, (low, high) in zip(chunks, bounds, strict=True)
+            for values, (low, high) in zip(sizes, bounds, strict=True)
         ]
         return rows.start + np.flatnonzero(np.any(beyond, axis=0))
 
@@ -101,11 +102,12 @@ def far_rows(columns: Sequence[Column], recipe: Recipe) -> Ints:
     )
 
 
-def zero_vectors(space: Space) -> Bools:
-    def find(rows: Floats) -> Bools:
-        return np.einsum("ij,ij->i", rows, rows) == 0
+def lengths_of(vectors: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors), dtype=np.float64)
 
-    return per_row(find, space.points, dtype=np.bool_, size=8192)
+
+def zero_vectors(space: Space) -> Bools:
+    return per_row(lambda rows: lengths_of(rows) == 0, space.points, dtype=np.bool_, size=8192)
 
 
 @np.errstate(over="ignore")
