@@ -9,6 +9,9 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import pandas as pd
+
+import dbcluster
 from benchmarks.harness import Row, blobs, timed
 from benchmarks.service import Service, database, service
 from dbcluster.service.background import background_worker
@@ -17,12 +20,22 @@ from dbcluster.service.background import background_worker
 def rows() -> Iterator[Row]:
     yield from _starts()
     with service() as running:
+        yield from _client(running)
         for n_rows in (2000, 50_000):
             running.load("points", blobs(n_rows, 6, 5, 3))
             running.connection.execute("CREATE VIEW sided AS SELECT *, x1 > 0 AS side FROM points")
             for name, work in _features(running).items():
                 work()  # loads what the warm-up does not
                 yield Row(f"{name}, {n_rows:,} x 6", float(timed(work)[0]), "")
+
+
+def _client(running: Service) -> Iterator[Row]:
+    script = "import time; t = time.time(); from dbcluster import connect; print(time.time() - t)"
+    seconds = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(3))
+    yield Row("importing the client", seconds, "0.5 s")
+    db, frame = dbcluster.connect(running.url), pd.DataFrame(blobs(100_000, 10, 8, 3))
+    seconds, _ = timed(lambda: db.run(frame).labels)
+    yield Row("a 100,000 x 10 DataFrame to its labels, k chosen", float(seconds), "2 s")
 
 
 def _features(running: Service) -> dict:

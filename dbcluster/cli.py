@@ -4,6 +4,9 @@ import csv
 import json
 import logging
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,10 +16,14 @@ from pydantic import ByteSize, TypeAdapter
 from typer import Argument, Option
 
 from dbcluster import terminal
-from dbcluster.db import client
+from dbcluster.algorithms import ALGORITHMS
+from dbcluster.client.database import Database, connect
+from dbcluster.client.errors import NotFoundError
+from dbcluster.client.model import Model
+from dbcluster.client.run import Run
 from dbcluster.db.connect import DATABASE_ERRORS, explain_error, open_engine
 from dbcluster.db.queue import DEFAULT_MAX_ATTEMPTS
-from dbcluster.db.schema.installation import RELEASE
+from dbcluster.db.schema.installation import RELEASE, require_installed
 from dbcluster.errors import DbclusterError, InputError
 from dbcluster.options import MAX_K
 
@@ -34,10 +41,17 @@ Url = Annotated[
     str,
     Option(envvar="DBCLUSTER_URL", help="A postgresql:// URL. libpq's PG* variables work too."),
 ]
+Source = Annotated[str, Argument(help="A table or view, named as in SQL.")]
+Key = Annotated[
+    str | None, Option(help="A unique column, or several as '(a, b)'.  [default: found]")
+]
+JobOptions = Annotated[str, Option(metavar="JSON", help="""Such as '{"seed": 7}'.""")]
+RunOrModel = Annotated[str, Argument(help="A finished run's id, or a model's name.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
     try:
         app()
     except DbclusterError as error:
@@ -151,46 +165,59 @@ def worker(
 
 @app.command()
 def run(
-    source: Annotated[str, Argument(help="A table or view, named as in SQL.")],
+    source: Source,
     features: Annotated[
-        list[str] | None, Option(help="Columns, with commas between.  [default: the numeric ones]")
+        list[str] | None, Option(help="Columns, with commas between.  [default: chosen]")
     ] = None,
-    key: Annotated[str | None, Option(help="A unique column.  [default: the primary key]")] = None,
+    key: Key = None,
     algorithm: Annotated[
-        str, Option(help="kmeans, kmedoids, agglomerative, divisive, som or dbscan.")
-    ] = "kmeans",
+        str | None, Option(help=f"{', '.join(ALGORITHMS)}.  [default: kmeans]")
+    ] = None,
     k: Annotated[
         int | None, Option("--k", "-k", min=1, max=MAX_K, help="Clusters.  [default: chosen]")
     ] = None,
     truth: Annotated[str | None, Option(help="A column of known classes.")] = None,
-    model: Annotated[str | None, Option(help="Make the run this model's next version.")] = None,
-    options: Annotated[str, Option(metavar="JSON", help="""Such as '{"seed": 7}'.""")] = "{}",
+    model: Annotated[
+        str | None, Option(help="Make the run this model's next version, with its settings.")
+    ] = None,
+    options: JobOptions = "{}",
     as_json: AsJson = False,
     url: Url = "",
 ) -> None:
     """Submit a job, wait for it, and print the result. Ctrl-C cancels it."""
-    request = {
-        "source": source,
-        "features": _parse_features(features) if features else None,
-        "key": key,
-        "algorithm": algorithm,
-        "k": k,
-        "truth": truth,
-        "model": model,
-        "options": _parse_options(options),
-    }
-    engine = open_engine(url)
-    run_id = client.submit(engine, request)
+    request = {"key": key, "algorithm": algorithm, "k": k, "truth": truth, "model": model}
+    columns, given = _parse_columns(features) if features else None, _parse_options(options)
+    with _cancelling():
+        result = connect(url).submit(source, columns, options=given, **request).wait()
+    (terminal.show_json if as_json else terminal.show_run)(terminal.summary(result))
+
+
+@app.command()
+def score(
+    model: Annotated[str, Argument(help="A model that you own.")],
+    source: Source,
+    key: Annotated[str | None, Option(help="[default: the model's]")] = None,
+    options: JobOptions = "{}",
+    as_json: AsJson = False,
+    url: Url = "",
+) -> None:
+    """Label a table with a model, and print who moved and what drifted. Ctrl-C cancels it."""
+    given = _parse_options(options)
+    with _cancelling():
+        result = connect(url).model(model).score(source, key=key, options=given)
+    (terminal.show_json if as_json else terminal.show_scoring)(terminal.summary(result))
+
+
+@contextmanager
+def _cancelling() -> Iterator[None]:
     try:
-        terminal.follow_with_bar(engine, run_id)
+        yield
     except KeyboardInterrupt:
-        client.cancel(engine, run_id)
-        terminal.complain(f"interrupted, so job {run_id} was cancelled unless it had ended.")
+        terminal.complain("interrupted, so the job was cancelled unless it had ended.")
         raise
-    (terminal.show_json if as_json else terminal.show_run)(client.summary(engine, run_id))
 
 
-def _parse_features(lists: list[str]) -> list[str]:
+def _parse_columns(lists: list[str]) -> list[str]:
     """SQL's braces around a list are fine too."""
     lines = (each[1:-1] if each[:1] + each[-1:] == "{}" else each for each in lists)
     return [name for names in csv.reader(lines, skipinitialspace=True) for name in names]
@@ -208,17 +235,52 @@ def _parse_options(options: str) -> Any:
 @app.command()
 def status(as_json: AsJson = False, url: Url = "") -> None:
     """Show the schema's version, the workers and the queue."""
-    (terminal.show_json if as_json else terminal.show_status)(client.status(open_engine(url)))
+    db = connect(url)
+    with db.engine.connect() as connection:
+        schema = require_installed(connection)
+    found = {"release": schema.release, "schema": schema.revision, "is_current": schema.is_current}
+    views = {view: db.records(view) for view in ("workers", "queue")}
+    (terminal.show_json if as_json else terminal.show_status)(found | views)
 
 
 @app.command()
 def report(
-    run_id: Annotated[int, Argument(help="A finished run.")],
+    run_or_model: RunOrModel,
     output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
     url: Url = "",
 ) -> None:
-    """Write a run's report as one self-contained HTML page."""
-    from dbcluster.report import write_report
-
-    write_report(open_engine(url), run_id, output)
+    """Write the report of a run, or of a model's newest run, as one self-contained HTML page."""
+    found = _find(connect(url), run_or_model)
+    (found.newest_run if isinstance(found, Model) else found).report(output)
     terminal.say(f"Wrote {output}")
+
+
+@app.command()
+def export(
+    run_or_model: RunOrModel,
+    output: Annotated[Path, Option("--output", "-o", help="The .csv or .xlsx file to write.")],
+    segment: Annotated[str | None, Option(help="Only this segment, or cluster.")] = None,
+    columns: Annotated[
+        list[str] | None, Option(help="Columns of the source to add, or '*' for all.")
+    ] = None,
+    source: Annotated[
+        str | None, Option(help="The table that has those columns.  [default: the run's]")
+    ] = None,
+    url: Url = "",
+) -> None:
+    """Write the keys and labels of a run, or a model's current ones."""
+    wanted = _parse_columns(columns or [])
+    found = _find(connect(url), run_or_model)
+    n_rows = found.export(output, segment=segment, columns=wanted, source=source)
+    terminal.say(f"Wrote {n_rows:,} rows to {output}")
+
+
+def _find(db: Database, name: str) -> Run | Model:
+    """A number is a run's id. It is a model's name only where there is no such run."""
+    if not name.isdecimal():
+        return db.model(name)
+    with suppress(NotFoundError):
+        return db.get_run(db.get_run(int(name)).info["run_id"])
+    with suppress(NotFoundError):
+        return db.model(name)
+    return db.get_run(int(name))  # whose error says why it has no results

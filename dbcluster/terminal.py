@@ -1,17 +1,25 @@
-"""How the command line shows progress and results."""
+"""How the command line shows results."""
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
-from sqlalchemy import Engine
+from rich.table import Column, Table
 
-from dbcluster.db import client
+from dbcluster.client.run import Run
+from dbcluster.client.session import Record
+
+_MOST_LINES, _MOST_NAMES = 15, 20
+_ROLE_ORDER = {"key": 0, "feature": 1, "ignored": 3}
+_STRUCTURES = {
+    "natural": "They are natural groups, with gaps between them.",
+    "reproducible": "There are no gaps between them, but the same cut comes back on other rows.",
+    "arbitrary": "They are arbitrary: these columns show no groups.",
+}
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -28,31 +36,34 @@ def complain(message: str) -> None:
     _err.print(f"error: {_harmless(message)}", style="red", soft_wrap=True)
 
 
-def follow_with_bar(engine: Engine, run_id: int) -> None:
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
-    hidden = not _err.is_terminal
-    with Progress(
-        *columns, TimeElapsedColumn(), console=_err, transient=True, disable=hidden
-    ) as bar:
-        task = bar.add_task("queued", total=1)
-        client.follow(
-            engine,
-            run_id,
-            lambda phase, share: bar.update(task, description=f"{phase:8}", completed=share),
-        )
+def warn(message: str) -> None:
+    _err.print(f"note: {_harmless(message)}", style="yellow", soft_wrap=True)
 
 
-def show_json(record: client.Record) -> None:
+def show_json(record: Record) -> None:
     print(json.dumps(record, indent=2, default=str))
 
 
-def show_run(run: client.Record) -> None:
-    left_out = f", {run['n_excluded']:,} left out" if run["n_excluded"] else ""
+def summary(run: Run) -> Record:
+    """What `show_run` and `show_scoring` show, and `--json` prints."""
+    info = run.info
+    views = ["clusters", "run_columns", "warnings", "metrics"]
+    views += ["transitions", "drift"] if info["task"] == "score" else []
+    return (
+        info
+        | {"options": json.loads(info["options"])}
+        | {view: run.records(view) for view in views}
+    )
+
+
+def show_run(run: Record) -> None:
     version = f', version {run["version"]} of "{run["model"]}"' if run["model"] else ""
     say(
-        f"Run {run['run_id']}{version}: {run['algorithm']} found {run['k']} clusters in "
-        f"{run['n_rows']:,} rows of {run['source']}{left_out}."
+        f"Run {run['run_id']}{version}: "
+        f"{run['algorithm']} found {run['k']} clusters in {_rows(run)}."
     )
+    if run["structure"]:
+        say(_STRUCTURES[run["structure"]])
     name = "segment_name" if run["model"] else "cluster"
     _table(
         ["segment" if run["model"] else "cluster", "rows", "share", "description"],
@@ -61,15 +72,93 @@ def show_run(run: client.Record) -> None:
             for row in run["clusters"]
         ),
     )
+    _show_columns(run["run_columns"])
+    _show_warnings(run["warnings"])
     _table(
         ["metric", "value", "sample"],
         ([row["metric"], row["value"], row["sample_size"]] for row in run["metrics"]),
     )
-    for warning in run["warnings"]:
-        _out.print(_harmless(f"warning ({warning['code']}): {warning['message']}"), style="yellow")
 
 
-def show_status(status: client.Record) -> None:
+def show_scoring(run: Record) -> None:
+    say(f'Run {run["run_id"]}: version {run["version"]} of "{run["model"]}" scored {_rows(run)}.')
+    shares = [row for row in run["drift"] if row["kind"] == "share"]
+    sizes = {row["segment_id"]: row["size"] for row in run["clusters"]}
+    sizes[-1] = run["n_rows"] - sum(sizes.values())
+    _table(
+        ["segment", "rows", "share", "at the fit"],
+        (
+            [row["segment_name"], f"{sizes[row['segment_id']]:,}", *_percents(row)]
+            for row in sorted(shares, key=lambda row: row["segment_id"])
+        ),
+    )
+    _show_moves(run["transitions"])
+    features = [row for row in run["drift"] if row["kind"] == "feature"]
+    _table(
+        ["feature", "mean", "at the fit", "drift (PSI)"],
+        (
+            [row["feature"], row["value"], row["fit_value"], row["psi"]]
+            for row in features[:_MOST_LINES]
+        ),
+    )
+    say("\nA PSI under 0.1 is usually taken as stable, and over 0.25 as a reason to refit.")
+    _show_warnings(run["warnings"])
+
+
+def _rows(run: Record) -> str:
+    left_out = f", {run['n_excluded']:,} left out" if run["n_excluded"] else ""
+    return f"{run['n_rows']:,} rows of {run['source']}{left_out}"
+
+
+def _percents(drift: Record) -> list[str]:
+    return [f"{drift[name]:.1%}" for name in ("value", "fit_value")]
+
+
+def _show_moves(transitions: list[Record]) -> None:
+    known = [row for row in transitions if row["from_segment_id"] is not None]
+    moves = [row for row in known if row["from_segment_id"] != row["to_segment_id"]]
+    n_all, n_known, n_moved = (
+        sum(row["count"] for row in rows) for rows in (transitions, known, moves)
+    )
+    if transitions:
+        say(
+            f"\n{n_moved:,} of {n_known:,} known rows changed segment, "
+            f"and {n_all - n_known:,} are new."
+        )
+    largest = sorted(moves, key=lambda row: -row["count"])[:_MOST_LINES]
+    _table(
+        ["from", "to", "rows"],
+        (
+            [row["from_segment_name"], row["to_segment_name"], f"{row['count']:,}"]
+            for row in largest
+        ),
+    )
+
+
+def _show_columns(columns: list[Record]) -> None:
+    """Columns that fared alike share a line."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for row in sorted(columns, key=lambda row: _ROLE_ORDER.get(row["role"], 2)):
+        told = ": ".join(filter(None, [row["treatment"], row["reason"]]))
+        alike[row["role"], told].append(row["column_name"])
+
+    def listed(names: list[str]) -> str:
+        more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
+        return ", ".join(names[:_MOST_NAMES]) + more
+
+    _table(
+        ["role", "columns", "how and why"],
+        ([role, listed(names), told] for (role, told), names in alike.items()),
+    )
+
+
+def _show_warnings(warnings: list[Record]) -> None:
+    for warning in warnings:
+        message = f"\nwarning ({warning['code']}): {warning['message']}"
+        _out.print(_harmless(message), style="yellow", soft_wrap=True)
+
+
+def show_status(status: Record) -> None:
     outdated = (
         "" if status["is_current"] else ' It differs from this code: run "dbcluster migrate".'
     )
@@ -97,11 +186,13 @@ def show_status(status: client.Record) -> None:
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False)
+    columns = (Column(header, overflow="fold") for header in headers)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
         table.add_row(*map(_cell, row))
-    _out.print()
-    _out.print(table)
+    if table.row_count:
+        _out.print()
+        _out.print(table)
 
 
 def _cell(value: Any) -> str:

@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION dbcluster_private.key_parts(source regclass, key text
 RETURNS text[] LANGUAGE sql STABLE STRICT
 RETURN CASE
     WHEN dbcluster_private.match_column(source, key) IS NULL AND key ~ '^\(.+\)$' THEN ARRAY(
-        SELECT btrim(part[1])
+        SELECT coalesce(dbcluster_private.match_column(source, btrim(part[1])), btrim(part[1]))
         FROM regexp_matches(left(substr(key, 2), -1), '(\s*"(?:[^"]|"")*"\s*|[^,]+)', 'g') AS part)
     ELSE ARRAY[key]
 END;

@@ -39,6 +39,8 @@ _PINNED_SETTINGS = """
     SET LOCAL statement_timeout = 0;
     SET LOCAL idle_in_transaction_session_timeout = 0;
 """
+# What SQLAlchemy and JDBC put in a URL's scheme, which libpq does not know.
+_OTHER_SCHEME = re.compile(r"^(jdbc:)?postgres(ql)?(\+\w+)?://")
 # A password with a bare @ or / spills into the host or the database, which errors quote.
 _SPILLED_PASSWORD = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 
@@ -77,6 +79,7 @@ def with_users_settings(engine: Engine) -> Engine:
 
 
 def _parse(url: str) -> dict[str, Any]:
+    url = _OTHER_SCHEME.sub("postgresql://", url)
     # libpq's own message would quote the URL, password and all.
     with suppress(psycopg.ProgrammingError, UnicodeError):
         settings = conninfo_to_dict(url)

@@ -11,8 +11,12 @@ from dbcluster.report.page import render_page
 from dbcluster.report.queries import read_results
 
 
+def render_report(engine: Engine, run_id: int) -> str:
+    return render_page(read_results(engine, run_id))
+
+
 def write_report(engine: Engine, run_id: int, path: Path) -> None:
-    page = render_page(read_results(engine, run_id))
+    page = render_report(engine, run_id)
     existed = os.path.lexists(path)
     try:
         path.write_text(page, encoding="utf-8")

@@ -190,7 +190,8 @@ def test_a_malformed_url_is_not_quoted(tmp_path):
         "postgresql://ann:123/hunter2@host/db",
         "postgresql://ann:hunter2/db",
         "postgresql://ann:hunter2\udcff@host/db",
-        "postgresql+psycopg://ann:hunter2@host/db",
+        "postgresql+psycopg://ann:pass@hunter2@host/db",
+        "mysql://ann:hunter2@host/db",
         "password=my hunter2",
     ],
 )
@@ -207,6 +208,8 @@ def test_a_url_whose_password_could_spill_is_refused_before_any_connection(url):
         "postgresql://ann:p%40ss%2F@host:5432/db",
         "postgresql://host/db?user=ann@example",
         "postgresql://a:1,b:2/db",
+        "postgresql+psycopg2://ann@host/db",
+        "jdbc:postgresql://host/db?user=ann",
         "host=/a@b password=p@ss/",
     ],
 )

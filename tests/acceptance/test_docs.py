@@ -5,55 +5,36 @@ import re
 import shlex
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
-from uuid import uuid4
 
 import pytest
 
-from dbcluster.db import queue
 from dbcluster.options import Options
+from tests.support.database import serving
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
-BLOCK = re.compile(r"^```(sql|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(sql|console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 STATEMENT = re.compile(r"(?:\$\$.*?\$\$|.)+?;[ \t]*(?:--[^\n]*)?$", re.MULTILINE | re.DOTALL)
-COMMAND = re.compile(r"^\$ dbcluster ((?:run|report|status|migrate)(?:.*\\\n)*.*)", re.MULTILINE)
-
-
-@contextmanager
-def serving(db):
-    """A worker in a thread, which starts faster than a process."""
-    worker = queue.WorkerInfo(uuid4(), "manual", db.owner.role, 1, 0, timedelta(hours=1))
-    with db.engine.begin() as connection:
-        queue.announce(connection, worker, busy=False)
-    stop = threading.Event()
-
-    def serve():
-        while not stop.wait(0.01):
-            db.work()
-
-    thread = threading.Thread(target=serve)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+COMMAND = re.compile(
+    r"^\$ dbcluster ((?:run|score|export|report|status|migrate)(?:.*\\\n)*.*)", re.MULTILINE
+)
 
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if BLOCK.search(text)])
-def test_the_examples_run(db, ann, customers, page, tmp_path):
+def test_the_examples_run(db, ann, customers, page, tmp_path, monkeypatch):
+    monkeypatch.setenv("DBCLUSTER_URL", db.url("ann"))
+    variables = {}
     ann.execute("SET statement_timeout = '3min'")
     with serving(db):
         for language, block in BLOCK.findall(PAGES[page]):
             for statement in STATEMENT.findall(block) if language == "sql" else []:
                 ann.execute(statement)
+            if language == "python":
+                exec(block, variables)
             for command in COMMAND.findall(block):
                 arguments = shlex.split(command.replace("\\\n", " "), comments=True)
                 url = db.url("owner" if arguments[0] == "migrate" else "ann")

@@ -33,8 +33,14 @@ def test_the_demo_of_an_installed_package(tmp_path, origin):
             [python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT], check=True
         )
         [package] = tmp_path.glob("*.whl")
-    subprocess.run([python, "-m", "pip", "install", package], check=True)
+    subprocess.run([python, "-m", "pip", "install", package, "pandas"], check=True)
     assert_demo_works(python, tmp_path)
+    script = """
+import dbcluster, pandas
+with dbcluster.local() as db:
+    assert db.run(pandas.DataFrame({"x": [1.5, 2.5, 9.5]}), k=2).labels.tolist() == [1, 1, 2]
+"""
+    subprocess.run([python, "-c", script], cwd=tmp_path, check=True)
 
 
 @pytest.mark.long

@@ -32,7 +32,10 @@ def table(ann, columns, then="", n_rows=60):
     ],
 )  # fmt: skip
 def test_the_best_key_is_found(ann, columns, then, key):
-    assert ann.fit(table(ann, columns, then), features=["x"], k=2).run.key == key
+    result = ann.fit(table(ann, columns, then), features=["x"], k=2)
+    assert result.run.key == key
+    roles = [column["role"] for column in ann.job(result.id).columns]
+    assert roles.count("key") == (0 if key is None else 2 if key.startswith("(") else 1)
 
 
 def test_a_column_that_repeats_only_late_is_no_key(ann):

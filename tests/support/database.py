@@ -1,6 +1,7 @@
 """Databases and logins for tests, on a real server."""
 
 import secrets
+import threading
 from contextlib import contextmanager
 from datetime import timedelta
 from uuid import uuid4
@@ -119,3 +120,29 @@ class Database:
         self.engine.dispose()
         for session in self._sessions:
             session.connection.close()
+
+
+def announced(db):
+    """Makes it look as if a worker were alive."""
+    worker = queue.WorkerInfo(uuid4(), "thread", db.owner.role, 1, 0, timedelta(hours=1))
+    with db.engine.begin() as connection:
+        queue.record_heartbeat(connection, worker, busy=False)
+
+
+@contextmanager
+def serving(db):
+    """A worker in a thread, which starts faster than a process."""
+    announced(db)
+    stop = threading.Event()
+
+    def serve():
+        while not stop.wait(0.01):
+            db.work()
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

@@ -12,6 +12,7 @@ from packaging.version import Version
 from sqlalchemy import Connection, text
 
 from dbcluster.algorithms import ALGORITHMS
+from dbcluster.db.schema.access import require_access
 from dbcluster.errors import InputError
 from dbcluster.options import Options
 
@@ -57,21 +58,9 @@ def installed(connection: Connection) -> Installation | None:
 
 
 def require_installed(connection: Connection) -> Installation:
-    """What a client needs, which uses only the public functions and views."""
-    may_use = connection.scalar(
-        text("""
-            SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace
-            WHERE nspname = 'dbcluster_private'
-        """)
-    )
-    if may_use is False:
-        raise InputError(
-            "this login may not use dbcluster. Ask the database's owner to grant it the role "
-            'dbcluster_user or dbcluster_reader or, after a restore, to run "dbcluster migrate".'
-        )
+    require_access(connection)
     found = installed(connection)
-    if found is None:
-        raise InputError('dbcluster is not installed in this database. Run "dbcluster migrate".')
+    assert found
     found.refuse_if_newer()
     return found
 
