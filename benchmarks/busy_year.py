@@ -41,7 +41,8 @@ def copy_model(admin, model, times):
         "keyset": f"keyset IN ({lists})",
         "key_list": f"key_list IN ({lists})",
     }
-    ids = {"id", "run_id", "base_run", "published_run", "newest_run", "keyset", "key_list"}
+    ids = {"id", "run_id", "base_run", "published_run", "newest_run", "previous_run"}
+    ids |= {"keyset", "key_list"}
     tables = admin.execute("""
         SELECT attrelid::regclass::text, array_agg(attname::text) FROM pg_attribute
         JOIN pg_class ON oid = attrelid
@@ -109,6 +110,10 @@ def queries_on_a_few_rows(reader, model):
         yield f"SELECT * FROM asked JOIN dbcluster.{view} ON key_int = id AND {condition}"
         yield f"SELECT * FROM dbcluster.{view} WHERE {condition} LIMIT 100"
         yield f"SELECT * FROM dbcluster.{view} WHERE key_int = 17"
+    for view in "current_segments", "segment_history", "scorings", "movement":
+        yield f"SELECT * FROM dbcluster.{view} WHERE model = '{model}'"
+    yield f"SELECT * FROM dbcluster.moves WHERE model = '{model}' AND key_int = 17"
+    yield f"SELECT * FROM asked JOIN dbcluster.moves ON key_int = id AND model = '{model}'"
     yield f"""
         SELECT * FROM dbcluster.assignments JOIN dbcluster.models USING (run_id)
         WHERE model = '{model}' AND key_int = 17

@@ -34,7 +34,9 @@ JOIN dbcluster_private.shown_runs USING (run_id);
 
 CREATE OR REPLACE VIEW dbcluster.profiles WITH (security_invoker) AS
 SELECT run_id, cluster, feature, category, mean, median, overall_mean, effect, rank, typical, described,
-    model, version, is_published, segment_id, segment_name, n_values, share_of_total
+    model, version, is_published, segment_id, segment_name, n_values, share_of_total,
+    dbcluster_private.figure_text(mean, dbcluster_private.kind_of(typical, category)) AS mean_text,
+    dbcluster_private.figure_text(overall_mean, dbcluster_private.kind_of(typical, category)) AS overall_text
 FROM dbcluster_private.profiles
 JOIN dbcluster_private.shown_runs USING (run_id)
 LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;

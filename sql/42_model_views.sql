@@ -39,9 +39,11 @@ RETURN (share - fit_share) * ln(greatest(share, 1e-4) / greatest(fit_share, 1e-4
 -- time whatever the statistics say, which a join does not.
 CREATE OR REPLACE VIEW dbcluster.drift WITH (security_invoker) AS
 SELECT r.model, r.version, r.run_id, r.finished_at, kind, segment_id, s.segment_name, feature, category,
-    fit_value, value, value - fit_value AS change, (value - fit_value) / nullif(stddev, 0) AS shift, psi
-FROM dbcluster_private.shown_runs r, LATERAL (
-    SELECT 'share', segment_id, NULL, NULL, fit_share, share, NULL::float8, dbcluster_private.psi(fit_share, share)
+    fit_value, value, value - fit_value AS change, (value - fit_value) / nullif(stddev, 0) AS shift, psi,
+    dbcluster_private.figure_text(fit_value, form) AS fit_text, dbcluster_private.figure_text(value, form) AS value_text,
+    r.fitted_at, r.is_current, r.n_rows AS n_scored, r.is_partial
+FROM dbcluster_private.shown_scorings r, LATERAL (
+    SELECT 'share', segment_id, NULL, NULL, fit_share, share, NULL::float8, dbcluster_private.psi(fit_share, share), 'share'
     FROM (
         SELECT segment_id, min(share) FILTER (WHERE run_id = r.base_run), min(share) FILTER (WHERE run_id = r.run_id)
         FROM dbcluster_private.clusters WHERE run_id IN (r.run_id, r.base_run) GROUP BY segment_id
@@ -57,14 +59,19 @@ FROM dbcluster_private.shown_runs r, LATERAL (
 
     UNION ALL
     SELECT 'feature', NULL, feature, NULL, fit_mean, mean, stddev,
-        (SELECT sum(dbcluster_private.psi(a, b)) FROM unnest(fit_shares, shares) AS _ (a, b))
+        (SELECT sum(dbcluster_private.psi(a, b)) FROM unnest(fit_shares, shares) AS _ (a, b)), coalesce(form, 'number')
     FROM (
         SELECT feature, min(stddev) FILTER (WHERE run_id = r.base_run),
             min(mean) FILTER (WHERE run_id = r.base_run), min(mean) FILTER (WHERE run_id = r.run_id),
-            min(shares) FILTER (WHERE run_id = r.base_run), min(shares) FILTER (WHERE run_id = r.run_id)
-        FROM dbcluster_private.distributions WHERE run_id IN (r.run_id, r.base_run)
-        GROUP BY feature HAVING count(*) > 1
-    ) AS features (feature, stddev, fit_mean, mean, fit_shares, shares)
+            min(shares) FILTER (WHERE run_id = r.base_run), min(shares) FILTER (WHERE run_id = r.run_id), min(kind)
+        FROM (
+            SELECT run_id, feature, mean, stddev, shares, NULL AS kind
+            FROM dbcluster_private.distributions WHERE run_id IN (r.run_id, r.base_run)
+            UNION ALL
+            SELECT NULL, name, NULL, NULL, NULL, kind FROM dbcluster_private.features WHERE run_id = r.base_run
+        ) AS figures
+        GROUP BY feature HAVING count(run_id) > 1
+    ) AS features (feature, stddev, fit_mean, mean, fit_shares, shares, form)
 
     UNION ALL
     SELECT 'profile', c.segment_id, feature, category, fit_mean,
@@ -73,15 +80,15 @@ FROM dbcluster_private.shown_runs r, LATERAL (
             SELECT name FROM dbcluster_private.features JOIN dbcluster_private.runs USING (run_id)
             WHERE run_id = r.base_run AND position = 2 AND options ->> 'distance' = 'haversine')
         THEN mean + 360 * round((fit_mean - mean) / 360) ELSE mean END,
-        d.stddev, NULL
+        d.stddev, NULL, dbcluster_private.kind_of(typical, category)
     FROM (
         SELECT cluster, feature, category,
-            min(mean) FILTER (WHERE run_id = r.base_run), min(mean) FILTER (WHERE run_id = r.run_id)
+            min(mean) FILTER (WHERE run_id = r.base_run), min(mean) FILTER (WHERE run_id = r.run_id), max(typical)
         FROM dbcluster_private.profiles WHERE run_id IN (r.run_id, r.base_run)
         GROUP BY cluster, feature, category HAVING count(*) > 1
-    ) AS p (cluster, feature, category, fit_mean, mean),
+    ) AS p (cluster, feature, category, fit_mean, mean, typical),
         LATERAL (SELECT segment_id FROM dbcluster_private.clusters WHERE run_id = r.run_id AND cluster = p.cluster OFFSET 0) AS c,
         LATERAL (SELECT stddev FROM dbcluster_private.distributions WHERE run_id = r.base_run AND feature = p.feature OFFSET 0) AS d
-) AS changes (kind, segment_id, feature, category, fit_value, value, stddev, psi)
+) AS changes (kind, segment_id, feature, category, fit_value, value, stddev, psi, form)
 LEFT JOIN LATERAL dbcluster_private.name_of(r.model, segment_id) s ON true
 WHERE r.task = 'score' AND r.n_rows > 0;

@@ -10,6 +10,7 @@ import pytest
 from dbcluster.db.schema.migrate import migrate
 from tests.migrations.site import FROZEN, MAJORS, new_site
 from tests.support.everything import PLAIN, SHOPPERS, populate
+from tests.support.history import assert_history_matches_labels
 from tests.support.session import Result
 
 
@@ -80,7 +81,9 @@ def test_this_schema_opens_each_frozen_dump_whole(path, major):
             for view, rows in views.items():
                 columns = list(rows[0]) if rows else []  # a view may gain columns
                 assert tally(shown[login][view], columns) == tally(rows, columns), (login, view)
+        assert_history_matches_labels(site.db.ann)
         assert_goes_on(site.db)
+        assert_history_matches_labels(site.db.ann)
 
         with site.cluster.database(migrated=False) as fresh:
             migrate(fresh.engine)
