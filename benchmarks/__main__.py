@@ -9,8 +9,9 @@ from dbcluster.runtime.memory import readable
 from dbcluster.runtime.threads import limit_blas
 
 SUBJECTS = [
-    "jobs", "labels", "tables", "kmeans", "trees", "density", "hdbscan", "kmedoids", "mixture",
-    "som", "measures", "choice", "models", "report", "interfaces", "shapes", "scale",
+    "jobs", "labels", "upgrade", "reading", "tables", "kmeans", "trees", "density", "hdbscan",
+    "kmedoids", "mixture", "som", "measures", "choice", "models", "report", "interfaces", "shapes",
+    "scale",
 ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""Reading, refitting and scoring a model."""
+"""Looking up a model's labels, and predicting with it."""
 
 import statistics
 import time
@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 import psycopg
-from psycopg.types.json import Jsonb
-from sklearn.cluster import KMeans
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import Row, blobs, timed, timed_peer
-from benchmarks.scripts import as_matrix, read_arrow, write_labels
+from benchmarks.harness import Row, blobs, timed
 from benchmarks.service import Service, service
 
 N_VERSIONS, N_CUSTOMERS = 50, 200_000
-PEER = "connectorx, scikit-learn, ADBC"
 
 
 def _median_seconds(reader: psycopg.Connection[Any], query: str) -> float:
@@ -77,50 +71,6 @@ def _predictions(running: Service, reader: psycopg.Connection[Any]) -> Iterator[
     yield _prediction(running, reader, "embedded", 32, "one vector of 384", "none")
 
 
-def _script(running: Service, table: str, fitted: Pipeline | None) -> Pipeline:
-    """Reads, fits or scores, and writes indexed labels. It keeps no history and matches nothing."""
-    source = read_arrow(running, f"SELECT * FROM {table}")
-    points = as_matrix(source, source.column_names[1:])
-    if fitted is None:
-        fitted = make_pipeline(StandardScaler(), KMeans(32, random_state=0)).fit(points)
-        labels = fitted[-1].labels_
-    else:
-        labels = fitted.predict(points)
-    write_labels(running, source["id"], labels)
-    return fitted
-
-
-def _jobs(running: Service, n_rows: int) -> Iterator[Row]:
-    """Each job finds a hundredth of the last one's rows gone, and as many new."""
-    table, turnover = f"jobs_{n_rows}", n_rows // 100
-    running.load(table, blobs(n_rows, 16, 32, spread=2))
-    running.run(table, {"read": "direct"}, k=32, model=table)
-
-    def job(query: str, read: str) -> tuple[float, int]:
-        running.connection.execute(f"""
-            UPDATE {table} SET id = id + {n_rows}
-            WHERE id < (SELECT min(id) FROM {table}) + {turnover}
-        """)
-        options = Jsonb({"read": read})
-        return running.timed(lambda: running.finish(query, table, table, options), 1)
-
-    refit_seconds, fitted = timed_peer(lambda: _script(running, table, None), 2)
-    score_seconds, _ = timed_peer(lambda: _script(running, table, fitted), 2)
-    for task, query, peer_seconds in (
-        (
-            "refit",
-            "SELECT dbcluster.submit(%s, k => 32, model => %s, options => %s)",
-            refit_seconds,
-        ),
-        ("score", "SELECT dbcluster.score(%s, %s, options => %s)", score_seconds),
-    ):
-        for read in "direct", "snapshot":
-            seconds, run_id = min(job(query, read) for _ in range(2))
-            phases = ", ".join(f"{name} {s:.2f}" for name, s in running.phases(run_id).items())
-            work = f"{task}, {n_rows:,} x 16, k 32, {read}, job row to results"
-            yield Row(work, seconds, "none", PEER, peer_seconds, phases)
-
-
 def rows() -> Iterator[Row]:
     with service() as running:
         running.connection.execute("""
@@ -130,5 +80,3 @@ def rows() -> Iterator[Row]:
         with psycopg.connect(running.server.url("analyst", "bench"), autocommit=True) as reader:
             yield from _lookups(running, reader)
             yield from _predictions(running, reader)
-        for n_rows in 200_000, 1_000_000:
-            yield from _jobs(running, n_rows)

@@ -211,7 +211,7 @@ def test_forget_empties_a_cluster_of_that_row_alone(db, ann, model, algorithm):
         INSERT INTO people (id, x1, x2, kind) VALUES (999, 71.234567, -83.456789, 'z');
         CREATE VIEW alone AS SELECT * FROM people WHERE id = 999
     """)
-    run = model.fit(algorithm=algorithm, k=5, truth="kind")
+    run = model.fit(algorithm=algorithm, k=5, truth="kind", clean=[])
     assert run.groups[5] == [999]
     model.score()
     model.score("alone")
@@ -236,7 +236,7 @@ def test_forget_empties_a_cluster_of_that_row_alone(db, ann, model, algorithm):
 
 def test_forget_empties_a_unit_of_that_row_alone(db, ann, model):
     ann.execute("INSERT INTO people VALUES (999, 71.234567, -83.456789, 'z')")
-    run = model.fit(algorithm="som", k=1)
+    run = model.fit(algorithm="som", k=1, clean=[])
     unit = run.assignments[-1].unit
     weights = [row.value for row in run.view("som_weights", "feature") if row.unit == unit]
     assert weights == pytest.approx([71.2, -83.5], rel=0.4)
