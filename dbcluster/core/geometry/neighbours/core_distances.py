@@ -53,7 +53,9 @@ def core_rdists_in_tree(tree: KdTree, k: int, progress: Progress) -> Floats:
 
 @kernel
 def _search_branch(tree: KdTree, k: int, cores: Floats, branch: int) -> None:
-    points, out = np.empty((LEAF_SIZE, len(tree.columns))), np.empty(LEAF_SIZE)
+    # With more columns small boxes rule out little, and a larger node is scanned whole.
+    scan_size = LEAF_SIZE * min(1 + len(tree.columns) // 2, 8)
+    points, buffer = np.empty((LEAF_SIZE, len(tree.columns))), np.empty(scan_size)
     best = np.empty((LEAF_SIZE, k))  # each query's least rdists so far, ascending
     bounds, to_box = np.empty(LEAF_SIZE), np.empty(LEAF_SIZE)
     stack = np.empty(tree.depth + 1, np.int64)
@@ -72,7 +74,8 @@ def _search_branch(tree: KdTree, k: int, cores: Floats, branch: int) -> None:
             min_rdists(tree, leaf, points, node, to_box)
             if not _count_below(to_box, bounds):
                 continue
-            if is_leaf(tree, node):
+            if node_size(tree, node) <= scan_size:
+                out = buffer[: -(-node_size(tree, node) // LEAF_SIZE) * LEAF_SIZE]
                 for i in range(size):
                     if to_box[i] < bounds[i]:
                         scan_leaf(tree, points, i, node, out)
