@@ -58,6 +58,7 @@ def test_each_kind_of_column_gets_its_role(user):
     columns = {
         "amount": (AMOUNT, "feature"),
         "paid": (f"{AMOUNT} + 1", "feature"),
+        "days_to_store": (f"{AMOUNT} + 2", "feature"),
         "shop": ("(random() * 999)::int", "ignored"),
         "HOSTID": ("(random() * 1e6)::int", "ignored"),
         "customer_sk": ("(random() * 1e6)::int", "ignored"),
@@ -65,6 +66,7 @@ def test_each_kind_of_column_gets_its_role(user):
         "line": ("i + 5000", "ignored"),
         "shuffled": ("i * 7 % 307", "ignored"),
         "panel": ("(i - 1) / 5", "ignored"),
+        "county": ("(random() * 3000)::int", "ignored"),
         "same": ("7", "ignored"),
         "nothing": ("NULL::float8", "ignored"),
         "sparse": ("CASE WHEN i % 4 = 0 THEN random() END", "ignored"),

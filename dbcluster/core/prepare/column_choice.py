@@ -18,6 +18,7 @@ from dbcluster.core.prepare.column_names import (
     names_a_code,
     names_a_serial,
     names_an_id,
+    names_only_a_code,
 )
 from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
 
@@ -143,7 +144,7 @@ def _judge_name(survey: Survey) -> _Judged | None:
         return _Judged(Nature.TIME, "it is named like a part of a date")
     if names_a_code(name) and n_distinct <= _MOST_CATEGORIES:
         return _Judged(Nature.CATEGORY, "it is named like a code")
-    if names_a_code(name) and name.lower().endswith("code"):
+    if names_only_a_code(name):
         return _Judged(
             Nature.UNUSABLE, "it is named like a code, and has too many values to describe"
         )
@@ -245,7 +246,7 @@ def _too_gappy(features: Sequence[Survey], named: Collection[str]) -> dict[str, 
     counts = np.arange(1, len(ranked) + 1)
     excluded = (2 * n_missing >= counts[:, None]).mean(axis=1)  # by the number of columns kept
     # One column alone is a last resort.
-    excluded[: max(len(named), 1 if excluded[1:].min() > 0.5 else 2) - 1] = 1
+    excluded[: max(len(named), 1 if excluded[1:].min() > 0.25 else 2) - 1] = 1
     n_kept = counts[excluded <= max(_MOST_EXCLUDED, excluded.min() + 0.01)].max()
     return {
         each.column.name: Choice(

@@ -21,15 +21,18 @@ _NO_ID = re.compile(
 )
 _SERIAL_ENDINGS = ("no", "nr", "num", "number", "ref")
 _CODE_WORDS = {
-    "code", "cd", "type", "category", "cat", "class", "group", "grp", "status", "kind", "region",
+    "cd", "type", "category", "cat", "class", "group", "grp", "status", "kind", "region",
     "zone", "state", "county", "country", "district", "city", "site", "channel", "segment",
     "cluster", "label", "department", "dept", "branch", "store", "brand", "industry",
     "occupation", "race", "ethnicity", "religion", "gender", "sex", "colour", "color", "species",
-    "treatment", "block", "batch", "plot",
+    "treatment", "block", "batch", "plot", "trt", "arm", "stratum", "strata", "pair", "litter",
+    "center", "centre", "clinic", "hospital", "inst", "institution", "village", "town", "province",
+    "company", "team", "warehouse", "supplier", "vendor", "sector", "sic", "naics",
 }  # fmt: skip
 # Before a code word, these make it an amount: "spend_per_store", "n_class".
 _AMOUNT_WORDS = {
     "per", "in", "at", "by", "of", "n", "num", "number", "count", "total", "sum", "avg", "mean",
+    "to", "from", "dist", "distance", "days", "years", "time",
 }  # fmt: skip
 _CALENDAR_NAMES = {
     "year", "yr", "quarter", "qtr", "month", "week", "day", "weekday", "dayofweek", "dow",
@@ -61,7 +64,14 @@ def names_a_serial(name: str) -> bool:
 
 def names_a_code(name: str) -> bool:
     words = _words(name)
-    return words[-1] in _CODE_WORDS and not _AMOUNT_WORDS.intersection(words)
+    is_code_word = words[-1] in _CODE_WORDS or words[-1].endswith("code")
+    return is_code_word and not _AMOUNT_WORDS.intersection(words)
+
+
+def names_only_a_code(name: str) -> bool:
+    """As "county" or "county_code", but not "sales_county", which may be an amount."""
+    words = _words(name)
+    return names_a_code(name) and (len(words) == 1 or words[-1].endswith("code"))
 
 
 def names_a_calendar_part(name: str) -> bool:
