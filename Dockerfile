@@ -15,7 +15,7 @@ RUN pip install --no-cache-dir /tmp/source \
     && useradd --create-home dbcluster
 USER dbcluster
 WORKDIR /home/dbcluster
-# Compiled kernels are kept here. A new volume takes its owner from this folder.
-RUN mkdir .cache
+# Compiles the kernels for this processor. On another, an idle worker compiles them again.
+RUN python -m dbcluster.service.warm_up
 ENTRYPOINT ["dbcluster"]
 CMD ["worker"]

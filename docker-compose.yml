@@ -49,7 +49,6 @@ services:
   worker:
     <<: *dbcluster
     command: [worker]
-    volumes: ["kernels:/home/dbcluster/.cache"]
     restart: unless-stopped
     depends_on:
       migrate: {condition: service_completed_successfully}
@@ -98,5 +97,4 @@ configs:
 
 volumes:
   postgres:
-  kernels:
   superset:

@@ -1,6 +1,7 @@
 """Runs the named benchmarks, or all of them, and prints a Markdown table for each."""
 
 import importlib
+import os
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from dbcluster.runtime.threads import limit_blas
 SUBJECTS = [
     "jobs", "labels", "upgrade", "reading", "tables", "kmeans", "trees", "density", "hdbscan",
     "kmedoids", "mixture", "som", "measures", "choice", "models", "report", "interfaces", "shapes",
-    "scale",
+    "waiting", "scale",
 ]  # fmt: skip
 
 
@@ -30,6 +31,7 @@ def _show(subject: str) -> None:
     print(f"\n### {subject}\n")
     print("| work | ours | peer | its time | ratio | target | memory, ours / peer | notes |")
     print("|---|--:|---|--:|--:|---|--:|---|", flush=True)
+    os.environ["DBCLUSTER_PRECOMPILE"] = "false"  # an idle worker would slow the peers
     limit_blas()  # as in a worker; `timed_peer` lifts it
     for row in importlib.import_module(f"benchmarks.{subject}").rows():
         print(f"| {' | '.join(_cells(row))} |", flush=True)

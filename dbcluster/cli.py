@@ -120,6 +120,9 @@ def worker(
     max_attempts: Annotated[
         int, Option(min=1, max=100, help="A job fails when this many attempts are lost.")
     ] = DEFAULT_MAX_ATTEMPTS,
+    precompile: Annotated[
+        bool, Option(envvar="DBCLUSTER_PRECOMPILE", help="Compile every algorithm while idle.")
+    ] = True,
     source_url: Annotated[
         str | None,
         Option(envvar="DBCLUSTER_SOURCE_URL", help="The login for direct reads.  [default: --url]"),
@@ -159,6 +162,7 @@ def worker(
             spill_dir=spill_dir,
             dask_address=dask,
             max_attempts=max_attempts,
+            precompile=precompile,
         )
     )
 

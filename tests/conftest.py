@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from dbcluster.demo import CUSTOMERS
@@ -9,6 +11,11 @@ from tests.support.servers import any_server
 @pytest.fixture(scope="session", autouse=True)
 def _as_in_a_worker():
     limit_blas()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _idle_workers_stay_idle():
+    os.environ["DBCLUSTER_PRECOMPILE"] = "false"
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import dis
 import functools
 import hashlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ import numpy as np
 import platformdirs
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
@@ -100,6 +102,15 @@ def _describe(value: Any) -> Any:
     if hasattr(value, "__name__"):  # a library's module or function, or a named tuple's class
         return value.__name__, getattr(value, "_fields", None)
     return repr(value)
+
+
+def completion_marker() -> Path:
+    """A file that says that this code's kernels are all in the cache, for this processor."""
+    package = Path(__file__).parents[1]
+    sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    versions = sys.version, numba.__version__, np.__version__
+    return _cache_root() / f"complete-{_hash(repr((sources, processor, versions)))}"
 
 
 def _hash(text: str) -> str:

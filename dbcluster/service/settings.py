@@ -21,3 +21,4 @@ class Settings:
     spill_dir: Path | None
     dask_address: str | None
     max_attempts: int
+    precompile: bool

@@ -11,6 +11,7 @@ from multiprocessing.connection import wait
 from dbcluster.db.queue import Job
 from dbcluster.runtime.memory import readable
 from dbcluster.service.express_lane import ExpressLane
+from dbcluster.service.idle_compiler import IdleCompiler
 from dbcluster.service.lane import POLL_SECONDS, Lane
 from dbcluster.service.queue_session import QueueSession, UnreachableError
 from dbcluster.service.settings import Settings
@@ -43,6 +44,7 @@ class Supervisor:
         self._queue = QueueSession(settings)
         self._main = Lane(settings, self._queue, warms_up=not settings.once)
         self._express = ExpressLane(settings, self._queue, self._main)
+        self._compiler = IdleCompiler(settings)
 
     def stop(self) -> None:
         self._main.is_stopping = self._express.is_stopping = True
@@ -56,9 +58,11 @@ class Supervisor:
         try:
             while not self._main.is_stopping:
                 if job := self._next_job():
+                    self._compiler.pause()
                     self._main.run(job)
         finally:
             self.stop()
+            self._compiler.pause()
             self._main.close()
             express.join()
             with suppress(UnreachableError):
@@ -81,5 +85,7 @@ class Supervisor:
             if is_idle and self._settings.once:
                 self.stop()
                 return None
+        if is_idle:
+            self._compiler.tend(self._settings.memory_limit - child.resident_bytes())
         wait([child.pipe, *self._queue.doorbell.sockets()], POLL_SECONDS)
         return None
