@@ -227,9 +227,10 @@ def _visit(
         if may_help and min_rdist(tree, search.points, i, other) < bound:
             scan_leaf(tree, search.points, i, other, search.out)
             for j in range(node_size(tree, other)):
-                rdist = max(search.out[j], forest.cores[start + j], forest.cores[at])
-                if (rdist < bound) & (forest.components[start + j] != component):
-                    bound, neighbour = rdist, start + j
+                if (search.out[j] < bound) & (forest.components[start + j] != component):
+                    rdist = max(search.out[j], forest.cores[start + j], forest.cores[at])
+                    neighbour = start + j if rdist < bound else neighbour
+                    bound = min(bound, rdist)
             if neighbour != _NONE:
                 search.bounds[component] = forest.rdists[at] = bound
                 forest.neighbours[at] = neighbour
