@@ -111,3 +111,13 @@ def test_a_fit_over_the_memory_limit_names_sample(ann, monkeypatch):
 )
 def test_an_option_that_does_not_fit_is_refused_at_the_insert(ann, asked, told):
     assert told in ann.rejection(ann.load("t", x=[1.5, 2.5]), **{"algorithm": "hdbscan"} | asked)
+
+
+def test_narrow_gaps_make_groups_natural_and_chance_gaps_do_not(ann):
+    truth, turns = np.arange(330) % 3, np.linspace(3, 10, 330)
+    angles = turns + truth * 2 * np.pi / 3
+    spirals = np.column_stack([turns * np.cos(angles), turns * np.sin(angles)])
+    run = ann.cluster(spirals, algorithm="hdbscan", k=3)
+    assert (adjusted_rand_score(run.labels, truth), run.run.structure) == (1, "natural")
+    square = np.random.default_rng(0).random((1000, 2))
+    assert ann.cluster(square, algorithm="hdbscan", k=3).run.structure != "natural"

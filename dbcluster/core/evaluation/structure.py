@@ -19,9 +19,12 @@ from dbcluster.core.data.sampling import shuffled_rows
 from dbcluster.core.evaluation.distance_tiles import DistanceTiles
 from dbcluster.core.evaluation.flat_sample import FlatSample, sample_size
 from dbcluster.core.evaluation.hopkins import measure_hopkins
+from dbcluster.core.evaluation.neighbour_graph import NeighbourGraph
+from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
 from dbcluster.core.evaluation.reproducibility import dependence, reproducibility
 from dbcluster.core.evaluation.separation import measure_separation
 from dbcluster.core.evaluation.stability import refit_options
+from dbcluster.core.geometry.neighbours.nearest import nearest_rows
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
 
@@ -31,6 +34,7 @@ _MOST_CLUSTERS = 100  # that one sample can judge
 _NEARLY_ALL = 0.95
 _LEAST_REPRODUCIBILITY = 0.5
 _SOME_BORDERS = 0.25  # the share of them that are clear where natural groups were cut in pieces
+_FEWER_LINKS = 1.75
 _DEPENDENCE_K = 8  # more clusters cost more, and show no more
 
 _ONE_GROUP = "The run found fewer than two clusters. Try another k or eps, or other features."
@@ -80,6 +84,8 @@ def assess_structure(
         return Structure("natural", tuple(measures))
     if k < 2 or clustering.sizes.max() > _NEARLY_ALL * clustering.sizes.sum():
         return arbitrary(_NEARLY_ONE_GROUP)
+    if algorithm and algorithm.finds_any_shape and _follow_narrow_gaps(sample, labels):
+        return Structure("natural", tuple(measures))
 
     has_gaps = separation.n_clear > _SOME_BORDERS * len(separation.borders)
     are_related = has_gaps or dependence(sample, min(k, _DEPENDENCE_K)) > 0
@@ -97,6 +103,23 @@ def assess_structure(
     if repeat < _LEAST_REPRODUCIBILITY:
         return arbitrary(_NOT_REPEATED)
     return Structure("reproducible", tuple(measures))
+
+
+def _follow_narrow_gaps(sample: FlatSample, labels: Labels) -> bool:
+    """Whether the borders cut far fewer links between neighbours than those of k-means do."""
+    space, is_member = sample.space, labels != NOISE
+    used, own = np.unique(labels[is_member], return_inverse=True)
+    k = len(used)
+    if k > _MOST_CLUSTERS or sample.points.shape[1] == 1:  # on a line, chance makes deep gaps
+        return False
+    # Noise joins its nearest cluster, or its removal alone would part the clusters.
+    filled = own.astype(np.int32)[nearest_rows(space.take(is_member), space.points)[0]]
+    plain = quick_kmeans(sample.narrow_points, k, 2, np.random.default_rng(sample.seed))[0]
+    graph = NeighbourGraph(space, sample.seed)
+    cut, plain_cut = (
+        graph.normalised_cut(each, weighted=True) / k + graph.negligible for each in (filled, plain)
+    )
+    return _FEWER_LINKS * cut < plain_cut
 
 
 def _are_copies(sample: FlatSample, labels: Labels) -> bool:
