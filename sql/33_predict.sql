@@ -82,6 +82,70 @@ BEGIN
 END
 $$;
 
+-- What a labeller's rule makes least: see dbcluster/core/algorithms/labellers.py. It is inlined.
+CREATE OR REPLACE FUNCTION dbcluster_private.anchor_gap(
+    point float8[], anchor float8[], rule text, metric text, features dbcluster_private.features[], bound float8
+) RETURNS float8 LANGUAGE sql IMMUTABLE
+RETURN CASE rule
+    WHEN 'likeliest_component' THEN dbcluster_private.negative_log_density(point, anchor)
+    ELSE dbcluster_private.point_gap(point, anchor, metric, features, rule = 'nearest_row', bound)
+END;
+
+-- The search behind predict() and why(), under their settings. It gives the row's nearest anchor in
+-- the published version and, if asked, the nearest that stands for another cluster. `point` is NULL
+-- for a row that scoring would exclude.
+CREATE OR REPLACE FUNCTION dbcluster_private.place_row(
+    model_name text, data jsonb, wants_runner_up boolean,
+    OUT run bigint, OUT rule text, OUT metric text, OUT missing text,
+    OUT recipe dbcluster_private.features[], OUT recipe_steps dbcluster_private.steps[], OUT point float8[],
+    OUT nearest dbcluster_private.anchors, OUT runner_up dbcluster_private.anchors
+) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    method text;
+    is_served boolean;
+    anchor anchors;
+    gap float8;
+    least_gap float8 := 'Infinity';
+    bound float8 := 'Infinity';  -- the gap of the runner-up if one is wanted, and else the least
+BEGIN
+    SELECT r.run_id, r.algorithm, a.traits -> 'predicts' = 'true',
+        r.labeller ->> 'rule', r.options ->> 'distance', r.options ->> 'missing',
+        ARRAY(SELECT f FROM features f WHERE f.run_id = r.run_id ORDER BY f.position),
+        ARRAY(SELECT s FROM steps s WHERE s.run_id = r.run_id ORDER BY s.position)
+    INTO run, method, is_served, rule, metric, missing, recipe, recipe_steps
+    FROM runs r JOIN algorithms a ON a.name = r.algorithm WHERE r.run_id = (SELECT published_run(model_name));
+    IF NOT is_served OR metric = 'precomputed' THEN
+        RAISE 'model "%" (%, % distance) has no centres to predict from', model_name, method, metric
+            USING ERRCODE = 'DC001', HINT = format('Use dbcluster.score(), or fit one of these on features: %s.',
+                (SELECT string_agg(name, ', ' ORDER BY name) FROM algorithms WHERE traits -> 'predicts' = 'true'));
+    ELSIF jsonb_typeof(data) <> 'object' THEN
+        RAISE 'the row must be a JSON object' USING ERRCODE = 'DC001', HINT = 'Pass to_jsonb(row).';
+    END IF;
+    point := prepared_point(recipe, recipe_steps, missing, data);
+    IF point IS NULL THEN
+        RETURN;
+    END IF;
+
+    FOR anchor IN SELECT a.* FROM anchors a WHERE a.run_id = run ORDER BY a.position LOOP
+        gap := anchor_gap(point, anchor.point, rule, metric, recipe, bound);
+        CONTINUE WHEN gap > bound;
+        IF gap <= least_gap THEN
+            IF NOT wants_runner_up THEN
+                bound := gap;
+            ELSIF anchor.cluster <> nearest.cluster THEN
+                runner_up := nearest;
+                bound := least_gap;
+            END IF;
+            nearest := anchor;
+            least_gap := gap;
+        ELSIF anchor.cluster <> nearest.cluster THEN
+            runner_up := anchor;
+            bound := gap;
+        END IF;
+    END LOOP;
+END
+$$;
+
 -- All NULL for a row that scoring would exclude.
 CREATE OR REPLACE FUNCTION dbcluster.predict(
     model text, data jsonb,
@@ -89,53 +153,19 @@ CREATE OR REPLACE FUNCTION dbcluster.predict(
 ) LANGUAGE plpgsql STABLE STRICT
 SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
-    run constant bigint := published_run(model);
-    algorithm text;
-    rule text;
-    metric text;
-    missing text;
-    recipe features[];
-    steps steps[];
-    prepared float8[];
-    anchor record;
+    placed record := place_row(model, data, wants_runner_up => false);
     gap float8;
-    least_gap float8 := 'Infinity';
-    nearest integer;
     centre float8[];
     reach float8;
 BEGIN
-    SELECT r.algorithm, r.labeller ->> 'rule', r.options ->> 'distance', r.options ->> 'missing',
-        ARRAY(SELECT f FROM features f WHERE f.run_id = run ORDER BY f.position),
-        ARRAY(SELECT s FROM steps s WHERE s.run_id = run ORDER BY s.position)
-    INTO algorithm, rule, metric, missing, recipe, steps FROM runs r WHERE r.run_id = run;
-    IF traits(algorithm) -> 'predicts' <> 'true' OR metric = 'precomputed' THEN
-        RAISE 'model "%" (%, % distance) has no centres to predict from', model, algorithm, metric
-            USING ERRCODE = 'DC001', HINT = format('Use dbcluster.score(), or fit one of these on features: %s.',
-                (SELECT string_agg(name, ', ' ORDER BY name) FROM algorithms WHERE traits -> 'predicts' = 'true'));
-    ELSIF jsonb_typeof(data) <> 'object' THEN
-        RAISE 'the row must be a JSON object' USING ERRCODE = 'DC001', HINT = 'Pass to_jsonb(row).';
-    END IF;
-    prepared := prepared_point(recipe, steps, missing, data);
-    IF prepared IS NULL THEN
+    IF placed.point IS NULL THEN
         RETURN;
     END IF;
-
-    FOR anchor IN SELECT a.cluster, a.point FROM anchors a WHERE a.run_id = run ORDER BY a.position LOOP
-        gap := CASE rule
-            WHEN 'likeliest_component' THEN negative_log_density(prepared, anchor.point)
-            ELSE point_gap(prepared, anchor.point, metric, recipe, rule = 'nearest_row', least_gap)
-        END;
-        IF gap <= least_gap THEN
-            least_gap := gap;
-            nearest := anchor.cluster;
-        END IF;
-    END LOOP;
-
     SELECT c.segment_id, s.segment_name, c.scaled_centre, c.reach INTO segment_id, segment_name, centre, reach
     FROM clusters c JOIN segments s ON s.model = predict.model AND s.segment_id = c.segment_id
-    WHERE c.run_id = run AND c.cluster = nearest;
-    gap := point_gap(prepared, centre, metric, recipe, false, 'Infinity');
-    distance := CASE metric
+    WHERE c.run_id = placed.run AND c.cluster = (placed.nearest).cluster;
+    gap := point_gap(placed.point, centre, placed.metric, placed.recipe, false, 'Infinity');
+    distance := CASE placed.metric
         WHEN 'euclidean' THEN sqrt(gap)
         WHEN 'cosine' THEN gap / 2
         WHEN 'haversine' THEN 2 * 6371008.8 * asin(least(1, sqrt(gap) / 2))
