@@ -11,6 +11,24 @@ $$;
 
 -- The functions below run under the search_path of their caller, as a SET clause costs time.
 
+-- The row's entry for a column: by its name, in any letter case, or as a point's coordinate.
+CREATE OR REPLACE FUNCTION dbcluster_private.given_value(data jsonb, column_name text)
+RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    given jsonb := data -> column_name;
+BEGIN
+    IF given IS NULL THEN
+        SELECT value INTO given FROM jsonb_each(data) WHERE lower(key) = lower(column_name);
+        given := coalesce(given, given_coordinate(data, column_name));
+    END IF;
+    IF given IS NULL THEN
+        RAISE 'the row has no "%", which the model needs', column_name USING ERRCODE = 'DC001',
+            HINT = 'Pass every feature, as to_jsonb(row) does. Give null for a missing value.';
+    END IF;
+    RETURN given;
+END
+$$;
+
 -- A feature's value as numbers, in the units that the worker reads; NULL where it is missing.
 CREATE OR REPLACE FUNCTION dbcluster_private.feature_values(feature dbcluster_private.features, given jsonb)
 RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
@@ -165,7 +183,6 @@ DECLARE
     next integer := 1;
     step dbcluster_private.steps := indexed[1];
     after_log boolean;
-    given jsonb;
     vals float8[];
     is_whole boolean;
     n_whole integer := 0;
@@ -174,16 +191,7 @@ DECLARE
     point float8[] := '{}';
 BEGIN
     FOREACH feature IN ARRAY features LOOP
-        given := data -> feature.name;
-        IF given IS NULL THEN
-            SELECT value INTO given FROM jsonb_each(data) WHERE lower(key) = lower(feature.name);
-            given := coalesce(given, given_coordinate(data, feature.name));
-            IF given IS NULL THEN
-                RAISE 'the row has no "%", which the model needs', feature.name USING ERRCODE = 'DC001',
-                    HINT = 'Pass every feature, as to_jsonb(row) does. Give null for a missing value.';
-            END IF;
-        END IF;
-        vals := feature_values(feature, given);
+        vals := feature_values(feature, coalesce(data -> feature.name, given_value(data, feature.name)));
         IF cardinality(vals) <> feature.width THEN
             RAISE 'feature "%" has % values, but the model was fitted on %', feature.name, cardinality(vals), feature.width
                 USING ERRCODE = 'DC001', HINT = 'Pass a vector of the same length.';

@@ -76,6 +76,10 @@ class Model(HasViews):
         """The segment of each row. It needs no worker and stores nothing."""
         return self._for_each_row("predict", rows)
 
+    def why(self, rows: "DataFrame | Series[Any] | Mapping[Any, Any]") -> "DataFrame":
+        """For each row, how far each feature speaks for its segment and against the runner-up."""
+        return self._for_each_row("why", rows)
+
     def name_segment(self, segment_id: int, name: str) -> None:
         self._session.call("name_segment", model=self.name, segment_id=int(segment_id), name=name)
 
@@ -129,8 +133,9 @@ class Model(HasViews):
         with self._session.transaction() as connection:
             position = sql.Identifier("t", upload(connection, frame).position)
             query = sql.SQL(
-                "SELECT {0}, f.* FROM {1} AS t, {2}({3}, to_jsonb(t.*)) AS f ORDER BY {0}"
+                "SELECT {0}, f.* FROM {1} AS t, {2}({3}, to_jsonb(t.*)) WITH ORDINALITY AS f "
+                "ORDER BY {0}, f.ordinality"
             )
             names = sql.Identifier(TABLE), sql.Identifier("dbcluster", function)
             found = as_frame(connection.execute(query.format(position, *names, self.name)))
-        return found.iloc[:, 1:].set_axis(frame.index[found.iloc[:, 0].to_numpy(int)])
+        return found.iloc[:, 1:-1].set_axis(frame.index[found.iloc[:, 0].to_numpy(int)])

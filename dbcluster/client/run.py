@@ -127,6 +127,11 @@ class Run(HasViews):
         run_id = self._session.call("cut", run_id=self.id, k=k, height=height)
         return Run(self._session, run_id, self._rows).wait()
 
+    def compare(self, other: "Run | int") -> "DataFrame":
+        """The rows that each pair of clusters shares, and the adjusted Rand index of the whole."""
+        other_id = other.id if isinstance(other, Run) else int(other)
+        return self._session.frame("SELECT * FROM dbcluster.compare(%s, %s)", [self.id, other_id])
+
     def delete(self) -> None:
         self._session.call("delete_run", run_id=self.id)
 
