@@ -28,7 +28,9 @@ def test_it_counts_the_shared_rows_in_any_two_keysets(ann, key):
     ann.load("points", np.random.default_rng(0).normal(size=(1000, 2)))
     sources = {"whole": "true", "head": "id < 800", "sparse": "id % 3 > 0 AND id > 100"}
     for name, condition in sources.items():
-        ann.execute(f"CREATE VIEW {name} AS SELECT {key} AS k, x1, x2 FROM points WHERE {condition}")
+        ann.execute(
+            f"CREATE VIEW {name} AS SELECT {key} AS k, x1, x2 FROM points WHERE {condition}"
+        )
     base = ann.fit("whole", key="k", k=3)
     noisy = ann.fit("whole", key="k", algorithm="dbscan", eps=0.15)
     assert -1 in {row.cluster_b for row in assert_compares(base, noisy)}
