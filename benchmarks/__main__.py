@@ -12,7 +12,7 @@ from dbcluster.runtime.threads import limit_blas
 SUBJECTS = [
     "jobs", "labels", "upgrade", "reading", "tables", "kmeans", "trees", "density", "hdbscan",
     "kmedoids", "mixture", "som", "measures", "choice", "models", "report", "interfaces", "shapes",
-    "waiting", "scale",
+    "exploring", "waiting", "scale",
 ]  # fmt: skip
 
 

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,24 +52,26 @@ def _lookups(running: Service, reader: psycopg.Connection[Any]) -> Iterator[Row]
 
 def _prediction(
     running: Service, reader: psycopg.Connection[Any], table: str, k: int, work: str, target: str
-) -> Row:
+) -> Iterator[Row]:
     running.run(table, k=k, model=table)
     running.value("SELECT dbcluster.share(%s, 'analyst')", table)
-    query = f"""
-        SELECT count(segment_id) FROM {table} t, dbcluster.predict('{table}', to_jsonb(t))
-        WHERE id <= 1000
-    """
-    seconds, [(n_rows,)] = timed(lambda: reader.execute(query).fetchall())
-    return Row(f"predict, a row of {work}, k {k}", seconds / n_rows, target)
+    for function, own_target in ("predict", target), ("why", "none"):
+        query = f"""
+            SELECT count(DISTINCT id) FROM {table} t, dbcluster.{function}('{table}', to_jsonb(t))
+            WHERE id <= 1000 AND segment_name IS NOT NULL
+        """
+        seconds, cursor = timed(partial(reader.execute, query))
+        [(n_rows,)] = cursor
+        yield Row(f"{function}, a row of {work}, k {k}", seconds / n_rows, own_target)
 
 
 def _predictions(running: Service, reader: psycopg.Connection[Any]) -> Iterator[Row]:
     for width, k in (4, 8), (16, 8), (16, 32):
         table = f"rows_{width}_{k}"
         running.load(table, blobs(5000, width, k, spread=2))
-        yield _prediction(running, reader, table, k, f"{width} features", "under 1 ms")
+        yield from _prediction(running, reader, table, k, f"{width} features", "under 1 ms")
     running.load_vectors("embedded", blobs(2000, 384, 32, spread=0.3))
-    yield _prediction(running, reader, "embedded", 32, "one vector of 384", "none")
+    yield from _prediction(running, reader, "embedded", 32, "one vector of 384", "none")
 
 
 def rows() -> Iterator[Row]:

@@ -14,6 +14,7 @@ ONLY_DURING_JOBS = ".keyset_claims", ".keysets_to_sweep"
 ARGUMENTS = {
     "model": "shared", "run_id": 1, "version": 1, "segment_id": 1, "name": "renamed", "keep": 0,
     "k": 2, "row_key": "1", "source": "shoppers", "labels": "colour", "data": '{"x": 1, "y": 1}',
+    "run_a": 1, "run_b": 2,
 }  # fmt: skip
 
 
@@ -88,7 +89,7 @@ def test_no_public_function_works_on_anothers_run_or_model(populated, login):
         FROM pg_proc WHERE pronamespace = 'dbcluster'::regnamespace
     """)
     for name, kind, required in routines:
-        if (name, login) != ("predict", "reader"):
+        if login != "reader" or name not in ("predict", "why"):
             required = ["run_id", "k"] if name == "cut" else required
             call = f"dbcluster.{name}({', '.join(['%s'] * len(required))})"
             statement = f"CALL {call}" if kind == "p" else f"SELECT {call}"
