@@ -1,108 +1,113 @@
-"""Opens every section for every model in headless Chromium, and fails on a broken or empty chart.
+"""Opens each model in headless Chromium as a manager, and checks it against the model's labels.
 
-Usage: python -m dashboards.browse SUPERSET_URL SCREENSHOT_FOLDER MODEL...
+Usage: python -m dashboards.browse SUPERSET_URL DATABASE_URL WORKER_PID SCREENSHOT_FOLDER MODEL...
+
+It ends by killing that worker, which `dashboards.check` started for the purpose.
 """
 
 import os
-import shutil
+import signal
 import sys
+from collections import Counter
 from pathlib import Path
 
-from playwright.sync_api import Locator, Page, expect, sync_playwright
+from dashboards.bundle import REFRESH_SECONDS
+from dashboards.install import VIEWER_ROLE, Superset
+from dashboards.labels import Labels, read_labels
+from dashboards.page import Dashboard, open_dashboard
+from dashboards.source import CHARTS, DATASETS
 
-from dashboards.bundle import SLUG
-from dashboards.source import CHARTS, DATASETS, SECTIONS, SERVICE_SECTION, Chart, charts_of
-
-_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    # Superset's pages would otherwise call a usage tracker.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-# A chart is drawn once it is in view. The page's own header covers the top 130 pixels.
-_SCROLL_TO = "header => window.scrollBy(0, header.getBoundingClientRect().top - 130)"
-_DRAWN = "canvas, tbody td, .header-line"
-_BROKEN = "[role=alert], .ant-alert, .ant-empty"
+_FEATURE_DRIFT = "Features at the fit and in the latest scoring"
 
 
-def browse(url: str, folder: Path, models: list[str]) -> None:
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
-        page = browser.new_page(viewport={"width": 1400, "height": 1550})
-        _log_in(page, url)
-        _require_one_copy(page, url)
-        page.goto(f"{url}/superset/dashboard/{SLUG}/")
-        before: dict[str, str] = {}
-        for model in models:
-            if before:  # the first model must come up unasked
-                _choose(page, model)
-            shown: dict[str, str] = {}
-            for section in SECTIONS:
-                shown |= _look_at(page, section, folder / f"{model}-{section.lower()}.png")
-            _require_change(before, shown)
-            before = shown
-            print(f"{model}: {len(shown)} charts drawn")
+def browse(url: str, database: str, worker: int, folder: Path, models: list[str]) -> None:
+    password = os.environ["SUPERSET_PASSWORD"]
+    superset = Superset(url, "admin", password)
+    _require_one_copy(superset)
+    _add_manager(superset, password)
+    with open_dashboard(url, "manager", password) as dashboard:
+        for number, model in enumerate(models):
+            if number:  # the first must come up unasked
+                dashboard.choose("model", model)
+            dashboard.wait_for_charts(folder / f"{model}.png")
+            labels = read_labels(database, model)
+            _check_figures(dashboard, labels)
+            _check_colours(dashboard, labels)
+            if number == 0:
+                _check_lists(dashboard, labels)
+            print(f"{model}: {len(CHARTS)} charts agree with {len(labels.current)} labels")
+        _check_dead_worker(dashboard, worker)
 
 
-def _log_in(page: Page, url: str) -> None:
-    page.goto(f"{url}/login/")
-    page.fill("#username", "admin")
-    page.fill("#password", os.environ["SUPERSET_PASSWORD"])
-    page.press("#password", "Enter")
-    page.wait_for_url("**/welcome/")
+def _require(what: str, shown: object, expected: object) -> None:
+    if shown != expected:
+        sys.exit(f"{what}: expected {expected!r:.500}, found {shown!r:.500}")
 
 
-def _require_one_copy(page: Page, url: str) -> None:
+def _require_one_copy(superset: Superset) -> None:
     counts = {"database": 1, "dataset": len(DATASETS), "chart": len(CHARTS), "dashboard": 1}
-    for kind, expected in counts.items():
-        if (found := page.request.get(f"{url}/api/v1/{kind}/").json()["count"]) != expected:
-            sys.exit(f"Superset holds {found} of kind {kind}, not {expected}")
+    _require("Copies", {kind: superset.call("GET", f"{kind}/")["count"] for kind in counts}, counts)
 
 
-def _choose(page: Page, model: str) -> None:
-    page.locator(".ant-select-selector").first.click()
-    page.locator(".ant-select-item-option").get_by_text(model, exact=True).click()
-    page.get_by_role("button", name="Apply").click()
+def _add_manager(superset: Superset, password: str) -> None:
+    """With the roles that docs/dashboards.md names."""
+    roles = [
+        role["id"] for role in superset.find("roles") if role["name"] in ("Gamma", VIEWER_ROLE)
+    ]
+    names = dict.fromkeys(("username", "first_name", "last_name"), "manager")
+    login = {"email": "manager@example.com", "password": password, "active": True, "roles": roles}
+    superset.call("POST", "security/users/", json=names | login)
 
 
-def _look_at(page: Page, section: str, screenshot: Path) -> dict[str, str]:
-    """What each chart of the section shows: its text, or its pixels."""
-    page.locator(".dashboard-component-header", has_text=section).evaluate(_SCROLL_TO)
-    try:
-        for chart in charts_of(section):
-            expect(_box(page, chart).locator(f"{_DRAWN}, {_BROKEN}").first).to_be_visible()
-            expect(_box(page, chart).locator(".loading")).to_have_count(0)
-        shown = None
-        for _ in range(20):  # charts are animated, and a scatter plot is drawn in parts
-            page.wait_for_timeout(1500)
-            earlier, shown = shown, {c.title: _content(page, c) for c in charts_of(section)}
-            if shown == earlier:
-                return shown
-        sys.exit(f"The charts of {section} never came to rest")
-    finally:
-        page.screenshot(path=screenshot)
+def _number(text: str) -> int:
+    return int(text.replace(",", ""))
 
 
-def _box(page: Page, chart: Chart) -> Locator:
-    return page.locator(f'[data-test-chart-name="{chart.title}"] .dashboard-chart')
+def _check_figures(dashboard: Dashboard, labels: Labels) -> None:
+    n_rows = len(labels.current)
+    _require("Rows", _number(dashboard.text("Rows")), n_rows)
+    _require("Version", _number(dashboard.text("Published version")), labels.version)
+    _require("Date", dashboard.text("Sizes as of"), f"{labels.as_of.day} {labels.as_of:%b %Y}")
+
+    sizes = Counter(labels.current.values())
+    shown = {name: (_number(n), share) for name, n, share, *_ in dashboard.cells("Who they are")}
+    _require("Sizes", {name: n for name, (n, _) in shown.items()}, sizes)
+    wrong = [n for n, share in shown.values() if abs(float(share[:-1]) - 100 * n / n_rows) > 0.051]
+    _require("Sizes with a wrong share", wrong, [])
+
+    cells = dashboard.cells("Moves in the latest scoring")
+    _require("Moves", {(a, b): _number(n) for a, b, n, _ in cells}, Counter(labels.moves.values()))
+    # Only a scoring of the published version has drift, and only a whole one is judged.
+    is_judged = {not row[-1].startswith("not judged") for row in dashboard.cells(_FEATURE_DRIFT)}
+    _require("Drift", is_judged, {labels.n_scored == n_rows} if labels.n_scored else set())
 
 
-def _content(page: Page, chart: Chart) -> str:
-    box = _box(page, chart)
-    text: str = box.inner_text()
-    if box.locator(_BROKEN).count() or any(sign in text for sign in ("No data", "No results")):
-        sys.exit(f'"{chart.title}" is broken or empty: {text}')
-    if box.locator("td b").count():
-        sys.exit(f'"{chart.title}" shows a name as markup')
-    return text + "".join(box.locator("canvas").evaluate_all("all => all.map(c => c.toDataURL())"))
+def _check_colours(dashboard: Dashboard, labels: Labels) -> None:
+    for title in "Rows per segment today", "A sample of the fitted rows, in two dimensions":
+        _require(f"Colours missing from {title}", labels.colours - dashboard.colours(title), set())
 
 
-def _require_change(before: dict[str, str], after: dict[str, str]) -> None:
-    filtered = charts_of(*(section for section in SECTIONS if section != SERVICE_SECTION))
-    if same := [chart.title for chart in filtered if before.get(chart.title) == after[chart.title]]:
-        sys.exit(f"The model filter did not change: {', '.join(same)}")
+def _check_lists(dashboard: Dashboard, labels: Labels) -> None:
+    """Each downloads whole, and follows the filter."""
+    moves = sorted([key, *pair] for key, pair in labels.moves.items())
+    _require("Who moved", sorted(dashboard.download("Who moved")), moves)
+
+    segment = moves[0][-1]
+    dashboard.choose("segment", segment)
+    dashboard.wait_for_charts()
+    members = sorted([key, name] for key, name in labels.current.items() if name == segment)
+    _require("Members", sorted(row[:2] for row in dashboard.download("Members today")), members)
+    joined = [move for move in moves if move[-1] == segment]
+    _require("Who joined", sorted(dashboard.download("Who moved")), joined)
+    dashboard.clear("segment")
+
+
+def _check_dead_worker(dashboard: Dashboard, worker: int) -> None:
+    """The page stays open, and nobody touches it."""
+    _require("Live workers", dashboard.text("Live workers"), "1")
+    os.kill(worker, signal.SIGKILL)
+    dashboard.wait_for_text("Live workers", "0", seconds=4 * REFRESH_SECONDS)
 
 
 if __name__ == "__main__":
-    browse(sys.argv[1], Path(sys.argv[2]), sys.argv[3:])
+    browse(sys.argv[1], sys.argv[2], int(sys.argv[3]), Path(sys.argv[4]), sys.argv[5:])

@@ -2,16 +2,40 @@
 
 import io
 import json
+from collections.abc import Collection
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 from zipfile import ZipFile
 
-from dashboards.source import CHARTS, DATASETS, SECTIONS, SERVICE_SECTION, Chart, charts_of
+from dashboards.colours import LABEL_COLOURS, SERIES_NAME
+from dashboards.source import (
+    CHARTS,
+    DATASETS,
+    FILTERS,
+    SECTIONS,
+    SERVICE_SECTION,
+    Chart,
+    Filter,
+    charts_of,
+)
 
 Json = dict[str, Any]
 
 SLUG = "dbcluster"
+REFRESH_SECONDS = 30  # of the service's section, so that an open page notices a dead worker
 _CLEAR = "BACKGROUND_TRANSPARENT"
+
+_MODEL_FILTER = Filter(
+    "Model",
+    "model",
+    "models",
+    narrows=sorted(DATASETS.keys() - {chart.dataset for chart in charts_of(SERVICE_SECTION)}),
+)
+# There must always be a model, and Superset answers any way of clearing it with an error.
+_NO_CLEARING = """
+[data-test="filter-bar__clear-button"],
+[data-test="NATIVE_FILTER-model"] .ant-select-clear { display: none; }
+"""
 
 
 def identity(kind: str, name: str = SLUG) -> str:
@@ -73,14 +97,19 @@ def _params(settings: Json) -> Json:
         [params["metric"]] = _metrics(params["metric"])
     if "metrics" in params:
         params["metrics"] = _metrics(params["metrics"])
+    if params.pop("by_segment", False):
+        params["groupby"] = [_sql(SERIES_NAME) | {"label": "series"}]
     if where := params.pop("where", None):
         params["adhoc_filters"] = [_sql(where) | {"clause": "WHERE"}]
     if "all_columns" in params:
-        order, formats = params.pop("order_by"), params.pop("formats", {})
+        order, formats = params.pop("order_by", {}), params.pop("formats", {})
+        headings = params.pop("headings", {})
         params["order_by_cols"] = [json.dumps([name, way == "asc"]) for name, way in order.items()]
         params["column_config"] = {
             name: {
-                "customColumnName": name[0].upper() + name[1:].replace("_", " "),
+                "customColumnName": headings.get(
+                    name, name[0].upper() + name[1:].replace("_", " ")
+                ),
                 "d3NumberFormat": formats.get(name),
                 "d3SmallNumberFormat": formats.get(name),
             }
@@ -103,36 +132,69 @@ def _dashboard() -> Json:
         "slug": SLUG,
         "published": True,
         "position": _layout(),
+        "css": _NO_CLEARING + "".join(_reason(chart) for chart in CHARTS if chart.empty),
         "metadata": {
-            "native_filter_configuration": [_model_filter()],
+            "native_filter_configuration": [_model_filter(), *map(_filter, FILTERS)],
             "filter_bar_orientation": "HORIZONTAL",
             "cross_filters_enabled": False,
-            "color_scheme": "supersetColors",
+            "label_colors": LABEL_COLOURS,
+            "refresh_frequency": REFRESH_SECONDS,
+            "timed_refresh_immune_slices": _numbers_of(_MODEL_FILTER.narrows),
+        },
+    }
+
+
+def _reason(chart: Chart) -> str:
+    """Superset has no setting for the words on an empty chart, so a style replaces them."""
+    empty = f'[data-test-chart-name="{chart.title}"] [aria-label="empty"]'
+    filtered = "".join(
+        f"""body:has([data-test="NATIVE_FILTER-{each.column}"] .ant-select-selection-item) {empty}"""
+        '::after { content: " Check the filters: they stay set when you change the model."; }\n'
+        for each in FILTERS
+        if chart.dataset in each.narrows
+    )
+    return f"""
+{empty} > *, {empty} + * {{ display: none; }}
+{empty} {{ color: #767676; text-align: center; }}
+{empty}::before {{ content: "{chart.empty}"; }}
+{filtered}"""
+
+
+def _numbers_of(datasets: Collection[str]) -> list[int]:
+    """Of the charts that show them."""
+    return [number for number, chart in enumerate(CHARTS, 1) if chart.dataset in datasets]
+
+
+def _filter(source: Filter) -> Json:
+    dataset = identity("datasets", source.choices)
+    return {
+        "id": f"NATIVE_FILTER-{source.column}",
+        "type": "NATIVE_FILTER",
+        "name": source.name,
+        "filterType": "filter_select",
+        "targets": [{"datasetUuid": dataset, "column": {"name": source.column}}],
+        "controlValues": {"multiSelect": True, "creatable": False, "sortAscending": True},
+        "defaultDataMask": {"extraFormData": {}, "filterState": {}, "ownState": {}},
+        "cascadeParentIds": ["NATIVE_FILTER-model"],
+        "scope": {
+            "rootPath": ["ROOT_ID"],
+            "excluded": _numbers_of(DATASETS.keys() - source.narrows),
         },
     }
 
 
 def _model_filter() -> Json:
-    return {
-        "id": "NATIVE_FILTER-model",
-        "type": "NATIVE_FILTER",
-        "name": "Model",
-        "filterType": "filter_select",
-        "targets": [{"datasetUuid": identity("datasets", "models"), "column": {"name": "model"}}],
-        # Exactly one model at a time: the charts would add several up.
+    """Exactly one model at a time: the charts would add several up."""
+    return _filter(_MODEL_FILTER) | {
         "controlValues": {
             "multiSelect": False,
             "enableEmptyFilter": True,
             "defaultToFirstItem": True,
             "creatable": False,
+            "sortAscending": True,
         },
         "requiredFirst": True,
-        "defaultDataMask": {"extraFormData": {}, "filterState": {}, "ownState": {}},
         "cascadeParentIds": [],
-        "scope": {
-            "rootPath": ["ROOT_ID"],
-            "excluded": [CHARTS.index(chart) + 1 for chart in charts_of(SERVICE_SECTION)],
-        },
     }
 
 
@@ -155,6 +217,9 @@ def _layout() -> Json:
         add("GRID_ID", "HEADER", text=name, headerSize="LARGE_HEADER", background=_CLEAR)
         for charts in rows:
             row = add("GRID_ID", "ROW", background=_CLEAR)
+            if isinstance(charts, str):
+                add(row, "MARKDOWN", code=charts, width=12, height=10)
+                continue
             for chart in charts:
                 add(
                     row,

@@ -1,4 +1,4 @@
-"""Imports the dashboard into a real Superset, twice, and looks at every chart in Chromium."""
+"""Imports the dashboard into a real Superset, twice, and checks its charts in Chromium."""
 
 import argparse
 import hashlib
@@ -18,7 +18,7 @@ from pathlib import Path
 import platformdirs
 import psycopg
 
-from dashboards.history import SOURCES, make_history
+from dashboards.history import MODELS, make_history
 from dbcluster.db.connect import open_engine
 from dbcluster.db.schema.migrate import migrate
 from dbcluster.embedded import embedded_server
@@ -26,12 +26,6 @@ from dbcluster.service.background import background_worker
 
 _SUPERSET = Path(__file__).parent / "superset"
 _PLAYWRIGHT = "playwright==1.66.1"
-
-# The history takes seconds to make. This spreads it out, for the charts over time.
-_A_WEEK_APART = """
-    UPDATE dbcluster_private.runs r SET finished_at = finished_at - interval '7 days' * (
-        SELECT count(*) FROM dbcluster_private.runs WHERE model = r.model AND run_id > r.run_id)
-"""
 
 
 def check(screenshots: Path) -> None:
@@ -49,10 +43,13 @@ def check(screenshots: Path) -> None:
             sys.exit(f"{module} failed. See superset.log and the screenshots in {screenshots}")
 
     screenshots.mkdir(parents=True, exist_ok=True)
-    with _superset(environment, screenshots / "superset.log") as superset, _database() as database:
+    with (
+        _superset(environment, screenshots / "superset.log") as superset,
+        _database() as (database, worker),
+    ):
         run("dashboards.install", superset, database)
         run("dashboards.install", superset, database)
-        run("dashboards.browse", superset, screenshots, *SOURCES)
+        run("dashboards.browse", superset, database, str(worker), screenshots, *MODELS)
     print(f"Screenshots are in {screenshots}")
 
 
@@ -95,8 +92,8 @@ def _superset(environment: dict[str, str], log: Path) -> Iterator[str]:
 
 
 @contextmanager
-def _database() -> Iterator[str]:
-    """A reader's URL for a database with a history and a live worker."""
+def _database() -> Iterator[tuple[str, int]]:
+    """A reader's URL for a database with a history, and the process id of its live worker."""
     with embedded_server() as server:
         with psycopg.connect(server.url(), autocommit=True) as admin:
             admin.execute("CREATE ROLE shop LOGIN CREATEROLE")
@@ -104,14 +101,13 @@ def _database() -> Iterator[str]:
         url = server.url("shop", "shop")
         migrate(open_engine(url))
         with (
-            background_worker(url, log=server.folder / "worker.log"),
+            background_worker(url, log=server.folder / "worker.log") as worker,
             psycopg.connect(url, autocommit=True) as owner,
         ):
             owner.execute("CREATE ROLE superset LOGIN IN ROLE dbcluster_reader")
             finish = "CALL dbcluster.finish(%s::bigint)"
             make_history(owner, "superset", lambda run_id: owner.execute(finish, [run_id]))
-            owner.execute(_A_WEEK_APART)
-            yield server.url("superset", "shop")
+            yield server.url("superset", "shop"), worker.pid
 
 
 def main() -> None:

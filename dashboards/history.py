@@ -1,56 +1,89 @@
-"""Some weeks in the life of two models, for the dashboard's checks to look at."""
+"""Some weeks in the life of several models, for the dashboard's checks to look at."""
 
 from collections.abc import Callable
 from typing import Any
 
 import psycopg
+from psycopg.types.json import Jsonb
 
 from dbcluster.demo import CUSTOMERS
 
-SOURCES = {"rfm": "customers", "value": "active_customers"}
+_RFM = {"describe": ["plan", "churned", "joined"]}
 
-_FITS = {
-    "rfm": """
-        SELECT dbcluster.submit(%s, '{recency,orders,spend}', k => %s, model => 'rfm',
-            options => '{"describe": ["plan", "churned"]}')
-    """,
-    "value": "SELECT dbcluster.submit(%s, '{orders,spend,stores}', k => %s, model => 'value')",
+# What each model does in each week. The markup in a name must be shown as text.
+_STEPS = {
+    "customers": ["fit 4", "score", "fit 5", "score", "score", "score"],
+    "held back": ["fit 4", "score", "", "", "", "hold 2"],
+    "partly scored": ["", "", "", "fit 4", "score", "score changed"],
+    "refitted": ["", "", "fit 2", "score", "", "fit 4"],
+    "rolled back": ["", "fit 4", "score", "fit 6", "score", "publish 1"],
+    "single fit": ["", "", "", "", "", "fit 3"],
 }
-# The weeks in which a model is fitted, with its k. In the others it scores.
-_K = {("rfm", 0): 4, ("rfm", 2): 5, ("value", 0): 2, ("value", 1): 4, ("value", 3): 3}
+_NAMES = {
+    "customers": ["Occasional", "Lapsed", "Frequent", "Premium", "Slipping"],
+    "rolled back": ["<b>Modest</b>"],
+}
+MODELS = [*_STEPS, "topics"]
 
-# The constant column earns a warning.
-_ACTIVE = "CREATE VIEW active_customers AS SELECT *, 1 AS stores FROM customers WHERE NOT churned"
+_TABLES = """
+    ALTER TABLE customers ADD joined date, ADD changed boolean;
+    UPDATE customers SET joined = date '2026-06-01' - 30 * orders;
+    CREATE VIEW changed AS SELECT * FROM customers WHERE changed;
 
+    -- The last ticket is far from the others, and the constant column earns a warning.
+    CREATE TABLE tickets AS
+    SELECT id, ARRAY[id % 3 * 9 + sin(id), cos(id) + (id = 300)::int * 50] AS embedding, 1 AS shop,
+        (ARRAY['parcel lost', 'card charged twice', 'forgot password'])[1 + id % 3]
+            || ' since order ' || id AS body
+    FROM generate_series(1, 300) AS id
+"""
 # Prices rise, a few customers go quiet and a few order more.
 _WEEK = """
-    UPDATE customers SET
-        spend = spend * (1.02 + 0.06 * random()),
-        recency = recency + CASE WHEN random() < 0.02 * %s THEN 130 ELSE 0 END,
-        orders = orders + CASE WHEN random() < 0.04 THEN 20 ELSE 0 END
+    UPDATE customers SET spend = spend * (1.02 + 0.06 * random()), changed = random() < 0.08;
+    UPDATE customers
+    SET recency = recency + 130 * (id % 2), orders = orders + 20 * (1 - id % 2) WHERE changed
 """
-# By segment_id. The markup must be shown as text.
-_NAMES = {
-    "rfm": ["Occasional", "Lapsed", "Frequent", "Premium", "Slipping"],
-    "value": ["<b>Modest</b>"],
-}
+_FIT = """
+    SELECT dbcluster.submit('customers', '{recency,orders,spend}', k => %s, model => %s,
+        options => %s)
+"""
+_FIT_TOPICS = """
+    SELECT dbcluster.submit('tickets', '{embedding,shop}', algorithm => 'auto', model => 'topics',
+        options => '{"describe": ["body"]}')
+"""
+# The history takes seconds to make. This moves all of it so far a week back.
+_A_WEEK_PASSES = """
+    UPDATE dbcluster_private.runs SET finished_at = finished_at - interval '7 days';
+    UPDATE dbcluster_private.publications
+    SET published_at = published_at - interval '7 days', replaced_at = replaced_at - interval '7 days'
+"""
 
 
 def make_history(
-    connection: psycopg.Connection[Any], reader: str, finish: Callable[[int], object]
+    owner: psycopg.Connection[Any], reader: str, finish: Callable[[int], object]
 ) -> None:
-    """Fit, score, name and share as a dbcluster_user. `finish` waits for a job to succeed."""
-    connection.execute(CUSTOMERS)
-    connection.execute(_ACTIVE)
-    for week in range(6):
-        for model, source in SOURCES.items():
-            if k := _K.get((model, week)):
-                [(run_id,)] = connection.execute(_FITS[model], [source, k])
-            else:
-                [(run_id,)] = connection.execute("SELECT dbcluster.score(%s, %s)", [model, source])
-            finish(run_id)
-        connection.execute(_WEEK, [week + 1])
-    for model, names in _NAMES.items():
-        for segment in enumerate(names, start=1):
-            connection.execute("SELECT dbcluster.name_segment(%s, %s, %s)", [model, *segment])
-        connection.execute("SELECT dbcluster.share(%s, %s)", [model, reader])
+    """As the owner of dbcluster's schema. `finish` waits for a job to succeed."""
+
+    def run(query: str, *arguments: object) -> None:
+        [(run_id,)] = owner.execute(query, arguments)
+        finish(run_id)
+
+    owner.execute(CUSTOMERS)
+    owner.execute(_TABLES)
+    for week in zip(*_STEPS.values(), strict=True):
+        owner.execute(_A_WEEK_PASSES)
+        owner.execute(_WEEK)
+        for model, step in zip(_STEPS, week, strict=True):
+            match step.split():
+                case ["fit" | "hold" as verb, k]:
+                    run(_FIT, int(k), model, Jsonb(_RFM | {"publish": verb == "fit"}))
+                case ["score", *source]:
+                    run("SELECT dbcluster.score(%s, %s)", model, "".join(source) or "customers")
+                case ["publish", version]:
+                    owner.execute("SELECT dbcluster.publish(%s, %s)", [model, int(version)])
+    run(_FIT_TOPICS)
+
+    for model in MODELS:
+        for segment in enumerate(_NAMES.get(model, []), start=1):
+            owner.execute("SELECT dbcluster.name_segment(%s, %s, %s)", [model, *segment])
+        owner.execute("SELECT dbcluster.share(%s, %s)", [model, reader])

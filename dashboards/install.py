@@ -4,9 +4,12 @@ The passwords come from SUPERSET_PASSWORD and DBCLUSTER_READER_PASSWORD, or are 
 """
 
 import argparse
+import json
 import os
 import sys
+from collections.abc import Iterator
 from getpass import getpass
+from itertools import count
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -14,6 +17,8 @@ import requests
 
 from dashboards.bundle import SLUG, bundle, identity
 from dashboards.source import DATASETS
+
+VIEWER_ROLE = "dbcluster viewer"
 
 
 class Superset:
@@ -41,6 +46,14 @@ class Superset:
             cause = str(error)
         sys.exit(f"{address} failed: {cause}\n{remedy}")
 
+    def find(self, kind: str) -> Iterator[Any]:
+        """All roles, or all of another kind of thing in Superset's security API."""
+        for page in count():
+            query = {"q": json.dumps({"page": page, "page_size": 100})}
+            if not (found := self.call("GET", f"security/{kind}/", params=query)["result"]):
+                return
+            yield from found
+
 
 def install(superset: Superset, database_url: str) -> None:
     superset.call(
@@ -56,6 +69,22 @@ def install(superset: Superset, database_url: str) -> None:
             "Run `dbcluster migrate` in that database, and GRANT dbcluster_reader to the login."
         )
         superset.call("PUT", f"dataset/{number}/refresh", remedy)
+
+
+def add_viewer_role(superset: Superset) -> None:
+    """With Gamma, it opens the dashboard and downloads its lists. It gives no other data."""
+    roles = {role["name"]: role["id"] for role in superset.find("roles")}
+    number = roles.get(VIEWER_ROLE)
+    number = number or superset.call("POST", "security/roles/", json={"name": VIEWER_ROLE})["id"]
+    rights = [
+        right["id"]
+        for right in superset.find("permissions-resources")
+        if right["permission"]["name"] == "datasource_access"
+        and right["view_menu"]["name"].startswith(f"[{SLUG}].[{SLUG}_")
+    ]
+    superset.call(
+        "POST", f"security/roles/{number}/permissions", json={"permission_view_menu_ids": rights}
+    )
 
 
 def with_password(url: str, password: str) -> str:
@@ -89,6 +118,7 @@ def main() -> None:
     arguments = parser.parse_args()
     superset = Superset(arguments.superset, arguments.user, _secret("SUPERSET_PASSWORD"))
     install(superset, with_password(arguments.database, _secret("DBCLUSTER_READER_PASSWORD")))
+    add_viewer_role(superset)
     print(f"Imported {superset.url}/superset/dashboard/{SLUG}/")
 
 

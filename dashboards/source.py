@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 _FOLDER = Path(__file__).parent
+_SOURCE = yaml.safe_load((_FOLDER / "dashboard.yaml").read_text(encoding="utf-8"))
 
 # The one section that is about the service, and so outside the model filter.
 SERVICE_SECTION = "Queue"
@@ -18,27 +19,38 @@ class Chart:
     dataset: str
     width: int
     height: int
+    empty: str | None  # why it may have nothing to show
     settings: dict[str, Any] = field(repr=False)
 
 
-def _chart(entry: dict[str, Any], kinds: dict[str, Any]) -> Chart:
-    settings = {"height": 50} | kinds[entry.pop("kind")] | entry
-    title, dataset, width, height = map(settings.pop, ("title", "dataset", "width", "height"))
-    return Chart(title, dataset, width, height, settings)
+@dataclass(frozen=True)
+class Filter:
+    name: str
+    column: str
+    choices: str  # the dataset that lists them
+    narrows: list[str]  # datasets
 
 
-def _sections() -> dict[str, list[list[Chart]]]:
-    source = yaml.safe_load((_FOLDER / "dashboard.yaml").read_text())
-    return {
-        name: [[_chart(entry, source["kinds"]) for entry in row] for row in rows]
-        for name, rows in source["sections"].items()
-    }
+Row = list[Chart] | str  # text is a note
+
+
+def _chart(entry: dict[str, Any]) -> Chart:
+    settings = {"height": 50, "empty": None} | _SOURCE["kinds"][entry.pop("kind")] | entry
+    title, dataset, width, height, empty = map(
+        settings.pop, ("title", "dataset", "width", "height", "empty")
+    )
+    return Chart(title, dataset, width, height, empty, settings)
 
 
 def charts_of(*sections: str) -> list[Chart]:
-    return [chart for section in sections for row in SECTIONS[section] for chart in row]
+    rows = [row for section in sections for row in SECTIONS[section]]
+    return [chart for row in rows if not isinstance(row, str) for chart in row]
 
 
-SECTIONS = _sections()
+SECTIONS: dict[str, list[Row]] = {
+    name: [row if isinstance(row, str) else list(map(_chart, row)) for row in rows]
+    for name, rows in _SOURCE["sections"].items()
+}
 CHARTS = charts_of(*SECTIONS)
+FILTERS = [Filter(name, **entry) for name, entry in _SOURCE["filters"].items()]
 DATASETS = {path.stem: path.read_text() for path in sorted(_FOLDER.glob("datasets/*.sql"))}

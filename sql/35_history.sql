@@ -157,7 +157,7 @@ CREATE OR REPLACE TRIGGER uncount_label AFTER UPDATE OF present ON dbcluster_pri
 FOR EACH ROW WHEN (OLD.present <> NEW.present) EXECUTE FUNCTION dbcluster_private.uncount_label();
 
 -- Six of Okabe and Ito's colours, then others that stay apart from them under colour blindness.
--- They repeat after the twelfth. The noise, -1, is grey. dashboards/bundle.py lists them too.
+-- They repeat after the twelfth. The noise, -1, is grey. dashboards/colours.py lists them too.
 CREATE OR REPLACE FUNCTION dbcluster_private.colour(number integer)
 RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN number = -1 THEN '#b4bac2' ELSE (

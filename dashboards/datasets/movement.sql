@@ -1,6 +1,7 @@
--- Of the rows that had a segment before each run, the share that left it.
-SELECT model, finished_at,
-    sum(CASE WHEN from_segment_id <> to_segment_id THEN count ELSE 0 END)::float8 / sum(count) AS moved
-FROM dbcluster.transitions
-WHERE from_segment_id IS NOT NULL
-GROUP BY model, run_id, finished_at
+-- Where all rows went in the published version's latest scoring.
+SELECT m.model, coalesce(from_segment_name, '(new rows)') AS moved_from, to_segment_name AS segment,
+    segment_id, colour_number, count AS "rows", share_of_origin,
+    from_segment_id IS DISTINCT FROM to_segment_id AS moved
+FROM dbcluster.movement m
+JOIN dbcluster.current_segments c ON c.model = m.model AND segment_id = to_segment_id
+WHERE is_current

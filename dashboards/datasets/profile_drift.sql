@@ -1,10 +1,10 @@
--- Means within segments in the model's latest scoring, on the 6 features that shifted most.
+-- Means within segments in the published version's latest scoring, if that was a whole one, on the
+-- 6 features that shifted most.
 WITH shifts AS (
     SELECT model, segment_name AS segment, feature, shift,
         max(abs(shift)) OVER (PARTITION BY model, feature) AS strength
     FROM dbcluster.drift
-    WHERE kind = 'profile' AND shift IS NOT NULL AND category IS NULL
-      AND run_id IN (SELECT max(run_id) FROM dbcluster.runs WHERE task = 'score' GROUP BY model)
+    WHERE kind = 'profile' AND shift IS NOT NULL AND category IS NULL AND is_current AND NOT is_partial
 ), ranked AS (
     SELECT *, dense_rank() OVER (PARTITION BY model ORDER BY strength DESC, feature) AS place FROM shifts
 )

@@ -1,7 +1,14 @@
--- The segments of the published version, as fitted.
-SELECT c.model, c.segment_name AS segment, size, share, description,
+-- The published version's segments: their sizes today, and what the fit found about them.
+SELECT c.model, c.segment_id, c.colour_number, c.segment_name AS segment,
+    CASE WHEN c.segment_id = -1 OR c.segment_name = 'Segment ' || c.segment_id THEN c.segment_name
+        ELSE c.segment_name || ' (' || c.segment_id || ')' END AS numbered,
+    size AS "rows", share, fit_size AS rows_at_the_fit, fit_share, size - previous_size AS change,
+    CASE WHEN c.segment_id = -1 THEN 'rows that are in no segment' ELSE coalesce(description, '') END AS description,
+    array_to_string(ARRAY(
+        SELECT row_key FROM dbcluster.exemplars e
+        WHERE e.run_id = c.run_id AND e.cluster = c.cluster AND kind = 'typical' AND rank <= 3 ORDER BY rank
+    ), ', ') AS typical_members,
     s.value AS silhouette, condition, "precision", coverage
-FROM dbcluster.clusters c
+FROM dbcluster.current_segments c
 LEFT JOIN dbcluster.rules r ON r.run_id = c.run_id AND r.cluster = c.cluster
 LEFT JOIN dbcluster.cluster_metrics s ON s.run_id = c.run_id AND s.cluster = c.cluster AND s.metric = 'silhouette'
-WHERE c.is_published

@@ -1,9 +1,10 @@
--- Each version's fit and its measures.
-SELECT r.model, r.version, CASE WHEN r.is_published THEN 'yes' ELSE '' END AS published,
-    finished_at AS fitted, algorithm, k AS segments, n_rows AS labelled, n_excluded AS excluded,
-    max(value) FILTER (WHERE metric = 'silhouette') AS silhouette,
-    max(value) FILTER (WHERE metric = 'davies_bouldin') AS "Davies-Bouldin"
+-- Each version's fit.
+SELECT model, version,
+    CASE WHEN is_published THEN 'published'
+        WHEN EXISTS (SELECT 1 FROM dbcluster.segment_history h WHERE h.run_id = r.run_id) THEN 'replaced'
+        ELSE 'held back' END AS state,
+    finished_at AS fitted, algorithm AS method, k AS segments, n_rows AS labelled, n_excluded AS left_out,
+    coalesce(structure, '') AS verdict,
+    (SELECT value FROM dbcluster.metrics m WHERE m.run_id = r.run_id AND metric = 'silhouette') AS silhouette
 FROM dbcluster.runs r
-LEFT JOIN dbcluster.metrics USING (run_id)
-WHERE task = 'fit' AND r.model IS NOT NULL
-GROUP BY r.model, r.version, r.is_published, finished_at, algorithm, k, n_rows, n_excluded
+WHERE task = 'fit' AND model IS NOT NULL

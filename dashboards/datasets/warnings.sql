@@ -1,4 +1,5 @@
--- The warnings of the published version's fit and scorings, or a line that says there are none.
-SELECT m.model, run_id AS run, code, coalesce(message, 'No warnings.') AS message
-FROM (SELECT model, version FROM dbcluster.models) AS m
-LEFT JOIN dbcluster.warnings USING (model, version)
+-- The warnings of the published version's fit and of its latest scoring.
+SELECT model, 'the fit' AS about, message FROM dbcluster.warnings WHERE is_published
+UNION ALL
+SELECT model, 'the latest scoring', message
+FROM dbcluster.warnings JOIN dbcluster.scorings USING (model, run_id) WHERE is_current

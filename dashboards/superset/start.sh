@@ -4,6 +4,7 @@ set -eu
 : "${SUPERSET_PASSWORD:?set it to a password for the admin login of Superset}"
 : "${SUPERSET_SECRET_KEY:?set it to the output of openssl rand -hex 32, and keep it}"
 
+export SUPERSET_CONFIG_PATH="$(dirname "$0")/superset_config.py"
 superset db upgrade
 superset fab create-admin --username admin --password="$SUPERSET_PASSWORD" \
     --firstname Superset --lastname Admin --email admin@localhost

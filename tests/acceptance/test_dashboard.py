@@ -6,9 +6,11 @@ from collections import Counter
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from dashboards.history import SOURCES, make_history
+from dashboards.colours import GREY, LABEL_COLOURS, PALETTE, SERIES_NAME
+from dashboards.history import MODELS, make_history
 from dashboards.install import with_password
-from dashboards.source import CHARTS, DATASETS, SERVICE_SECTION, charts_of
+from dashboards.source import CHARTS, DATASETS, FILTERS, SERVICE_SECTION, charts_of
+from tests.support.history import assert_history_matches_labels
 
 SERVICE_DATASETS = {chart.dataset for chart in charts_of(SERVICE_SECTION)}
 MODEL_DATASETS = sorted(set(DATASETS) - SERVICE_DATASETS)
@@ -17,28 +19,30 @@ MODEL_DATASETS = sorted(set(DATASETS) - SERVICE_DATASETS)
 @pytest.fixture(scope="module")
 def shop(cluster):
     with cluster.database() as db:
-        make_history(db.ann.connection, db.reader.role, db.ann.finish)
-        db.ann.fit("customers", k=2, model="unshared")
-        db.ann.score("unshared", "customers")
-        db.ann.fit("customers", k=2)
+        make_history(db.owner.connection, db.reader.role, db.owner.finish)
+        db.owner.fit("tickets", k=2, model="unshared")
+        db.owner.score("unshared", "tickets")
+        db.owner.fit("tickets", k=2)
         yield db
 
 
-def rows(db, dataset, model="rfm"):
-    return db.reader.rows(f"SELECT * FROM ({DATASETS[dataset]}) AS d WHERE model = %s", model)
+def rows(db, dataset, model):
+    query = DATASETS[dataset].replace("%", "%%")
+    return db.reader.rows(f"SELECT * FROM ({query}) AS d WHERE model = %s", model)
 
 
-def chart_query(chart):
+def chart_query(chart, model=None):
     """A query that uses every column and expression that the chart names."""
     settings = chart.settings
-    columns = []
+    columns = [SERIES_NAME] if settings.get("by_segment") else []
     for key in ("x_axis", "groupby", "all_columns", "order_by", "formats"):
         named = settings.get(key, [])
         columns += [f'"{name}"' for name in ([named] if isinstance(named, str) else named)]
     metrics = (settings.get("metric", {}) | settings.get("metrics", {})).values()
     return f"""
         SELECT {", ".join([*columns, *metrics])} FROM ({DATASETS[chart.dataset]}) AS d
-        WHERE {settings.get("where", "true")} GROUP BY {", ".join(columns) or "()"}
+        WHERE {settings.get("where", "true")} {f"AND model = '{model}'" if model else ""}
+        GROUP BY {", ".join(columns) or "()"}
     """
 
 
@@ -49,49 +53,80 @@ def test_a_chart_finds_its_columns_and_data(shop, chart):
         assert any(row[-1] is not None for row in found)
 
 
+@pytest.mark.parametrize("model", ["single fit", "topics"])
+def test_an_empty_chart_has_a_reason(shop, model):
+    unexplained = [c for c in CHARTS if not c.empty and c.dataset not in SERVICE_DATASETS]
+    assert [c.title for c in unexplained if not shop.reader.column(chart_query(c, model))] == []
+
+
 def test_titles_are_unique_and_every_dataset_is_used():
     assert len({chart.title for chart in CHARTS}) == len(CHARTS)
     assert {chart.dataset for chart in CHARTS} == set(DATASETS)
 
 
+def test_each_filter_finds_its_column(shop):
+    for each in FILTERS:
+        for dataset in each.choices, *each.narrows:
+            assert shop.reader.column(f"SELECT {each.column} FROM ({DATASETS[dataset]}) d LIMIT 1")
+
+
 @pytest.mark.parametrize("dataset", MODEL_DATASETS)
 def test_a_dataset_holds_the_shared_models_alone(shop, dataset):
-    models = shop.reader.column(f"SELECT model FROM ({DATASETS[dataset]}) AS d")
-    assert set(models) == set(SOURCES)
+    assert set(shop.reader.column(f"SELECT model FROM ({DATASETS[dataset]}) AS d")) <= set(MODELS)
 
 
-def test_datasets_use_public_views_and_read_no_labels(shop):
+def test_datasets_use_public_views_and_only_the_lists_read_labels(shop):
     def reads_labels(query):
         plan = "\n".join(shop.reader.column(f"EXPLAIN {query}"))
         return bool(re.search(r" on (keys|label_blocks|current_blocks)", plan))
 
-    assert reads_labels("SELECT * FROM dbcluster.assignments")
-    assert reads_labels("SELECT * FROM dbcluster.current_assignments")
-    assert [name for name, query in DATASETS.items() if reads_labels(query)] == []
+    assert [name for name, query in DATASETS.items() if reads_labels(query)] == ["members", "moves"]
     assert [name for name, query in DATASETS.items() if "dbcluster_private" in query] == []
 
 
-def test_movement_equals_a_count_of_the_labels(shop):
-    history = "FROM dbcluster.assignment_history WHERE model = 'rfm'"
-    runs = shop.ann.column(f"SELECT DISTINCT run_id {history} ORDER BY 1")
-    before, after = (
-        dict(shop.ann.rows(f"SELECT key_int, segment_name {history} AND run_id = %s", run))
-        for run in runs[-2:]
+def test_a_reader_s_counts_equal_the_labels(shop):
+    assert_history_matches_labels(shop.reader)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_figures_are_those_of_the_current_assignments(shop, model):
+    sizes = Counter(row.segment for row in rows(shop, "members", model))
+    [headline] = rows(shop, "models", model)
+    assert (headline.n_rows, headline.k) == (sizes.total(), len(sizes.keys() - {"noise"}))
+    assert {row.segment: row.rows for row in rows(shop, "segments", model)} == sizes
+
+    moves = Counter((row.moved_from, row.segment) for row in rows(shop, "moves", model))
+    movement = rows(shop, "movement", model)
+    assert {(row.moved_from, row.segment): row.rows for row in movement if row.moved} == moves
+    assert bool(moves) == (model not in ("refitted", "single fit", "topics"))
+    for dataset in "shares", "movement", "profile_drift", "traits", "totals":
+        assert {row.segment for row in rows(shop, dataset, model)} <= sizes.keys()
+
+
+def test_drift_says_what_it_covers_and_judges_only_a_whole_scoring(shop):
+    n_changed = shop.owner.value("SELECT count(*) FROM changed")
+    [said] = rows(shop, "latest_scoring", "partly scored")
+    assert f"scored {n_changed} of 5,000 rows" in said.drift
+    assert {row.PSI for row in rows(shop, "feature_drift", "partly scored")} == {None}
+    assert len({row.scoring for row in rows(shop, "drift_history", "partly scored")}) == 1
+    assert None not in {row.PSI for row in rows(shop, "feature_drift", "customers")}
+
+
+def test_each_series_has_its_segment_s_colour(shop):
+    series = shop.reader.rows(
+        f"SELECT {SERIES_NAME} AS name, colour FROM dbcluster.segment_history"
     )
-    pairs = Counter((before[key], after[key]) for key in after)
-    assert {(row.from_segment, row.to_segment): row.rows for row in rows(shop, "moves")} == pairs
-    latest = max(rows(shop, "movement"), key=lambda row: row.finished_at)
-    assert latest.moved == pytest.approx(sum(before[key] != after[key] for key in after) / 5000)
-    assert {row.segment: row.value for row in rows(shop, "share_drift")} == pytest.approx(
-        {name: count / 5000 for name, count in Counter(after.values()).items()}
-    )
+    assert [row for row in series if LABEL_COLOURS[row.name] != row.colour] == []
+    numbers = [-1, *range(1, len(PALETTE) + 2)]
+    stored = shop.reader.column("SELECT dbcluster_private.colour(unnest(%s::int[]))", numbers)
+    assert stored == [GREY, *PALETTE, PALETTE[0]]
 
 
 def test_the_scatter_plot_keeps_rows_of_equal_x_apart(shop):
     stored = shop.reader.column(
-        "SELECT x FROM dbcluster.projections WHERE model = 'value' AND is_published ORDER BY x"
+        "SELECT x FROM dbcluster.projections WHERE model = 'refitted' AND is_published ORDER BY x"
     )
-    shown = sorted({row.x for row in rows(shop, "projection", "value")})
+    shown = sorted({row.x for row in rows(shop, "projection", "refitted")})
     assert len(set(stored)) < len(stored)
     assert shown == pytest.approx(stored)
 

@@ -1,0 +1,15 @@
+-- What the published version is, and how far to trust it.
+SELECT r.model,
+    concat('Version ', r.version, ' was fitted on ', to_char(finished_at AT TIME ZONE 'UTC', 'FMDD Mon YYYY'),
+        ', to ', to_char(r.n_rows, 'FM999,999,999,990'), ' rows of ', source, ', by ', r.algorithm, '. ',
+        CASE structure
+            WHEN 'natural' THEN 'Its segments are natural groups, with gaps between them. '
+            WHEN 'reproducible' THEN 'Its segments shade into each other, but the same ones come back on resampled rows. '
+            WHEN 'arbitrary' THEN 'Its segments are one arbitrary cut among many, so read little into them. '
+        END,
+        k_reason) AS verdict
+FROM dbcluster.runs r
+WHERE is_published
+UNION ALL
+SELECT '(none shared)', 'No model is shared with this dashboard. Its owner shares one with dbcluster.share().'
+WHERE NOT EXISTS (SELECT 1 FROM dbcluster.models WHERE version IS NOT NULL)
