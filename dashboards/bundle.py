@@ -147,9 +147,10 @@ def _dashboard() -> Json:
 def _reason(chart: Chart) -> str:
     """Superset has no setting for the words on an empty chart, so a style replaces them."""
     empty = f'[data-test-chart-name="{chart.title}"] [aria-label="empty"]'
+    hint = '{ content: " Check the filters: they stay set when you change the model."; }'
     filtered = "".join(
-        f"""body:has([data-test="NATIVE_FILTER-{each.column}"] .ant-select-selection-item) {empty}"""
-        '::after { content: " Check the filters: they stay set when you change the model."; }\n'
+        f'body:has([data-test="NATIVE_FILTER-{each.column}"] .ant-select-selection-item) '
+        f"{empty}::after {hint}\n"
         for each in FILTERS
         if chart.dataset in each.narrows
     )

@@ -55,7 +55,8 @@ _FIT_TOPICS = """
 _A_WEEK_PASSES = """
     UPDATE dbcluster_private.runs SET finished_at = finished_at - interval '7 days';
     UPDATE dbcluster_private.publications
-    SET published_at = published_at - interval '7 days', replaced_at = replaced_at - interval '7 days'
+    SET published_at = published_at - interval '7 days',
+        replaced_at = replaced_at - interval '7 days'
 """
 
 

@@ -24,17 +24,22 @@ _FLAGS = [
 # A chart is drawn only once it is in view.
 _WHOLE_PAGE: ViewportSize = {"width": 1400, "height": 9500}
 # Each chart's text and pixels, by its title. Null while it is not yet drawn.
-_CONTENTS = """() => Object.fromEntries([...document.querySelectorAll('[data-test-chart-name]')].map(chart => {
-    const box = chart.querySelector('.dashboard-chart');
-    const has = selector => !!box?.querySelector(selector);
-    const broken = has('[role=alert], .ant-alert');
-    const drawn = has('canvas, tbody td, .header-line, [aria-label=empty]') && !has('.loading');
-    const pixels = () => [...box.querySelectorAll('canvas')].map(canvas => canvas.toDataURL().length);
-    return [
-        chart.dataset.testChartName,
-        drawn || broken ? {text: box.innerText, pixels: pixels(), broken, markup: has('td b')} : null,
-    ];
-}))"""
+_CONTENTS = """() => {
+    const contents = {};
+    for (const chart of document.querySelectorAll('[data-test-chart-name]')) {
+        const box = chart.querySelector('.dashboard-chart');
+        const has = selector => !!box?.querySelector(selector);
+        const broken = has('[role=alert], .ant-alert');
+        const drawn = has('canvas, tbody td, .header-line, [aria-label=empty]') && !has('.loading');
+        contents[chart.dataset.testChartName] = !drawn && !broken ? null : {
+            text: box.innerText,
+            pixels: [...box.querySelectorAll('canvas')].map(canvas => canvas.toDataURL().length),
+            markup: has('td b'),
+            broken,
+        };
+    }
+    return contents;
+}"""
 _PIXEL_COLOURS = """canvases => canvases.flatMap(canvas => {
     const pixels = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data;
     return [...new Set(new Uint32Array(pixels.buffer))];

@@ -122,11 +122,11 @@ def test_each_series_has_its_segment_s_colour(shop):
     assert stored == [GREY, *PALETTE, PALETTE[0]]
 
 
-def test_the_scatter_plot_keeps_rows_of_equal_x_apart(shop):
-    stored = shop.reader.column(
-        "SELECT x FROM dbcluster.projections WHERE model = 'refitted' AND is_published ORDER BY x"
-    )
-    shown = sorted({row.x for row in rows(shop, "projection", "refitted")})
+def test_the_scatter_plot_keeps_rows_of_equal_x_apart(db):
+    db.ann.fit(db.ann.load("grid", [(i % 3, i) for i in range(30)]), k=2, model="m")
+    db.ann.execute("SELECT dbcluster.share('m', 'dbcluster_reader')")
+    stored = db.reader.column("SELECT x FROM dbcluster.projections ORDER BY x")
+    shown = sorted({row.x for row in rows(db, "projection", "m")})
     assert len(set(stored)) < len(stored)
     assert shown == pytest.approx(stored)
 
