@@ -11,8 +11,8 @@ from dbcluster.runtime.threads import limit_blas
 
 SUBJECTS = [
     "jobs", "labels", "upgrade", "reading", "tables", "kmeans", "trees", "density", "hdbscan",
-    "kmedoids", "mixture", "som", "measures", "choice", "models", "report", "interfaces", "shapes",
-    "exploring", "waiting", "scale",
+    "kmedoids", "mixture", "som", "measures", "choice", "quality", "models", "report", "interfaces",
+    "shapes", "exploring", "waiting", "scale",
 ]  # fmt: skip
 
 

@@ -92,6 +92,16 @@ def test_each_kind_of_column_gets_its_role(user):
     assert described == {name for name, (_, role) in columns.items() if role == "described"}
 
 
+def test_a_sorted_column_is_an_id_only_if_its_groups_have_attributes(user):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(2, 20, 40)
+    sorted_by = np.repeat(np.sort(rng.choice(9000, 40, replace=False)), sizes)
+    x = rng.normal(size=len(sorted_by))
+    for other, role in [(np.repeat(rng.random(40), sizes), "ignored"), (sorted_by**0.5, "feature")]:
+        result = user.fit(user.load("t", g=sorted_by, other=other, x=x), k=2)
+        assert result.values("run_columns", "role", "position")[1:] == [role, "feature", "feature"]
+
+
 def test_a_named_feature_is_never_dropped(user):
     table(user, f"{AMOUNT} amount, i % 2 flag, i + 7 user_id, 1 same")
     names = ["amount", "flag", "user_id", "same"]

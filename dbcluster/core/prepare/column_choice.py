@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from dbcluster.core.data.arrays import Bools
 from dbcluster.core.prepare.cautions import holds_dates, holds_numbers
 from dbcluster.core.prepare.column_names import (
     globe_axis,
@@ -64,6 +65,7 @@ def choose_columns(
     names = [each.column.name for each in surveys]
     found = map_columns(_judge, surveys, len(surveys[0].column.values))
     judged = dict(zip(names, found, strict=True)) | _ratings(surveys, found)
+    judged |= _group_ids(surveys, found)
     judged |= _spare_vectors(
         [s for s in surveys if judged[s.column.name].nature == Nature.EMBEDDING]
     )
@@ -211,6 +213,32 @@ def _id_behaviour(survey: Survey) -> str | None:
         if is_balanced or np.array_equal(distinct, np.arange(1, len(distinct) + 1)):
             return "it numbers blocks of rows"
     return None
+
+
+def _group_ids(surveys: Sequence[Survey], judged: Sequence[_Judged]) -> dict[str, _Judged]:
+    """Ids of schools or firms: the rows are sorted by them, and each has attributes of its own.
+
+    The table may as well be sorted by a measurement, but what follows from that rises or falls
+    with it, as a square or a band does.
+    """
+
+    def has_attribute(starts: Bools, other: Survey) -> bool:
+        steps = np.diff(np.nan_to_num(other.column.values[: len(starts) + 1]) / 2)
+        return not steps[~starts].any() and min((steps > 0).sum(), (steps < 0).sum()) >= 3
+
+    found = {}
+    for survey, (nature, _) in zip(surveys, judged, strict=True):
+        if nature != Nature.MEASUREMENT or not survey.has_whole_numbers:
+            continue
+        if not (np.diff(survey.sample.values[~survey.is_missing] / 2) >= 0).all():
+            continue
+        starts = np.diff(survey.column.values[:_FIRST_ROWS] / 2) != 0
+        others = (each for each in surveys if each.column.kind != "vector")
+        if 10 <= starts.sum() <= len(starts) / 2 and any(has_attribute(starts, o) for o in others):
+            found[survey.column.name] = _Judged(
+                Nature.COUNTER, "it numbers groups of rows, like an id"
+            )
+    return found
 
 
 def _ratings(surveys: Sequence[Survey], judged: Sequence[_Judged]) -> dict[str, _Judged]:

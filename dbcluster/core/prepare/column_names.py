@@ -6,7 +6,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 
 _ID_WORDS = {
     "id", "ids", "key", "pk", "fk", "sk", "uuid", "guid", "zip", "zipcode", "postcode", "fips",
-    "phone", "ssn", "isbn", "sku", "idnum", "idno", "idcode", "identifier",
+    "phone", "ssn", "isbn", "sku", "idnum", "idno", "idcode", "identifier", "fip",
 }  # fmt: skip
 # Alone, these number the rows or name what a row is about.
 _ID_NAMES = {
@@ -28,6 +28,8 @@ _CODE_WORDS = {
     "treatment", "block", "batch", "plot", "trt", "arm", "stratum", "strata", "pair", "litter",
     "center", "centre", "clinic", "hospital", "inst", "institution", "village", "town", "province",
     "company", "team", "warehouse", "supplier", "vendor", "sector", "sic", "naics",
+    "commune", "municipality", "borough", "parish", "precinct", "ward", "tract", "puma", "psu",
+    "classroom", "provider", "agency", "manufacturer", "occ", "occup",
 }  # fmt: skip
 # Before a code word, these make it an amount: "spend_per_store", "n_class".
 _AMOUNT_WORDS = {
@@ -64,6 +66,8 @@ def names_a_serial(name: str) -> bool:
 
 def names_a_code(name: str) -> bool:
     words = _words(name)
+    if words[1:] and words[-1] in ("index", "idx"):  # as "model_type_index"
+        words.pop()
     is_code_word = words[-1] in _CODE_WORDS or words[-1].endswith("code")
     return is_code_word and not _AMOUNT_WORDS.intersection(words)
 
@@ -71,7 +75,7 @@ def names_a_code(name: str) -> bool:
 def names_only_a_code(name: str) -> bool:
     """As "county" or "county_code", but not "sales_county", which may be an amount."""
     words = _words(name)
-    return names_a_code(name) and (len(words) == 1 or words[-1].endswith("code"))
+    return names_a_code(name) and (len(words) == 1 or words[-1].endswith(("code", "index", "idx")))
 
 
 def names_a_calendar_part(name: str) -> bool:
