@@ -20,8 +20,11 @@ SELECT run_id, row_key, reason FROM dbcluster_private.excluded_rows;
 
 CREATE OR REPLACE VIEW dbcluster.clusters WITH (security_invoker) AS
 SELECT run_id, cluster, size, share, medoid_key, description, label,
-    model, version, is_published, segment_id, segment_name
-FROM dbcluster_private.named_clusters;
+    model, version, is_published, segment_id, segment_name,
+    dbcluster_private.colour(coalesce(
+        (SELECT colour_number FROM dbcluster_private.segments WHERE model = c.model AND segment_id = c.segment_id),
+        cluster)) AS colour
+FROM dbcluster_private.named_clusters c;
 
 CREATE OR REPLACE VIEW dbcluster.centroids WITH (security_invoker) AS
 SELECT run_id, cluster, feature, nullif(value, 'NaN') AS value, nullif(scaled_value, 'NaN') AS scaled_value,

@@ -163,6 +163,8 @@ def test_a_segment_keeps_its_colour_and_shares_it_with_no_other(ann):
         shown = {row.segment_id: row.colour for row in model.view("current_segments")}
         assert len(set(shown.values())) == 7
         assert all(colours.setdefault(id, colour) == colour for id, colour in shown.items())
+        published = "SELECT segment_id, colour FROM dbcluster.clusters WHERE is_published"
+        assert dict(ann.rows(published)) == shown
     assert max(shown) > 12
     assert set(range(1, 5)) & set(shown)
 
