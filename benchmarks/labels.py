@@ -89,7 +89,7 @@ def job(
 ) -> tuple[Timing, str]:
     """Its time and phases. Bytes are told only for a direct read, which stores no input."""
     before()
-    running.settle()
+    running.settle(f"by_{kind} (id), dbcluster_private.chunks (chunk)")
     arguments = {"table": f"by_{kind}", "options": Jsonb({"read": read})}
     stored, logged = running.value(_STORED_BYTES), running.value(_WAL_BYTES)
 

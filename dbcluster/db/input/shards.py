@@ -100,6 +100,7 @@ def merge(forms: Sequence[Form], slices: Sequence[Chunk], outs: Sequence[NDArray
     """Fill a shard's part of each column."""
     ends = accumulate((len(each[0].values) for each in slices), initial=0)
     places: list[Any] = [slice(*pair) for pair in pairwise(ends)]
+    order = None
     if slices and forms[0].slot.role == "key":
         keys = Keys(forms[0].slot.kind, np.concatenate([each[0].values for each in slices]))
         if (order := keys.order()) is not None:
@@ -109,6 +110,11 @@ def merge(forms: Sequence[Form], slices: Sequence[Chunk], outs: Sequence[NDArray
             places = [ranks[place] for place in places]
 
     for i, (form, out) in enumerate(zip(forms, outs, strict=True)):
+        if order is not None and not form.is_category and not form.widths:
+            # Rows in no order come in many short slices, which would be slow to place one by one.
+            trim()
+            out[:] = np.concatenate([each[i].values for each in slices])[order]
+            continue
         codes = {name: code for code, name in enumerate(form.names)}
         for place, pieces in zip(places, slices, strict=True):
             trim()
