@@ -6,6 +6,7 @@ its version's segments. Both count the rows that went from each segment to each 
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,12 +51,15 @@ class Versioning:
 
 
 def version(engine: Engine, run: Run, wait_for_slots: Callable[[], Slots]) -> Versioning:
-    tables = version_tables(run)
-    slots = wait_for_slots()
-    one_snapshot = engine.execution_options(isolation_level="REPEATABLE READ")
-    with attempt_transaction(one_snapshot, run.job) as connection:
-        change = plan_change(connection, run, slots, read_model(connection, run.job))
-    return Versioning(tables, change)
+    def plan() -> Change:
+        slots = wait_for_slots()
+        one_snapshot = engine.execution_options(isolation_level="REPEATABLE READ")
+        with attempt_transaction(one_snapshot, run.job) as connection:
+            return plan_change(connection, run, slots, read_model(connection, run.job))
+
+    with ThreadPoolExecutor(1, "plan") as background:  # it mostly waits for the server
+        change = background.submit(plan)
+        return Versioning(version_tables(run), change.result())
 
 
 def plan_change(connection: Connection, run: Run, slots: Slots, model: Model) -> Change:

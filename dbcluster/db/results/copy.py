@@ -96,6 +96,8 @@ def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:
 
 
 def encode_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
+    if all(map(_has_fixed_width, columns)):
+        return _encode_fixed_rows(columns)
     fields = [_encode(column) for column in columns]
     sizes = 2 + np.sum([4 + np.maximum(lengths, 0) for _, lengths in fields], axis=0)
     cursors = np.cumsum(sizes) - sizes
@@ -105,6 +107,23 @@ def encode_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
     for data, lengths in fields:
         _append_field(data, lengths, cursors, out)
     return out
+
+
+def _has_fixed_width(column: NDArray[Any]) -> bool:
+    return column.ndim == 1 and column.dtype.kind in "iV" and not np.ma.isMaskedArray(column)
+
+
+def _encode_fixed_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
+    """Every row has the same layout, so numpy can fill in a field for all of them at once."""
+    fields = [
+        (str(place), [("length", ">i4"), ("value", column.dtype.newbyteorder(">"))])
+        for place, column in enumerate(columns)
+    ]
+    rows = np.empty(len(columns[0]), [("n_fields", ">i2"), *fields])
+    rows["n_fields"] = len(columns)
+    for place, column in enumerate(columns):
+        rows[str(place)]["length"], rows[str(place)]["value"] = column.itemsize, column
+    return rows.view(np.uint8)
 
 
 def _encode(column: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:

@@ -18,11 +18,13 @@ Clusters = NDArray[np.int32]  # numbers from 1, and -1 for noise
 
 _CURRENT = """
     SELECT block, varbit_send(present), clusters, varbit_send(others), other_clusters
-    FROM dbcluster_private.current_labels WHERE model = %s AND block = ANY (%s) ORDER BY block
+    FROM dbcluster_private.current_labels WHERE model = %s AND block = ANY (%s::integer[])
+    ORDER BY block
 """
 _OF_RUN = """
     SELECT block, varbit_send(present), clusters, varbit_send(present # present), NULL
-    FROM dbcluster_private.label_blocks WHERE run_id = %s AND block = ANY (%s) ORDER BY block
+    FROM dbcluster_private.label_blocks WHERE run_id = %s AND block = ANY (%s::integer[])
+    ORDER BY block
 """
 
 
@@ -70,7 +72,8 @@ def earlier_clusters(
     """Batches of the job's rows that have a label in that run, or a current one in that model."""
     query = _CURRENT if isinstance(model_or_run, str) else _OF_RUN
     for batch in slots.batches:
-        arguments = model_or_run, batch.blocks.tolist()
+        # psycopg is slow to send a list, so it goes as text.
+        arguments = model_or_run, f"{{{','.join(map(str, batch.blocks.tolist()))}}}"
         if not (stored := driver(connection).execute(query, arguments, binary=True).fetchall()):
             continue
         blocks, present, packed, others, other_clusters = zip(*stored, strict=True)

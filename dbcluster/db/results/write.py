@@ -1,7 +1,7 @@
 """Stores a run, so that readers see all of it or none."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from psycopg.errors import ForeignKeyViolation
 from sqlalchemy import Connection, Engine, text
@@ -44,8 +44,22 @@ def finishing(engine: Engine, job: Job, slots: Slots) -> Iterator[Connection]:
         if isinstance(driver_error(error), ForeignKeyViolation):  # the job or its base is gone
             raise ClaimLostError from None
         raise
+    _set_hint_bits(engine, job, slots)
 
 
 def write_tables(connection: Connection, job: Job, tables: Tables) -> None:
     for table, content in tables.items():
         write_table(connection, table, job.id, content)
+
+
+def _set_hint_bits(engine: Engine, job: Job, slots: Slots) -> None:
+    """The first to read a committed row marks it so. After a checkpoint, on a server with
+    checksums, that copies its whole page to the WAL, which would double the run's."""
+    query = text("""
+        SELECT (SELECT count(present) FROM dbcluster_private.label_blocks WHERE run_id = :id),
+            (SELECT count(present) FROM dbcluster_private.current_blocks WHERE run_id = :id
+                AND model = :model),
+            (SELECT count(present) FROM dbcluster_private.key_blocks WHERE keyset = :keyset)
+    """)
+    with suppress(*DATABASE_ERRORS), attempt_transaction(engine, job) as connection:
+        connection.execute(query, {"id": job.id, "model": job.model, "keyset": slots.keyset})
