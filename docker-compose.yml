@@ -24,7 +24,6 @@ x-superset: &superset
 services:
   postgres:
     image: postgres:18
-    command: [postgres, -c, jit=off]  # see docs/operations.md
     environment:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env to a password for postgres, the superuser}
       DBCLUSTER_PASSWORD: *password

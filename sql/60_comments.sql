@@ -168,7 +168,7 @@ BEGIN
             ('owner', 'The role that made it.'),
             ('owner_id', 'For internal use: stands for the owner, whatever its name.'),
             ('parent', 'NULL for the root.'),
-            ('phase', 'read, prepare, fit, evaluate or write.'),
+            ('phase', 'read, prepare, fit, evaluate, version (for a model) or write.'),
             ('position', 'The feature''s place in the job''s list, from 1.'),
             ('precision', 'Share of the source rows meeting the condition that are in the cluster.'),
             ('previous_at', 'When the version''s previous scoring, or else its fit, ended. Movement counts from then.'),

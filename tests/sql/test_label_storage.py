@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dbcluster.db.input.keys import Keys
+from dbcluster.db.input.keys import Keys, keys_at_ranks
 from dbcluster.db.results import write as results
 from dbcluster.db.results.packed_keys import PackedKeys
 from dbcluster.pipeline import write as writing
@@ -82,6 +82,14 @@ def test_packed_keys_are_found_as_in_a_dictionary(kind, seed):
     row_of = {key: row for row, key in enumerate(ours.values.tolist())}
     expected = np.where(is_wanted, [row_of.get(key, -1) for key in wanted.values.tolist()], -1)
     assert PackedKeys(ours).find(PackedKeys(wanted).values, is_wanted).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("form", ["{}", "customer-{}", "{1}{1} has a long middle {0}"])
+def test_keys_at_ranks_are_those_of_a_full_sort(form):
+    rng = np.random.default_rng(len(form))
+    pool = np.array([form.format(n, n % 7).encode() for n in rng.permutation(50_000)])
+    ordered, ranks = np.sort(pool), sorted(rng.choice(50_000, 40, replace=False).tolist())
+    assert keys_at_ranks(pool, ranks, ordered[[0, -1]]).tolist() == ordered[ranks].tolist()
 
 
 def test_runs_share_keys_only_with_their_own_holder_and_source(db, ann):

@@ -1,12 +1,14 @@
 """The keys of a job's rows, and their order."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.db.input.wire import MalformedInputError
+from dbcluster.runtime.rowwise import keep_rows, per_row
 
 Ints = NDArray[np.int64]
 
@@ -67,14 +69,40 @@ def _sortable_decimals(texts: NDArray[np.bytes_]) -> NDArray[np.bytes_]:
 
 def _argsort_bytes(texts: NDArray[np.bytes_]) -> Ints:
     """numpy sorts integers far faster than text, so eight telling bytes go first."""
-    rows = texts[:, None].view(np.uint8)
-    start = next((at for at in range(rows.shape[1]) if (rows[:, at] != rows[0, at]).any()), 0)
-    window = rows[:, start : start + 8]
-    heads = np.zeros((len(texts), 8), np.uint8)
-    heads[:, : window.shape[1]] = window
-    numbers = heads.view(">u8")[:, 0].astype(np.uint64)
+    numbers = _leading_numbers(texts, _shared_length(texts))
     order = np.argsort(numbers)
     same = np.diff(numbers[order]) == 0
     tied = np.append(same, False) | np.insert(same, 0, False)
     order[tied] = order[tied][np.argsort(texts[order[tied]], kind="stable")]
     return order
+
+
+def keys_at_ranks(pool: NDArray[Any], ranks: list[int], extremes: NDArray[Any]) -> NDArray[Any]:
+    """`np.sort(pool)[ranks]`, in place or spilled. `extremes` holds the least and the greatest."""
+    if pool.dtype.kind == "S":
+        # As in _argsort_bytes: only the texts that tie with a wanted one are compared in full.
+        number = partial(_leading_numbers, start=_shared_length(extremes))
+        numbers = per_row(number, pool, dtype=np.uint64)
+        numbers.sort()
+        wanted, distinct = numbers[ranks], np.unique(numbers[ranks])
+        n_tied = np.searchsorted(numbers, distinct, "right") - np.searchsorted(numbers, distinct)
+        tied_before = (np.cumsum(n_tied) - n_tied)[np.searchsorted(distinct, wanted)]
+        ranks = (ranks - np.searchsorted(numbers, wanted) + tied_before).tolist()
+        is_tied = per_row(lambda some: np.isin(number(some), distinct), pool, dtype=np.bool_)
+        pool = keep_rows(pool, is_tied)
+    pool.partition(ranks)
+    return pool[ranks]
+
+
+def _shared_length(texts: NDArray[np.bytes_]) -> int:
+    """Of the start that all the texts have in common."""
+    rows = texts[:, None].view(np.uint8)
+    return next((at for at in range(rows.shape[1]) if (rows[:, at] != rows[0, at]).any()), 0)
+
+
+def _leading_numbers(texts: NDArray[np.bytes_], start: int) -> NDArray[np.uint64]:
+    """Eight bytes from `start`, as numbers that sort as they do."""
+    window = texts[:, None].view(np.uint8)[:, start : start + 8]
+    heads = np.zeros((len(texts), 8), np.uint8)
+    heads[:, : window.shape[1]] = window
+    return heads.view(">u8")[:, 0].astype(np.uint64)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbcluster.db.input.chunks import Piece, Slot, uneven_vectors
-from dbcluster.db.input.keys import Keys
+from dbcluster.db.input.keys import Keys, keys_at_ranks
 from dbcluster.errors import InputError
 from dbcluster.runtime.rowwise import CHUNK_ROWS
 from dbcluster.runtime.spill import adopt, allocate, trim
@@ -113,7 +113,7 @@ def merge(forms: Sequence[Form], slices: Sequence[Chunk], outs: Sequence[NDArray
         if order is not None and not form.is_category and not form.widths:
             # Rows in no order come in many short slices, which would be slow to place one by one.
             trim()
-            out[:] = np.concatenate([each[i].values for each in slices])[order]
+            out[: len(order)] = np.concatenate([each[i].values for each in slices])[order]
             continue
         codes = {name: code for code, name in enumerate(form.names)}
         for place, pieces in zip(places, slices, strict=True):
@@ -169,9 +169,10 @@ def _keys_at(ranks: list[int], keys: list[Keys], dtype: np.dtype[Any]) -> NDArra
         trim()
         pool[start:stop] = each.sortable()
         is_sorted &= start == 0 or pool[start - 1] < pool[start]
-    if ranks and not is_sorted:
-        pool.partition(ranks)
-    return pool[ranks]
+    if not ranks or is_sorted:
+        return pool[ranks]
+    # Each chunk is sorted, so its first and last keys are its extremes.
+    return keys_at_ranks(pool, ranks, pool[[*ends[:-1], *(end - 1 for end in ends[1:])]])
 
 
 def _require_unique(keys: Keys, slot: Slot) -> None:
