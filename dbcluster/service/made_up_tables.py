@@ -49,7 +49,7 @@ def pairs(n_rows: int) -> Source:
     points, (first, second) = _blobs(n_rows, 2), np.triu_indices(n_rows, 1)
     names = tuple(f"{row:06}" for row in range(n_rows))
     ends = [
-        Field(Slot(name=name, role="pair", kind="text", channel="texts"), 1.0 * rows, names)
+        Field(Slot(name=name, role="pair", kind="text", channel="texts"), rows.astype(float), names)
         for name, rows in (("a", first), ("b", second))
     ]
     distances = np.linalg.norm(points[first] - points[second], axis=1)
