@@ -114,7 +114,7 @@ def test_an_option_that_does_not_fit_is_refused_at_the_insert(ann, asked, told):
 
 
 def test_narrow_gaps_make_groups_natural_and_chance_gaps_do_not(ann):
-    truth, turns = np.arange(330) % 3, np.linspace(3, 10, 330)
+    truth, turns = np.arange(600) % 3, np.linspace(3, 10, 600)
     angles = turns + truth * 2 * np.pi / 3
     spirals = np.column_stack([turns * np.cos(angles), turns * np.sin(angles)])
     run = ann.cluster(spirals, algorithm="hdbscan", k=3)

@@ -62,6 +62,10 @@ def test_cutting_off_outliers_wins_nothing():
     assert choose(points, 2).algorithm == "kmeans"
 
 
+def test_one_clear_group_does_not_hide_the_others():
+    assert choose(datasets.load_digits().data).candidates[0].k > 2
+
+
 def test_k_range_bounds_the_k_of_a_rival():
     plan = choose(SHAPES["moons"](0)[0], k_range=[3, 5])
     assert 3 <= plan.candidates[0].k <= 5

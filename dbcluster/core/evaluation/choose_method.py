@@ -31,6 +31,7 @@ _MOST_ROWS, _FEWEST_ROWS, _ROWS_PER_CLUSTER = 10_000, 2_000, 20
 _MOST_K = 1000  # beyond it, no sample is both small enough for a tree and large enough for k
 _FEW_K, _SCANNED_K = 6, 20
 _LEAST_JUMP, _CLEARER_JUMP = 1.5, 1.25
+_LARGEST_SHARE = 0.8
 _SAME_CLUSTERS = 0.9  # an adjusted Rand index
 _CLEAR_GAIN = 0.05  # in log-likelihood, for each row
 _FAVOUR = 2 / 3  # of a mixture's cost, where its likelihood speaks for it
@@ -87,7 +88,8 @@ def choose_method(space: Space, k: int | None, options: Options, progress: Progr
     if k is None and (other_k := trial.clearer_k(own_k)) != own_k:
         progress(0.85)
         other_costs = trial.costs(other_k)
-        if np.argmin(other_costs) != 0:
+        best = int(np.argmin(other_costs))
+        if best and not (other_k < own_k and trial.is_lopsided(best, other_k)):
             best_k, costs = other_k, other_costs
     if np.argmin(costs) == 0:
         costs = trial.with_likelihood(best_k, costs)
@@ -172,8 +174,15 @@ class _Trial:
 
         cuts = map_items(least_cut, range(2, max(highest, own_k) + 3))
         jumps = self._graph.jumps(np.array([0.0, 0.0, *cuts]))
+        if not jumps[own_k]:  # no method can cut any finer
+            return own_k
         best = lowest + int(np.argmax(jumps[lowest : highest + 1]))
         return best if jumps[best] > max(_LEAST_JUMP, _CLEARER_JUMP * jumps[own_k]) else own_k
+
+    def is_lopsided(self, i: int, k: int) -> bool:
+        """Whether it leaves nearly all rows in one cluster, which hides more than it shows."""
+        fit = self._fits[i, k]
+        return fit is None or bool(fit.sizes.max() > _LARGEST_SHARE * len(fit.labels))
 
     def _fit(self, i: int, k: int) -> Clustering | None:
         """None unless it gives k sizeable clusters: to cut off a few outliers is always cheap."""
