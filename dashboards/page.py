@@ -53,7 +53,7 @@ class Dashboard:
     def choose(self, column: str, value: str) -> None:
         """Sets the filter on that column, and applies it."""
         self.page.locator(f'[data-test="NATIVE_FILTER-{column}"] .ant-select-selector').click()
-        self.page.keyboard.type(value)
+        self.page.keyboard.insert_text(value)
         options = self.page.locator(".ant-select-item-option:visible")
         options.get_by_text(value, exact=True).click()
         self.page.keyboard.press("Escape")
