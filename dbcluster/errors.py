@@ -9,7 +9,11 @@ class InputError(DbclusterError):
     """A bad request: it cannot work as given, so a retry is pointless."""
 
 
-class UnreachableKError(InputError):
+class UnfitRowsError(InputError):
+    """These rows are too few, too alike or too empty. A group of such rows is left out."""
+
+
+class UnreachableKError(UnfitRowsError):
     """These rows cannot give this many clusters. The only error that a sweep over k may skip."""
 
 

@@ -14,6 +14,7 @@ Missing = Literal["auto", "skip", "impute", "error", "pairwise"]
 Treatment = Literal["codes", "spellings", "far_rows", "rare_values", "coordinates", "log_unit"]
 
 MAX_K = 10_000
+MAX_GROUPS = 10_000
 
 # The tasks whose every job heeds an option. With none, the algorithms' records say who does.
 _FITS = ["fit"]
@@ -76,6 +77,10 @@ class Options(BaseModel):
         "an array of column names",
         "Columns to leave out, where no features are named.",
     )
+    group_by: str | None = _option(
+        None, _FITS, "a column name",
+        f"Clusters the rows of each of its values by themselves, for up to {MAX_GROUPS} values.",
+    )  # fmt: skip
     distance: Distance = _option(
         "euclidean", _READERS,
         '"euclidean", "manhattan", "cosine", "haversine", "gower" or "precomputed"',
@@ -184,3 +189,9 @@ class Options(BaseModel):
     learning_rate: float = _option(
         0.5, _SOME, "a number above 0, up to 1", "The first step's size.", gt=0, le=1
     )
+
+
+def is_for_every_fit(option: str) -> bool:
+    """Otherwise an algorithm's record says whether it heeds the option."""
+    declared: Any = Options.model_fields[option].json_schema_extra
+    return "fit" in declared["tasks"]

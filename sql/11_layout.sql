@@ -104,6 +104,10 @@ BEGIN
     ) AS read_as (kind)
     WHERE name IS NOT NULL
     ORDER BY part, position;
+
+    RETURN QUERY
+    SELECT name, 'group', group_kind(type_id), 'texts', group_expression(name, type_id), type_id
+    FROM source_columns(source) WHERE name = job.options ->> 'group_by';
 END
 $$;
 

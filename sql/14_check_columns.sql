@@ -40,6 +40,16 @@ BEGIN
         SELECT format('column "%s" is named twice among the features and "describe"', name), 'Name it once.'
         FROM used WHERE role IN ('feature', 'pair', 'describe') GROUP BY name HAVING count(*) > 1
         UNION ALL
+        SELECT format('option "group_by" names "%s", which is also %s', grouping.name,
+                CASE used.role WHEN 'key' THEN 'the key' WHEN 'describe' THEN 'described' WHEN 'feature' THEN 'a feature'
+                    ELSE 'the ' || used.role END),
+            CASE used.role WHEN 'key' THEN 'Group by a column whose values several rows share.'
+                ELSE 'It has one value in each group, so name it only in "group_by".' END
+        FROM used JOIN used AS grouping ON grouping.name = used.name AND grouping.role = 'group' AND used.role <> 'group'
+        UNION ALL
+        SELECT format('option "group_by" names "%s", which is no column of its own', name), 'Make it one in a view.'
+        FROM used WHERE role = 'group' AND name <> stored_column(source, name)
+        UNION ALL
         SELECT format('option "log" names "%s", which is not a numeric feature', name),
             'Add it to the features, or remove it from the option.'
         FROM unnest(names_in(job.options -> 'log')) AS name
@@ -60,12 +70,12 @@ BEGIN
         UNION ALL
         SELECT format('column "%s" does not exist in %s', name, qualified_name(source)),
             'Score a view that spells it as the model does.'
-        FROM dbcluster_private.features WHERE run_id = job.base_run AND name <> ALL (job.features)
+        FROM dbcluster_private.features WHERE run_id = job.base_run AND group_number = 0 AND name <> ALL (job.features)
         UNION ALL
         SELECT format('column "%s" has type %s, but the model was fitted on a %s', name, type_id::regtype, fitted.kind),
             'Score a view that casts it.'
         FROM features AS given JOIN dbcluster_private.features AS fitted USING (name)
-        WHERE fitted.run_id = job.base_run AND kind_family(given.kind) <> kind_family(fitted.kind)
+        WHERE fitted.run_id = job.base_run AND fitted.group_number = 0 AND kind_family(given.kind) <> kind_family(fitted.kind)
     )
     SELECT * INTO problem FROM problems LIMIT 1;
     IF FOUND THEN

@@ -21,6 +21,9 @@ BEGIN
     IF job.labels IS NOT NULL THEN
         job.labels := find_column(source, job.labels);
     END IF;
+    IF job.options ? 'group_by' THEN
+        job.options['group_by'] := to_jsonb(find_column(source, job.options ->> 'group_by'));
+    END IF;
     IF job.features IS NOT NULL THEN
         job.features := with_coordinates(source, find_columns(source, job.features));
     END IF;
@@ -54,7 +57,7 @@ RETURN CASE job.options ->> 'distance'
         WHERE kind = 'number' AND has_column_privilege(source, number, 'SELECT')
           AND (key_kind IS NOT NULL OR NOT has_plain_coordinates(source))
           AND array_position(
-              key_parts(source, job.key) || ARRAY[job.truth, job.labels]
+              key_parts(source, job.key) || ARRAY[job.options ->> 'group_by', job.truth, job.labels]
               || names_in(job.options -> 'describe') || names_in(job.options -> 'exclude'), name) IS NULL)
 END;
 
@@ -77,6 +80,8 @@ BEGIN
     RETURN (
         SELECT jsonb_agg(jsonb_build_object('name', name, 'role', decided[1], 'reason', decided[2]) ORDER BY number)
         FROM source_columns(source), LATERAL (SELECT CASE
+            WHEN name = job.options ->> 'group_by' THEN ARRAY['group', 'the option "group_by" names it']
+            WHEN stored_column(source, name) = job.options ->> 'group_by' THEN ARRAY['ignored', 'the rows are grouped by its point']
             WHEN name = ANY (keys) THEN ARRAY['key', key_reason]
             WHEN name = ANY (job.features) THEN ARRAY['feature']
             WHEN name = ANY (described) THEN ARRAY['described']

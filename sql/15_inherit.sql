@@ -40,18 +40,24 @@ CREATE OR REPLACE FUNCTION dbcluster_private.as_refit(job dbcluster.jobs, source
 RETURNS dbcluster.jobs LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     given constant jsonb := coalesce(job.options, '{}');
+    keeps_algorithm constant boolean := job.algorithm IS NULL;
     base record;
     base_features text[];
     inherited jsonb;
+    is_regrouped boolean;
+    keeps_k boolean;
+    keeps_choices boolean;
     option text;
 BEGIN
     SELECT * INTO base FROM settings_to_inherit(job.model);
     job.key := coalesce(job.key, base.key);
     job.algorithm := lower(coalesce(job.algorithm, base.algorithm));
-    IF NOT (given ?| '{k_range, k_by}' OR coalesce(jsonb_typeof(given -> 'init'), '') = 'array')
-        AND traits(job.algorithm) -> 'takes_k' = 'true'
-    THEN
-        job.k := coalesce(job.k, (base.settings ->> 'k')::integer);
+    is_regrouped := given ? 'group_by'
+        AND match_column(source, given ->> 'group_by') IS DISTINCT FROM match_column(source, base.options ->> 'group_by');
+    keeps_k := job.k IS NULL AND traits(job.algorithm) -> 'takes_k' = 'true'
+        AND NOT (given ?| '{k_range, k_by}' OR coalesce(jsonb_typeof(given -> 'init'), '') = 'array');
+    IF keeps_k THEN  -- A k that was chosen holds only for the rows that it was chosen for.
+        job.k := CASE WHEN is_regrouped THEN base.settings #>> '{asked, k}' ELSE base.settings ->> 'k' END;
     END IF;
 
     IF base.settings ? 'features' THEN
@@ -65,17 +71,17 @@ BEGIN
             SELECT name FROM unnest(base_features) AS name
             WHERE name <> ALL (ARRAY(
                 SELECT coalesce(match_column(source, other), other)
-                FROM unnest(names_in(given -> 'exclude') || names_in(given -> 'describe') || job.truth) AS other
+                FROM unnest(names_in(given -> 'exclude') || names_in(given -> 'describe') || (given ->> 'group_by') || job.truth) AS other
                 WHERE other IS NOT NULL)));
     END IF;
 
     -- What dbcluster had chosen by itself, such as eps, holds only in the space that it was chosen in.
     inherited := coalesce(base.settings #> '{asked, options}', '{}');
-    IF job.features IS NOT DISTINCT FROM base_features AND NOT EXISTS (
+    keeps_choices := job.features IS NOT DISTINCT FROM base_features AND NOT is_regrouped AND NOT EXISTS (
         SELECT FROM jsonb_each(given)
         WHERE key IN ('distance', 'scale', 'log', 'weights', 'reduce')
-          AND value IS DISTINCT FROM base.options -> key AND value IS DISTINCT FROM inherited -> key)
-    THEN
+          AND value IS DISTINCT FROM base.options -> key AND value IS DISTINCT FROM inherited -> key);
+    IF keeps_choices THEN
         inherited := inherited || jsonb_strip_nulls(base.options);
     ELSE
         inherited := jsonb_build_object('describe', base.options -> 'describe') || inherited;
@@ -90,7 +96,7 @@ BEGIN
         CONTINUE WHEN jsonb_typeof(inherited -> option) IS DISTINCT FROM 'array' OR job.features IS NULL;
         inherited[option] := to_jsonb(ARRAY(
             SELECT name FROM unnest(names_in(inherited -> option)) AS stored, match_column(source, stored) AS name
-            WHERE (name = ANY (job.features)) = (option = 'log')
+            WHERE (name = ANY (job.features)) = (option = 'log') AND name IS DISTINCT FROM match_column(source, given ->> 'group_by')
               AND has_column_privilege(source, stored_column(source, name), 'SELECT')));
     END LOOP;
     IF inherited ? 'weights' AND job.features IS NOT NULL THEN
@@ -100,8 +106,14 @@ BEGIN
     END IF;
 
     job.options := inherited || given;
-    job.asked := jsonb_strip_nulls(((base.settings -> 'asked') - 'options') || job.asked || jsonb_build_object(
+    job.asked := jsonb_strip_nulls(((base.settings -> 'asked') - 'options' - 'groups_keep') || job.asked || jsonb_build_object(
         'options', without_row_keys(coalesce(base.settings #> '{asked, options}', '{}') || given)));
+    -- Each group has choices of its own, which the worker hands on by the same rules.
+    IF job.options ->> 'group_by' IS NOT NULL AND NOT is_regrouped THEN
+        job.asked['groups_keep'] := jsonb_build_object(
+            'k', keeps_k AND job.k IS NULL, 'algorithm', keeps_algorithm,
+            'options', keeps_choices, 'except', ARRAY(SELECT jsonb_object_keys(given)));
+    END IF;
     PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
     RETURN job;
 END
@@ -125,7 +137,8 @@ BEGIN
     job.algorithm := base.algorithm;
     job.key := coalesce(job.key, base.key);
     PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
-    job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id ORDER BY position);
+    job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id AND group_number = 0 ORDER BY position);
+    job.options := job.options || jsonb_strip_nulls(jsonb_build_object('group_by', base.options -> 'group_by'));
 
     -- Topics and places are described by other columns, which are read again if the source has them.
     IF NOT job.options ? 'describe' AND (base.options ->> 'distance' = 'haversine'

@@ -103,6 +103,10 @@ CREATE OR REPLACE FUNCTION dbcluster_private.place_row(
 DECLARE
     method text;
     is_served boolean;
+    group_by text;
+    group_kind text;
+    first_anchor integer := 0;
+    last_anchor integer := 2147483647;
     anchor anchors;
     gap float8;
     least_gap float8 := 'Infinity';
@@ -110,10 +114,25 @@ DECLARE
 BEGIN
     SELECT r.run_id, r.algorithm, a.traits -> 'predicts' = 'true',
         r.labeller ->> 'rule', r.options ->> 'distance', r.options ->> 'missing',
-        ARRAY(SELECT f FROM features f WHERE f.run_id = r.run_id ORDER BY f.position),
-        ARRAY(SELECT s FROM steps s WHERE s.run_id = r.run_id ORDER BY s.position)
-    INTO run, method, is_served, rule, metric, missing, recipe, recipe_steps
+        ARRAY(SELECT f FROM features f WHERE f.run_id = r.run_id AND f.group_number = 0 ORDER BY f.position),
+        ARRAY(SELECT s FROM steps s WHERE s.run_id = r.run_id AND s.group_number = 0 ORDER BY s.position),
+        r.options ->> 'group_by', r.settings ->> 'group_kind'
+    INTO run, method, is_served, rule, metric, missing, recipe, recipe_steps, group_by, group_kind
     FROM runs r JOIN algorithms a ON a.name = r.algorithm WHERE r.run_id = (SELECT published_run(model_name));
+    IF group_by IS NOT NULL AND jsonb_typeof(data) = 'object' THEN  -- The row's group stands in for the run.
+        SELECT g.algorithm, traits(g.algorithm) -> 'predicts' = 'true',
+            g.labeller ->> 'rule', coalesce(g.own_options ->> 'distance', metric),
+            ARRAY(SELECT f FROM features f WHERE f.run_id = run AND f.group_number = g.group_number ORDER BY f.position),
+            ARRAY(SELECT s FROM steps s WHERE s.run_id = run AND s.group_number = g.group_number ORDER BY s.position),
+            g.anchors_before, g.anchors_before + g.n_anchors - 1
+        INTO method, is_served, rule, metric, recipe, recipe_steps, first_anchor, last_anchor
+        FROM groups g
+        WHERE g.run_id = run AND g.group_value = (SELECT group_text(given_value(data, group_by), group_kind))
+          AND g.reason IS NULL;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
     IF NOT is_served OR metric = 'precomputed' THEN
         RAISE 'model "%" (%, % distance) has no centres to predict from', model_name, method, metric
             USING ERRCODE = 'DC001', HINT = format('Use dbcluster.score(), or fit one of these on features: %s.',
@@ -126,7 +145,9 @@ BEGIN
         RETURN;
     END IF;
 
-    FOR anchor IN SELECT a.* FROM anchors a WHERE a.run_id = run ORDER BY a.position LOOP
+    FOR anchor IN
+        SELECT a.* FROM anchors a WHERE a.run_id = run AND a.position BETWEEN first_anchor AND last_anchor ORDER BY a.position
+    LOOP
         gap := anchor_gap(point, anchor.point, rule, metric, recipe, bound);
         CONTINUE WHEN gap > bound;
         IF gap <= least_gap THEN

@@ -99,6 +99,7 @@ RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     own clusters;
     stand_in stand_ins;
+    algorithm text;
 BEGIN
     UPDATE clusters c SET medoid_key = NULL WHERE run_id = run.run_id AND medoid_key = key RETURNING * INTO own;
     IF own.size = 1 THEN
@@ -111,8 +112,10 @@ BEGIN
         UPDATE som_units SET weights = '{}', scaled_weights = '{}' WHERE run_id = own.run_id AND cluster = own.cluster;
     END IF;
 
+    algorithm := coalesce(
+        (SELECT g.algorithm FROM groups g WHERE run_id = own.run_id AND group_number = own.group_number), run.algorithm);
     -- A scoring's centres are copies of its version's, and change with them.
-    IF run.task <> 'score' AND (own.size = 1 OR traits(run.algorithm) -> 'has_medoids' = 'true' OR run.options ->> 'distance' = 'gower') THEN
+    IF run.task <> 'score' AND (own.size = 1 OR traits(algorithm) -> 'has_medoids' = 'true' OR run.options ->> 'distance' = 'gower') THEN
         SELECT * INTO stand_in FROM stand_ins WHERE run_id = own.run_id AND cluster = own.cluster;
         UPDATE clusters SET centre = stand_in.centre, scaled_centre = stand_in.scaled_centre
         WHERE cluster = own.cluster

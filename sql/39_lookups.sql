@@ -35,13 +35,28 @@ BEGIN ATOMIC
     WHERE c.run_id = run AND c.cluster = number;
 END;
 
--- The names of the elements of a run's centres.
-CREATE OR REPLACE FUNCTION dbcluster_private.dimensions_of(run bigint)
+-- All NULL for number 0, which is the whole run.
+CREATE OR REPLACE FUNCTION dbcluster_private.group_of(run bigint, number integer)
+RETURNS TABLE (group_value text, algorithm text, k integer, n_rows bigint, last_leaf bigint)
+LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT min(group_value), min(algorithm), min(k), min(n_rows), min(nodes_before + n_fitted)
+    FROM dbcluster_private.groups WHERE run_id = run AND group_number = number;
+END;
+
+CREATE OR REPLACE FUNCTION dbcluster_private.group_of_cluster(run bigint, number integer)
+RETURNS TABLE (group_value text) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT min(group_value) FROM dbcluster_private.clusters WHERE run_id = run AND cluster = number;
+END;
+
+-- The names of the elements of a group's centres.
+CREATE OR REPLACE FUNCTION dbcluster_private.dimensions_of(run bigint, number integer)
 RETURNS TABLE (names text[]) LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT array_agg(dimension ORDER BY position, element)
     FROM dbcluster_private.features, unnest(dimensions) WITH ORDINALITY AS _ (dimension, element)
-    WHERE run_id = run;
+    WHERE run_id = run AND group_number = number;
 END;
 
 -- The names that a chart needs beside a cluster's number.

@@ -6,6 +6,11 @@ SELECT run_id, metric, value, CASE WHEN sample_size IS NULL THEN 'exact' ELSE 's
 FROM dbcluster_private.metrics
 JOIN dbcluster_private.shown_runs USING (run_id);
 
+CREATE OR REPLACE VIEW dbcluster.group_metrics WITH (security_invoker) AS
+SELECT run_id, group_value, metric, value::float8 AS value, model, version, is_published
+FROM dbcluster_private.shown_runs
+JOIN dbcluster_private.groups USING (run_id), jsonb_each_text(metrics) AS _ (metric, value);
+
 CREATE OR REPLACE VIEW dbcluster.cluster_metrics WITH (security_invoker) AS
 SELECT run_id, cluster, metric, nullif(per_cluster[cluster], 'NaN') AS value,
     CASE WHEN sample_size IS NULL THEN 'exact' ELSE 'sampled' END AS method,
@@ -18,14 +23,16 @@ CREATE OR REPLACE VIEW dbcluster.contingency WITH (security_invoker) AS
 SELECT run_id, cluster, class, count FROM dbcluster_private.contingency;
 
 CREATE OR REPLACE VIEW dbcluster.k_scores WITH (security_invoker) AS
-SELECT run_id, s.k, metric, value, s.k = r.k AS chosen
+SELECT run_id, s.k, metric, value, s.k = coalesce(g.k, r.k) AS chosen, g.group_value
 FROM dbcluster_private.k_scores s
-JOIN dbcluster_private.shown_runs r USING (run_id);
+JOIN dbcluster_private.shown_runs r USING (run_id)
+LEFT JOIN dbcluster_private.group_of(run_id, group_number) g ON true;
 
 CREATE OR REPLACE VIEW dbcluster.candidates WITH (security_invoker) AS
-SELECT run_id, c.algorithm, c.k, score, c.algorithm = r.algorithm AS chosen
+SELECT run_id, c.algorithm, c.k, score, c.algorithm = coalesce(g.algorithm, r.algorithm) AS chosen, g.group_value
 FROM dbcluster_private.candidates c
-JOIN dbcluster_private.shown_runs r USING (run_id);
+JOIN dbcluster_private.shown_runs r USING (run_id)
+LEFT JOIN dbcluster_private.group_of(run_id, group_number) g ON true;
 
 CREATE OR REPLACE VIEW dbcluster.warnings WITH (security_invoker) AS
 SELECT run_id, code, message, model, version, is_published
@@ -57,7 +64,8 @@ LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;
 
 CREATE OR REPLACE VIEW dbcluster.projections WITH (security_invoker) AS
 SELECT run_id, cluster, row_key, x, y, silhouette, axes[1] AS x_name, axes[2] AS y_name,
-    model, version, is_published, segment_id, segment_name
+    model, version, is_published, segment_id, segment_name, group_value
 FROM dbcluster_private.projections
 JOIN dbcluster_private.shown_runs USING (run_id)
+LEFT JOIN dbcluster_private.group_of_cluster(run_id, cluster) ON true
 LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;

@@ -13,7 +13,8 @@ WHERE role IS NOT NULL;
 CREATE OR REPLACE VIEW dbcluster.segments WITH (security_invoker) AS
 SELECT r.model, r.version, e.segment_id, s.segment_name, e.event,
     nullif(array_to_string(e.related, ', '), '') AS related_segments,
-    r.is_published, r.run_id, c.cluster, coalesce(c.size, 0) AS size, coalesce(c.share, 0) AS share, c.description
+    r.is_published, r.run_id, c.cluster, coalesce(c.size, 0) AS size, coalesce(c.share, 0) AS share, c.description,
+    c.group_value
 FROM dbcluster_private.shown_runs r
 JOIN dbcluster_private.segment_events e USING (run_id)
 LEFT JOIN dbcluster_private.name_of(r.model, e.segment_id) s ON true
@@ -54,7 +55,8 @@ FROM dbcluster_private.shown_scorings r, LATERAL (
             FROM dbcluster_private.clusters WHERE run_id = either.run_id
         ) AS noise
         WHERE run_id IN (r.run_id, r.base_run)
-        HAVING dbcluster_private.traits(r.algorithm) -> 'has_noise' = 'true'
+        HAVING dbcluster_private.traits(r.algorithm) -> 'has_noise' = 'true' OR max(share) > 0 AND r.algorithm IN (
+            SELECT name FROM dbcluster_private.algorithms WHERE traits -> 'compares_methods' = 'true')
     ) AS shares (segment_id, fit_share, share)
 
     UNION ALL
@@ -68,7 +70,7 @@ FROM dbcluster_private.shown_scorings r, LATERAL (
             SELECT run_id, feature, mean, stddev, shares, NULL AS kind
             FROM dbcluster_private.distributions WHERE run_id IN (r.run_id, r.base_run)
             UNION ALL
-            SELECT NULL, name, NULL, NULL, NULL, kind FROM dbcluster_private.features WHERE run_id = r.base_run
+            SELECT NULL, name, NULL, NULL, NULL, kind FROM dbcluster_private.features WHERE run_id = r.base_run AND group_number = 0
         ) AS figures
         GROUP BY feature HAVING count(run_id) > 1
     ) AS features (feature, stddev, fit_mean, mean, fit_shares, shares, form)
@@ -78,7 +80,7 @@ FROM dbcluster_private.shown_scorings r, LATERAL (
         -- A longitude that went from 179.9 to -179.9 has moved to 180.1.
         CASE WHEN feature = (
             SELECT name FROM dbcluster_private.features JOIN dbcluster_private.runs USING (run_id)
-            WHERE run_id = r.base_run AND position = 2 AND options ->> 'distance' = 'haversine')
+            WHERE run_id = r.base_run AND group_number = 0 AND position = 2 AND options ->> 'distance' = 'haversine')
         THEN mean + 360 * round((fit_mean - mean) / 360) ELSE mean END,
         d.stddev, NULL, dbcluster_private.kind_of(typical, category)
     FROM (

@@ -33,14 +33,14 @@ CREATE OR REPLACE VIEW dbcluster.current_segments WITH (security_invoker) AS
 SELECT r.model, r.version, n.segment_id, s.segment_name, n.size, n.share, newest.finished_at AS as_of,
     n.previous_size, n.fit_size, n.fit_share, r.finished_at AS fitted_at, c.description,
     dbcluster_private.colour(s.colour_number) AS colour, s.colour_number,
-    r.run_id, coalesce(c.cluster, -1) AS cluster, m.newest_run
+    r.run_id, coalesce(c.cluster, -1) AS cluster, m.newest_run, c.group_value
 FROM dbcluster_private.shown_runs r
 CROSS JOIN LATERAL (SELECT newest_run FROM dbcluster_private.models WHERE model = r.model OFFSET 0) AS m
 LEFT JOIN LATERAL dbcluster_private.end_of(m.newest_run) newest ON true
 CROSS JOIN LATERAL dbcluster_private.sizes_after(r.run_id, m.newest_run) n
 LEFT JOIN LATERAL dbcluster_private.looks_of(r.model, n.segment_id) s ON true
 LEFT JOIN LATERAL (
-    SELECT min(cluster) AS cluster, min(description) AS description
+    SELECT min(cluster) AS cluster, min(description) AS description, min(group_value) AS group_value
     FROM dbcluster_private.clusters WHERE run_id = r.run_id AND segment_id = n.segment_id
 ) AS c ON true
 WHERE r.is_published;

@@ -8,6 +8,8 @@ BEGIN
         SELECT * FROM (VALUES
             ('TABLE', 'jobs', 'Insert a row to ask for a clustering. Its id is the run_id of the results.'),
             ('VIEW', 'runs', 'One row per finished run.'),
+            ('VIEW', 'groups', 'One row per run and value of its group_by column, clustered or left out.'),
+            ('VIEW', 'group_metrics', 'One row per run, group and measure of quality.'),
             ('VIEW', 'assignments', 'One row per run and labelled row.'),
             ('VIEW', 'excluded_rows', 'One row per run and source row that was left out.'),
             ('VIEW', 'clusters', 'One row per run and cluster. Noise is no cluster.'),
@@ -105,6 +107,13 @@ BEGIN
             ('from_segment_id', 'The rows'' segment before; NULL if they had none.'),
             ('from_segment_name', 'Name of the segment before.'),
             ('from_version', 'The version that was published before.'),
+            ('group_by', 'The column whose values were each clustered by themselves.'),
+            ('group_number', 'The group''s place in the order of the values, from 1.'),
+            ('group_value', 'The value of the group_by column, as text; NULL in a run with no groups.'),
+            ('share_of_group', 'Share of its group''s labelled rows.'),
+            ('groups.options', 'The options that were chosen for this group, as JSON text.'),
+            ('groups.reason', 'Why the group was left out; NULL if it was clustered.'),
+            ('groups.warnings', 'The codes of the warnings that are about this group.'),
             ('height', 'Distance at which the node was formed; 0 for a row.'),
             ('hits', 'Rows whose nearest unit this is.'),
             ('holder_id', 'For internal use: stands for the role that may see and manage the job.'),
@@ -245,7 +254,7 @@ BEGIN
             ('preparation.kind', 'How the column is read, such as number, date, category or vector.'),
             ('run_columns.position', 'The column''s place in the source, from 1.'),
             ('run_columns.reason', 'Why it has this role.'),
-            ('run_columns.role', 'key, feature, described, truth, labels or ignored.'),
+            ('run_columns.role', 'key, feature, described, group, truth, labels or ignored.'),
             ('run_columns.treatment', 'What was done to its values, such as a log.'),
             ('runs.options', 'The options in force, defaults included, as JSON text.')
         )

@@ -18,7 +18,7 @@ from dbcluster.core.evaluation.stability import measure_stability
 from dbcluster.core.geometry.space import Space
 from dbcluster.db.input.keys import Keys
 from dbcluster.db.results.stored import StoredTree
-from dbcluster.errors import InputError
+from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import MAX_K, Options
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.runtime import memory
@@ -51,7 +51,9 @@ def fit(
     space: Space, keys: Keys, name: str, k: int | None, options: Options, progress: Progress
 ) -> Labelling:
     if k is not None and k > space.n_rows:
-        raise InputError(f"k is {k}, but only {space.n_rows} rows can be used. Give a smaller k.")
+        raise UnfitRowsError(
+            f"k is {k}, but only {space.n_rows} rows can be used. Give a smaller k."
+        )
     algorithm = ALGORITHMS[name]
     if algorithm.compares_methods:
         return _fit_best_method(space, keys, k, options, progress)
@@ -127,10 +129,11 @@ def cut(
         heights.copy(),
         sizes.astype(np.int64),
     )
-    rows = rows_to_fit(space.n_rows, stored.run_options.get("sample"), stored.run_options["seed"])
+    fitted_with = stored.run["options"]
+    rows = rows_to_fit(space.n_rows, fitted_with.get("sample"), fitted_with["seed"])
     clustering = cut_tree(space if rows is None else space.take(rows), tree, k, height or 0.0)
     # The tree stays with its own run.
-    clustering = replace(clustering, tree=None, chosen={"linkage": stored.run_options["linkage"]})
+    clustering = replace(clustering, tree=None, chosen={"linkage": fitted_with["linkage"]})
     _require_few_enough(clustering, f"a cut at height {height} gives", "Cut higher.")
     if rows is not None:
         clustering = extend(clustering, rows, space)

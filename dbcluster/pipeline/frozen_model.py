@@ -28,7 +28,6 @@ class FrozenModel:
         self.stored = stored
         self.recipe = load_recipe(stored.recipe)
         self.reaches = np.array([row["reach"] for row in stored.clusters], np.float64)
-        self.segment_of = {row["cluster"]: row["segment_id"] for row in stored.clusters}
         ALGORITHMS[stored.run["algorithm"]].load()  # which defines its labeller
         self.labeller = Labeller.restore(
             stored.anchors[:, 1:].copy(),

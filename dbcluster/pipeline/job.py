@@ -12,7 +12,9 @@ from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.evaluate import review
 from dbcluster.pipeline.far_rows import label_around_far_rows
 from dbcluster.pipeline.frozen_model import FrozenModel
+from dbcluster.pipeline.groups import run_groups
 from dbcluster.pipeline.monitor import Monitor
+from dbcluster.pipeline.outcome import lay_out
 from dbcluster.pipeline.prepare import Dataset, prepare_dataset
 from dbcluster.pipeline.read import Reading, read
 from dbcluster.pipeline.run import Run
@@ -26,18 +28,26 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
         job_end.callback(spill.reset)
         with monitor.phase("read") as progress:
             reading = read(connections, job, job_end, progress)
-        with monitor.phase("prepare"):
-            data = prepare_dataset(job, reading)
-        # Waiting for the keys counts towards the first phase that needs them.
-        slots = job_end.enter_context(writing_keys(connections.engine, job, data.keys))
-        run = compute(job, reading, data, monitor)
+        if reading.options.group_by:
+            outcome = run_groups(job, reading, _run_group, monitor)
+            slots = job_end.enter_context(writing_keys(connections.engine, job, outcome.keys))
+        else:
+            with monitor.phase("prepare"):
+                data = prepare_dataset(job, reading)
+            # Waiting for the keys counts towards the first phase that needs them.
+            slots = job_end.enter_context(writing_keys(connections.engine, job, data.keys))
+            outcome = lay_out(compute(job, reading, data, monitor))
         versioning = None
         if job.model:
             with monitor.phase("version"):
-                versioning = version(connections.engine, run, slots)
+                versioning = version(connections.engine, outcome, slots)
         with monitor.phase("write") as progress:
             kept = reading.chunks_to_keep
-            write(connections.engine, run, slots(), versioning, kept, monitor, progress)
+            write(connections.engine, outcome, slots(), versioning, kept, monitor, progress)
+
+
+def _run_group(job: Job, reading: Reading, monitor: Monitor) -> Run:
+    return compute(job, reading, prepare_dataset(job, reading), monitor)
 
 
 def compute(job: Job, reading: Reading, data: Dataset, monitor: Monitor) -> Run:

@@ -12,7 +12,15 @@ from dbcluster.db.input.shards import NoRowsError
 from dbcluster.db.input.snapshot import KeptChunk, open_snapshot
 from dbcluster.db.input.source import Input, Source, empty_source, read_source
 from dbcluster.db.queue import Job, attempt_transaction
-from dbcluster.db.results.stored import StoredTree, StoredVersion, load_tree, load_version
+from dbcluster.db.results.models import read_model
+from dbcluster.db.results.stored import (
+    Row,
+    StoredTree,
+    StoredVersion,
+    load_groups,
+    load_tree,
+    load_version,
+)
 from dbcluster.options import Options
 from dbcluster.pipeline.connections import Connections
 from dbcluster.runtime import memory, spill
@@ -28,6 +36,7 @@ class Reading:
     tree: StoredTree | None = None
     version: StoredVersion | None = None
     chunks_to_keep: list[KeptChunk] = field(default_factory=list)  # for later cuts of a tree
+    earlier_groups: dict[str, Row] = field(default_factory=dict)  # that a refit starts from
 
 
 def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progress) -> Reading:
@@ -43,9 +52,10 @@ def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progr
                 version = load_version(connection, job.base_run)
                 given = {"distance": version.run["options"]["distance"]} | given
     options = Options(**given)
+    earlier_groups = _earlier_groups(connections, job) if "groups_keep" in job.asked else {}
 
     kept: list[KeptChunk] = []
-    is_on_dask = bool(connections.dask_address) and _suits_dask(job)
+    is_on_dask = bool(connections.dask_address) and _suits_dask(job) and not options.group_by
     with ExitStack() as read_end:
         # A shard that is lost with its Dask worker is read again, so that input stays open.
         found = _open(connections, job, job_end if is_on_dask else read_end)
@@ -62,7 +72,13 @@ def read(connections: Connections, job: Job, job_end: ExitStack, progress: Progr
             if job.task != "score":
                 raise
             source = empty_source(found.layout)
-    return Reading(source, options, tree, version, kept)
+    return Reading(source, options, tree, version, kept, earlier_groups)
+
+
+def _earlier_groups(connections: Connections, job: Job) -> dict[str, Row]:
+    with attempt_transaction(connections.engine, job) as connection:
+        baseline = read_model(connection, job).baseline_run
+        return load_groups(connection, baseline) if baseline else {}
 
 
 def _may_build_tree(job: Job) -> bool:

@@ -4,7 +4,7 @@ A fit becomes the next version, whose clusters are matched to the model's segmen
 its version's segments. Both count the rows that went from each segment to each other.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -21,11 +21,10 @@ from dbcluster.db.results.copy import Rows
 from dbcluster.db.results.keysets import Slots, find_slots
 from dbcluster.db.results.labels import earlier_clusters
 from dbcluster.db.results.models import Model, read_model
-from dbcluster.db.results.stored import load_version
+from dbcluster.db.results.stored import StoredVersion, load_version
 from dbcluster.db.results.write import Tables
 from dbcluster.pipeline.frozen_model import FrozenModel
-from dbcluster.pipeline.run import Run
-from dbcluster.pipeline.tables.versions import version_tables
+from dbcluster.pipeline.outcome import Outcome, Part
 
 _PLACED_PER_CLUSTER = 1000
 
@@ -50,52 +49,52 @@ class Versioning:
     change: Change
 
 
-def version(engine: Engine, run: Run, wait_for_slots: Callable[[], Slots]) -> Versioning:
+def version(engine: Engine, outcome: Outcome, wait_for_slots: Callable[[], Slots]) -> Versioning:
     def plan() -> Change:
-        slots = wait_for_slots()
+        slots, job = wait_for_slots(), outcome.job
         one_snapshot = engine.execution_options(isolation_level="REPEATABLE READ")
-        with attempt_transaction(one_snapshot, run.job) as connection:
-            return plan_change(connection, run, slots, read_model(connection, run.job))
+        with attempt_transaction(one_snapshot, job) as connection:
+            return plan_change(connection, outcome, slots, read_model(connection, job))
 
     with ThreadPoolExecutor(1, "plan") as background:  # it mostly waits for the server
         change = background.submit(plan)
-        return Versioning(version_tables(run), change.result())
+        return Versioning(outcome.version_tables(), change.result())
 
 
-def plan_change(connection: Connection, run: Run, slots: Slots, model: Model) -> Change:
-    if scorer := run.scored_by:
+def plan_change(connection: Connection, outcome: Outcome, slots: Slots, model: Model) -> Change:
+    if scorer := outcome.scored_by:
         transitions: Rows = ()
-        if model.published_run == run.job.base_run:
-            moves = _count_moves(connection, run, slots, model, scorer)
+        if model.published_run == outcome.job.base_run:
+            moves = _count_moves(connection, outcome, slots, model, scorer)
             transitions = _transitions(scorer, moves, scorer.segment_of)
-        return Change(model, scorer.stored.run["version"], scorer.segment_of, [], transitions)
+        return Change(model, scorer.run["version"], scorer.segment_of, [], transitions)
 
     next_id = model.last_segment_id + 1
     if model.baseline_run is None:
-        lineages = match_segments({}, {}, sorted(run.labelling.numbers.tolist()), next_id)
+        lineages = match_segments({}, {}, range(1, outcome.row["k"] + 1), next_id)
         return Change(model, model.last_version + 1, _segment_of(lineages), lineages)
-    earlier = FrozenModel(load_version(connection, model.baseline_run))
-    moves = _count_moves(connection, run, slots, model, earlier)
-    lineages = _match(run, earlier, moves, next_id)
+    earlier = load_version(connection, model.baseline_run)
+    moves = _count_moves(connection, outcome, slots, model, earlier)
+    lineages = _match(outcome, earlier, moves, next_id)
     transitions = _transitions(earlier, moves, _segment_of(lineages))
     return Change(model, model.last_version + 1, _segment_of(lineages), lineages, transitions)
 
 
 def _count_moves(
-    connection: Connection, run: Run, slots: Slots, model: Model, earlier: FrozenModel
+    connection: Connection, outcome: Outcome, slots: Slots, model: Model, earlier: StoredVersion
 ) -> Moves:
     """From the model's current labels or, while nothing is published, from those of `earlier`."""
-    labelling, earlier_run = run.labelling, earlier.stored.run
-    labels, sizes = labelling.clustering.labels, labelling.clustering.sizes
-    unseen = Counter(dict(zip(labelling.numbers.tolist(), sizes.tolist(), strict=True)))
-    unseen[NOISE] = len(labels) - int(sizes.sum())
+    earlier_run = earlier.run
+    unseen: Counter[int] = Counter()
+    for part in outcome.parts:
+        unseen.update({number or NOISE: size for number, size in part.sizes().items()})
     moves: Moves = Counter()
     if earlier_run["key_kind"].replace("decimal", "text") == slots.keys.kind:
         if earlier_run["keyset"] != slots.keyset:
             slots = find_slots(connection, earlier_run["keyset"], slots.keys)
         origin = model.name if model.published_run else earlier_run["run_id"]
         for rows, before in earlier_clusters(connection, slots, origin):
-            pairs = count_pairs(before, labelling.numbered(labels[rows]))
+            pairs = count_pairs(before, outcome.labels.clusters[rows])
             for old, new, n_rows in zip(*(each.tolist() for each in pairs), strict=True):
                 moves[earlier.segment_of.get(old, NOISE), new] += n_rows
                 unseen[new] -= n_rows
@@ -106,10 +105,10 @@ def _segment_of(lineages: list[Lineage]) -> dict[int, int]:
     return {each.cluster: each.segment_id for each in lineages if each.cluster}
 
 
-def _transitions(earlier: FrozenModel, moves: Moves, segment_of: Mapping[int, int]) -> Rows:
+def _transitions(earlier: StoredVersion, moves: Moves, segment_of: Mapping[int, int]) -> Rows:
     return [
         {
-            "from_version": earlier.stored.run["version"],
+            "from_version": earlier.run["version"],
             "from_segment_id": old,
             "to_segment_id": segment_of.get(new, NOISE),
             "count": n_rows,
@@ -118,33 +117,58 @@ def _transitions(earlier: FrozenModel, moves: Moves, segment_of: Mapping[int, in
     ]
 
 
-def _match(run: Run, earlier: FrozenModel, moves: Moves, next_id: int) -> list[Lineage]:
-    sizes: Counter[int | None] = Counter()
-    shared: Counter[tuple[int | None, int | None]] = Counter()
-    for (old, number), n_rows in moves.items():
-        cluster = None if number == NOISE else number
-        sizes[cluster] += n_rows
-        if old is not None:
-            shared[None if old == NOISE else old, cluster] += n_rows
+def _match(outcome: Outcome, earlier: StoredVersion, moves: Moves, next_id: int) -> list[Lineage]:
+    """Within each group. A run with no groups counts as one, whose value is None."""
+    before: dict[str | None, StoredVersion] = {**earlier.groups} or {None: earlier}
+    shared = _shared_rows(outcome, earlier, moves)
+    lineages = []
+    for part in outcome.parts:
+        if own := before.pop(part.group_value, None):
+            found = _match_part(part, own, shared[part.group_value], next_id, outcome.seed)
+        else:
+            found = match_segments({}, {}, sorted(part.numbers.tolist()), next_id)
+        lineages += found
+        next_id += sum(each.segment_id >= next_id for each in found)
+    gone = [segment for each in before.values() for segment in each.segment_of.values()]
+    return lineages + match_segments({}, dict.fromkeys(gone, 1), [], next_id)
+
+
+def _shared_rows(
+    outcome: Outcome, earlier: StoredVersion, moves: Moves
+) -> Mapping[str | None, Flows]:
+    """By group, the rows that both versions labelled. One that changed its group counts as new."""
+    old_groups = {row["segment_id"]: row["group_value"] for row in earlier.clusters}
+    new_groups = {n: part.group_value for part in outcome.parts for n in part.numbers.tolist()}
+    shared: defaultdict[str | None, dict[tuple[int | None, int | None], int]] = defaultdict(dict)
+    for (old, new), n_rows in moves.items():
+        group = new_groups.get(new, old_groups.get(old))
+        if old is not None and old_groups.get(old, group) == group:
+            shared[group][None if old == NOISE else old, None if new == NOISE else new] = n_rows
+    return shared
+
+
+def _match_part(
+    part: Part, earlier: StoredVersion, shared: Flows, next_id: int, seed: int
+) -> list[Lineage]:
     # A refit on fewer rows shrinks every segment. One on more rows need not grow any of them.
+    n_rows = len(part.clustering.labels)
     old_sizes = {
-        row["segment_id"]: min(row["size"], row["share"] * sizes.total())
-        for row in earlier.stored.clusters
+        row["segment_id"]: min(row["size"], row["share"] * n_rows) for row in earlier.clusters
     }
-    return match_refit(shared, lambda: _place(run, earlier), sizes, old_sizes, next_id)
+    return match_refit(
+        shared, lambda: _place(part, earlier, seed), part.sizes(), old_sizes, next_id
+    )
 
 
-def _place(run: Run, earlier: FrozenModel) -> Flows:
+def _place(part: Part, earlier: StoredVersion, seed: int) -> Flows:
     """The segments that the earlier version would give to a sample of each cluster's rows."""
-    assert run.data.prepared
-    clustering = run.labelling.clustering
-    rows = np.concatenate(sample_clusters(clustering, _PLACED_PER_CLUSTER, run.options.seed))
-    columns = [column.take(rows) for column in run.data.prepared.features + run.data.described]
-    labels = earlier.place(columns, len(rows))
+    rows = np.concatenate(sample_clusters(part.clustering, _PLACED_PER_CLUSTER, seed))
+    columns = [column.take(rows) for column in part.features + part.described]
+    labels = FrozenModel(earlier).place(columns, len(rows))
     if labels is None:
         return {}
-    numbers = run.labelling.numbered(clustering.labels[rows])
+    numbers = [*part.numbers.tolist(), None]
     return Counter(
-        (earlier.segment_of.get(label + 1), None if number == NOISE else number)
-        for label, number in zip(labels.tolist(), numbers.tolist(), strict=True)
+        (earlier.segment_of.get(old + 1), numbers[new])
+        for old, new in zip(labels.tolist(), part.clustering.labels[rows].tolist(), strict=True)
     )

@@ -19,12 +19,12 @@ from dbcluster.db.input.keys import Keys
 from dbcluster.db.input.snapshot import KeptChunk, keep_snapshot
 from dbcluster.db.queue import Job
 from dbcluster.db.results import keysets, models
+from dbcluster.db.results.copy import with_json
 from dbcluster.db.results.keysets import Slots
 from dbcluster.db.results.labels import write_labels
 from dbcluster.db.results.write import LARGE_TABLES, finishing, write_tables
 from dbcluster.pipeline.monitor import Monitor
-from dbcluster.pipeline.run import Run
-from dbcluster.pipeline.tables import result_tables, row_labels, run_row
+from dbcluster.pipeline.outcome import Outcome
 from dbcluster.pipeline.version import Change, Versioning, plan_change
 
 _NOT_PUBLISHED = {
@@ -62,35 +62,35 @@ def writing_keys(engine: Engine, job: Job, keys: Keys) -> Iterator[Callable[[], 
 
 def write(
     engine: Engine,
-    run: Run,
+    outcome: Outcome,
     slots: Slots,
     versioning: Versioning | None,
     chunks_to_keep: list[KeptChunk],
     monitor: Monitor,
     progress: Progress,
 ) -> None:
-    job, labels = run.job, row_labels(run)
-    tables = result_tables(run) | dict(versioning.tables if versioning else {})
+    job, tables = outcome.job, outcome.tables | dict(versioning.tables if versioning else {})
+    has_tree = bool(tables.get("nodes"))
     with finishing(engine, job, slots) as connection:
         # The bulk goes first, so that the model is locked only for the rest.
-        write_labels(connection, job, slots, labels)
+        write_labels(connection, job, slots, outcome.labels)
         key_list = keysets.write_key_list(connection, job, slots)
         write_tables(connection, job, {name: tables.pop(name, {}) for name in LARGE_TABLES})
         progress(0.9)
 
-        row = run_row(run, None) | {"keyset": slots.keyset, "key_list": key_list}
+        row = with_json(outcome.row) | {"keyset": slots.keyset, "key_list": key_list}
         if versioning is None:
             write_tables(connection, job, {"runs": [row]} | tables)
         else:
             change, model = versioning.change, models.lock_model(connection, job)
             if model != change.model:
-                change = plan_change(connection, run, slots, model)
+                change = plan_change(connection, outcome, slots, model)
             write_tables(connection, job, {"runs": [row | {"version": change.version}]})
-            add_to_model = _add_scoring if run.scored_by else _add_version
-            add_to_model(connection, run, change, tables | _segment_tables(tables, change))
+            add_to_model = _add_scoring if outcome.scored_by else _add_version
+            add_to_model(connection, outcome, change, tables | _segment_tables(tables, change))
         keysets.list_keys_of_small_runs(connection, slots)
-        if chunks_to_keep and run.labelling.clustering.tree:
-            keep_snapshot(connection, job, chunks_to_keep, len(run.data.all_keys))
+        if chunks_to_keep and has_tree:
+            keep_snapshot(connection, job, chunks_to_keep, outcome.n_source_rows)
         phases = [{"phase": name, "seconds": time} for name, time in monitor.seconds().items()]
         write_tables(connection, job, {"phases": phases})
 
@@ -108,24 +108,35 @@ def _segment_tables(tables: dict[str, Any], change: Change) -> dict[str, Any]:
     }
 
 
-def _add_version(connection: Connection, run: Run, change: Change, tables: dict[str, Any]) -> None:
-    job, model = run.job, change.model
+def _add_version(
+    connection: Connection, outcome: Outcome, change: Change, tables: dict[str, Any]
+) -> None:
+    job, model = outcome.job, change.model
     new_ids = [id for id in change.segment_of.values() if id > model.last_segment_id]
     models.add_version(connection, model, new_ids)
     is_outdated = (model.published_run or 0) > job.id
-    if run.options.publish and is_outdated:
+    is_wanted = outcome.row["options"]["publish"]
+    if is_wanted and is_outdated:
         tables["warnings"].append(_NOT_PUBLISHED)
     write_tables(connection, job, tables)
-    if run.options.publish and not is_outdated:
+    if is_wanted and not is_outdated:
         models.publish(connection, model, job.id)
 
 
-def _add_scoring(connection: Connection, run: Run, change: Change, tables: dict[str, Any]) -> None:
-    job, segment_of = run.job, change.segment_of
+def _add_scoring(
+    connection: Connection, outcome: Outcome, change: Change, tables: dict[str, Any]
+) -> None:
+    job, scorer = outcome.job, outcome.scored_by
+    assert scorer
     write_tables(connection, job, tables)
     # Segments that got no row are listed too, so that drift shows them emptying.
-    empty = sorted(segment_of.keys() - set(run.labelling.numbers.tolist()))
-    rows = [{"cluster": n, "segment_id": segment_of[n], "size": 0, "share": 0} for n in empty]
+    filled = set(tables["clusters"]["cluster"].tolist())
+    rows = [
+        {name: row[name] for name in ("cluster", "segment_id", "group_value")}
+        | {"size": 0, "share": 0}
+        for row in scorer.clusters
+        if row["cluster"] not in filled
+    ]
     write_tables(connection, job, {"clusters": rows})
     if change.model.published_run == job.base_run:
         models.add_scoring(connection, change.model, job)

@@ -1,10 +1,8 @@
 """The parent's handle on its child process."""
 
-import ctypes
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,11 +13,10 @@ from typing import Any
 import psutil
 
 from dbcluster.db.queue import Job
+from dbcluster.runtime.lifetime import end_with_parent
 from dbcluster.runtime.memory import held_by
 from dbcluster.service.messages import Advance, Ended, Ready
 from dbcluster.service.settings import Settings
-
-_PR_SET_PDEATHSIG = 1
 
 
 class Child:
@@ -91,8 +88,7 @@ def _main(function: Callable[..., None], *arguments: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    if sys.platform == "linux":  # which works even while that thread cannot get the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    end_with_parent()  # which works even while that thread cannot get the GIL
     with suppress(EOFError, BrokenPipeError):
         function(*arguments)
 

@@ -38,6 +38,9 @@ def populate(user, reader_role):
     user.execute("SELECT dbcluster.name_segment('shared', 1, 'first')")
     user.execute("SELECT dbcluster.share('shared', %s)", reader_role)
 
+    user.fit("shoppers", model="by colour", group_by="colour", k=2, **PLAIN)
+    user.score("by colour", "shoppers")
+
     mixed = ["x", "flat", "colour", "joined"]
     user.fit("shoppers", key="uid", features=mixed, algorithm="kmedoids", distance="gower", k=3)
     user.fit("shoppers", key="name", features=["taste"], distance="cosine", k=1)

@@ -10,7 +10,7 @@ from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.evaluation.auto_k import AutoK
 from dbcluster.core.evaluation.k_sweep import KS_PER_PASS, Sweep, best_k
 from dbcluster.core.evaluation.silhouette_sample import EXACT_ROWS
-from dbcluster.errors import InputError
+from dbcluster.errors import UnfitRowsError
 from dbcluster.options import Options
 
 _AUTO_RANGE, _FULL_SWEEP_RANGE = (2, 100), (2, 10)
@@ -44,7 +44,7 @@ def choose_k(
     )
     ks = range(lowest, min(highest, space.n_rows - 1) + 1)
     if not ks:
-        raise InputError(
+        raise UnfitRowsError(
             f"Choosing k from {lowest} to {highest} needs at least {lowest + 1} rows, but there "
             f"are {space.n_rows}. Give k, lower k_range or add rows."
         )
@@ -83,7 +83,7 @@ def _by_one_rule(
         fits = sweep.fit(batch, part(progress, start / len(ks), (start + len(batch)) / len(ks)))
     if not sweep.scores:
         cause = sweep.refusal or "Add features that tell the rows apart."
-        raise InputError(f"No k from {ks[0]} to {ks[-1]} gave two clusters. {cause}")
+        raise UnfitRowsError(f"No k from {ks[0]} to {ks[-1]} gave two clusters. {cause}")
     k, reason = _RULES[rule](sweep)
     progress(1.0)
     return _choice(sweep, space.n_rows, k, reason, fits.get(k), limit)

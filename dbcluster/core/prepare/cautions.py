@@ -8,7 +8,7 @@ import numpy as np
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.prepare.moments import Moments
-from dbcluster.errors import InputError
+from dbcluster.errors import UnfitRowsError
 
 MAX_CATEGORIES = 1000
 
@@ -109,22 +109,22 @@ def check_categories(name: str, categories: Sequence[str], n_values: int) -> boo
     """Refuse text that is no set of categories. True if it is a few numbers, such as codes."""
     n_distinct = len(categories)
     if holds_dates(categories):
-        raise InputError(
+        raise UnfitRowsError(
             f'"{name}" is a text column that holds dates. Turn it into a date in a view, with '
             "to_date() for instance."
         )
     if holds_numbers(categories, n_values):
-        raise InputError(
+        raise UnfitRowsError(
             f'"{name}" is a text column that holds numbers. Cast it to a number in a view; if the '
             "numbers are codes, put a letter before them."
         )
     if n_distinct > 5 and n_distinct > (0.9 if n_values < 50 else 0.5) * n_values:
-        raise InputError(
+        raise UnfitRowsError(
             f'"{name}" has a new value in most rows ({n_distinct:,} in {n_values:,}), like a name '
             "or an id, so it gives no categories. Leave it out."
         )
     if n_distinct > MAX_CATEGORIES:
-        raise InputError(
+        raise UnfitRowsError(
             f'"{name}" has {n_distinct:,} categories, over the limit of {MAX_CATEGORIES:,}. '
             "Leave it out, or group its values in a view."
         )

@@ -9,7 +9,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.findings import Caution
-from dbcluster.errors import InputError
+from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import Missing
 from dbcluster.runtime.rowwise import per_row
 from dbcluster.runtime.spill import allocate
@@ -123,7 +123,7 @@ class Exclusions:
     def _require_most(self, cause_and_remedy: str) -> None:
         n_rows, n_excluded = len(self._codes), np.count_nonzero(self._codes)
         if self._needs_most and 2 * n_excluded > n_rows:
-            raise InputError(
+            raise UnfitRowsError(
                 f"over half of the rows ({n_excluded:,} of {n_rows:,}) would be left out: "
                 + cause_and_remedy
             )

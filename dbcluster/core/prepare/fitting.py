@@ -39,7 +39,7 @@ from dbcluster.core.prepare.steps import (
 from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
 from dbcluster.core.prepare.tails import body_of, few_of, log_unit
 from dbcluster.core.prepare.transform import far_rows, lengths_of, prepared_rows
-from dbcluster.errors import InputError
+from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import per_row
 
@@ -281,8 +281,8 @@ def _fill(column: Column) -> Floats:
     return fill
 
 
-def _nothing_to_impute(column: Column) -> InputError:
-    return InputError(
+def _nothing_to_impute(column: Column) -> UnfitRowsError:
+    return UnfitRowsError(
         f'"{column.name}" has no values to impute from. Leave it out of the features.'
     )
 

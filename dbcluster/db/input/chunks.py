@@ -15,6 +15,7 @@ from dbcluster.errors import InputError
 MAX_TEXT_BYTES = 2000  # an index entry holds little more
 
 _KEY_KINDS = {"int": "keys", "decimal": "texts", "uuid": "texts", "text": "texts"}
+_GROUP_KINDS = "int", "number", "text", "padded", "caseless", "timestamp", "timestamptz", "json"
 VALUE_KINDS = {
     **dict.fromkeys(
         ["number", "money", "boolean", "date", "timestamp", "timestamptz", "interval"], "numbers"
@@ -30,6 +31,7 @@ _CHANNELS = {
     "describe": VALUE_KINDS,
     "truth": {"category": "texts"},
     "labels": {"category": "texts"},
+    "group": dict.fromkeys(_GROUP_KINDS, "texts"),
 }
 
 _HEX_AS_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
@@ -43,7 +45,7 @@ class Slot(BaseModel, frozen=True):
     """One column of the input, as `input_layout` in sql/ describes it."""
 
     name: str
-    role: Literal["key", "pair", "feature", "candidate", "describe", "truth", "labels"]
+    role: Literal["key", "pair", "feature", "candidate", "describe", "truth", "labels", "group"]
     kind: str
     channel: str
     needs_cast: bool = True

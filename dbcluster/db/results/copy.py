@@ -17,7 +17,8 @@ from dbcluster.runtime.jit import kernel
 # A small table, of any values that psycopg can write.
 Rows = Sequence[Mapping[str, Any]]
 # A large one. The dtypes are the columns' types: bytes for text, void for any other type's binary
-# form, and two dimensions for an array. Masked entries are NULL, and so is NaN outside an array.
+# form, two dimensions for an array, and objects for arrays of floats that differ in length. Masked
+# entries are NULL, and so is NaN outside an array.
 Columns = Mapping[str, NDArray[Any]]
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
@@ -55,10 +56,14 @@ def write_binary(
 ) -> None:
     copy.write(_HEADER)
     for batch in chain([columns], more):
-        size = max(1, _BATCH_BYTES // sum(column[:1].nbytes + 4 for column in batch))
+        size = max(1, _BATCH_BYTES // sum(_row_bytes(column) + 4 for column in batch))
         for start in range(0, len(batch[0]), size):
             copy.write(encode_rows([column[start : start + size] for column in batch]).data)
     copy.write(_TRAILER)
+
+
+def _row_bytes(column: NDArray[Any]) -> int:
+    return 8 * max(map(len, column), default=0) if column.dtype.kind == "O" else column[:1].nbytes
 
 
 def _copy(
@@ -88,6 +93,11 @@ def read_bits(sent: Sequence[bytes]) -> NDArray[np.bool_]:
 
 def json_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
+
+
+def with_json(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The row with its dictionaries as JSON text."""
+    return {name: json_text(v) if isinstance(v, dict) else v for name, v in row.items()}
 
 
 def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:
@@ -131,6 +141,8 @@ def _encode(column: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]
     values, nulls = np.ma.getdata(column), np.ma.getmask(column)
     if values.ndim == 2:
         return _encode_arrays(values, np.ma.getmaskarray(column))
+    if values.dtype.kind == "O":
+        return _encode_uneven_arrays(values)
     if values.dtype.kind == "f":
         nulls = nulls | ~np.isfinite(values)
     wire = values.astype(values.dtype.newbyteorder(">"), order="C")
@@ -154,6 +166,17 @@ def _encode_arrays(
     elements = words.reshape(n_rows, width, matrix.itemsize // 4)
     n_words = _append_elements(elements, np.ascontiguousarray(nulls), size, len(header), out)
     return out.view(np.uint8), np.where(nulls.all(axis=1), -1, 4 * n_words)
+
+
+def _encode_uneven_arrays(arrays: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """They are filled up with NULL elements, of four bytes each, which are then cut off."""
+    widths = np.array([len(each) for each in arrays])
+    is_filling = np.arange(max(widths.max(), 1)) >= widths[:, None]
+    matrix = np.zeros(is_filling.shape)
+    matrix[~is_filling] = np.concatenate(list(arrays))
+    data, lengths = _encode_arrays(matrix, is_filling)
+    data.view(">i4")[:, 3] = widths
+    return data, np.where(widths > 0, lengths - 4 * is_filling.sum(axis=1), -1)
 
 
 @kernel

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from dbcluster.core.models.outliers import is_noise
-from dbcluster.db.results.copy import json_text
 from dbcluster.db.results.labels import RowLabels
 from dbcluster.pipeline.run import Run
 from dbcluster.pipeline.stored_recipe import recipe_tables
@@ -13,7 +12,7 @@ from dbcluster.pipeline.tables import clusters, findings, rows, structures
 from dbcluster.runtime.rowwise import gathered, per_row
 
 
-def run_row(run: Run, version: int | None) -> dict[str, Any]:
+def run_row(run: Run) -> dict[str, Any]:
     job, data, clustering = run.job, run.data, run.labelling.clustering
     # Starting keys stay with the job, which only its owner sees.
     options = run.options.model_dump(exclude={"init"}) | clustering.chosen
@@ -27,7 +26,6 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
         "labels": job.labels,
         "base_run": job.base_run,
         "model": job.model,
-        "version": version,
         "k": len(run.scored_by.reaches) if run.scored_by else clustering.k,
         "n_rows": len(data.keys),
         "n_fitted": len(data.keys if clustering.fitted_rows is None else clustering.fitted_rows),
@@ -35,9 +33,9 @@ def run_row(run: Run, version: int | None) -> dict[str, Any]:
         "k_reason": run.labelling.k_reason,
         "structure": run.review.structure,
         "converged": bool(clustering.converged),
-        "options": json_text(options),
-        "settings": json_text(_settings(run)) if job.task == "fit" else None,
-        "labeller": json_text(clustering.labeller.settings()) if clustering.labeller else None,
+        "options": options,
+        "settings": _settings(run) if job.task == "fit" else None,
+        "labeller": clustering.labeller.settings() if clustering.labeller else None,
         "axes": list(geometry.projection.axes) if geometry else None,
     }
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.columns import Column
 from dbcluster.core.models.drift import (
     category_edges,
     decile_edges,
@@ -12,7 +13,7 @@ from dbcluster.core.models.drift import (
     measure_longitudes,
 )
 from dbcluster.core.models.samples import stand_ins
-from dbcluster.core.prepare import Prepared
+from dbcluster.core.prepare import Prepared, Recipe
 from dbcluster.core.prepare.transform import original_units, recoder
 from dbcluster.db.results.copy import Columns, Rows
 from dbcluster.pipeline.run import Run
@@ -22,10 +23,15 @@ _DISTANCE = "(distance to centre)"
 
 
 def version_tables(run: Run) -> dict[str, Any]:
-    prepared = run.data.prepared
-    if not prepared or not prepared.features or not len(run.data.keys):
+    prepared, geometry = run.data.prepared, run.review.geometry
+    if not prepared or not prepared.features or not geometry:
         return {}
-    tables: dict[str, Any] = {"distributions": _distributions(run, prepared)}
+    tables: dict[str, Any] = {}
+    if not run.options.group_by:  # else they are measured once, over the rows of all groups
+        fitted = run.scored_by.stored.distributions if run.scored_by else []
+        tables["distributions"] = distributions(
+            prepared.features, prepared.recipe, geometry.internal.distances, fitted
+        )
     if not run.scored_by:
         tables |= {"anchors": _anchors(run), "stand_ins": _stand_ins(run, prepared)}
     return tables
@@ -52,22 +58,21 @@ def _anchors(run: Run) -> Columns:
     return columns
 
 
-def _distributions(run: Run, prepared: Prepared) -> Rows:
-    assert run.review.geometry
-    fitted = run.scored_by.stored.distributions if run.scored_by else []
+def distributions(features: list[Column], recipe: Recipe, distances: Floats, fitted: Rows) -> Rows:
+    """A scoring counts in the bins of its version, which has the `fitted` ones."""
     fitted_edges = {row["feature"]: np.array(row["edges"]) for row in fitted}
 
     def of_numbers(name: str, values: Floats) -> dict[str, Any]:
         edges = fitted_edges[name] if fitted else decile_edges(values)
         return {"feature": name} | vars(measure_distribution(values, edges))
 
-    rows = [of_numbers(_DISTANCE, run.review.geometry.internal.distances)]
-    for column, feature in zip(prepared.features, prepared.recipe.features, strict=True):
+    rows = [of_numbers(_DISTANCE, distances)]
+    for column, feature in zip(features, recipe.features, strict=True):
         if feature.kind == "category":
             edges = category_edges(len(feature.categories))
             found = measure_distribution(column.values, edges, recoder(column, feature.categories))
             rows.append({"feature": column.name} | vars(found))
-        elif prepared.recipe.distance == "haversine" and column is prepared.features[1]:
+        elif recipe.distance == "haversine" and column is features[1]:
             found = measure_longitudes(column.values, fitted_edges.get(column.name))
             rows.append({"feature": column.name} | vars(found))
         elif feature.kind != "vector":

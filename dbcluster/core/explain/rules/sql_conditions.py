@@ -18,7 +18,7 @@ class PredicateWriter:
 
     def __init__(self, column: Column, may_equal: Callable[[float], bool]) -> None:
         self._column, self._may_equal = column, may_equal
-        self._name = column.expression or '"' + column.name.replace('"', '""') + '"'
+        self._name = column.expression or identifier(column.name)
 
     def write(self, intervals: list[list[float]], on_edge: bool) -> str:
         """`on_edge` is whether any row was read as equal to an end of an interval."""
@@ -50,7 +50,7 @@ class PredicateWriter:
         codes = [intervals[0][1] + 1] if is_excluded else [c for c, _ in intervals if c >= 0]
         names = [self._column.categories[int(code)] for code in sorted(codes)]
         texts = [text for name in names for text in self._column.spellings.get(name, [name])]
-        listed = ", ".join(map(_literal, texts))
+        listed = ", ".join(map(literal, texts))
         if len(texts) == 1:
             return f"{self._text} {'<>' if is_excluded else '='} {listed}"
         return f"{self._text} {'NOT IN' if is_excluded else 'IN'} ({listed})"
@@ -91,7 +91,11 @@ def _product(seconds: int) -> str:
     return f"{seconds // size} * {size}" if 1 < size <= abs(seconds) < 2**31 else str(seconds)
 
 
-def _literal(text: str) -> str:
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
     quoted = "'" + text.replace("'", "''") + "'"
     return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
 

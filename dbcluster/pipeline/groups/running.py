@@ -1,0 +1,93 @@
+"""Takes each group through the usual phases, on all cores."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.db.queue import Job
+from dbcluster.errors import InputError, UnfitRowsError
+from dbcluster.pipeline.groups.merge import merge
+from dbcluster.pipeline.groups.split import Group, alone, find_groups, with_chosen_columns
+from dbcluster.pipeline.groups.summary import Result
+from dbcluster.pipeline.monitor import Monitor
+from dbcluster.pipeline.outcome import Outcome, lay_out
+from dbcluster.pipeline.read import Reading
+from dbcluster.pipeline.run import Run
+from dbcluster.runtime.processes import map_in_processes
+from dbcluster.runtime.threads import thread_count
+
+_LEAST_FOR_PROCESSES = 8  # groups; fewer are done before the processes have started
+_PLOTTED_ROWS = 15_000  # of all groups together
+_LEAST_PLOTTED = 10  # of each
+
+
+def run_groups(
+    job: Job, reading: Reading, compute: Callable[[Job, Reading, Monitor], Run], monitor: Monitor
+) -> Outcome:
+    """`compute` prepares, fits and evaluates. All of that counts as the phase "fit" here."""
+    with monitor.phase("prepare"):
+        [column] = reading.source.with_role("group")
+        groups = find_groups(job, column)
+        job, reading = with_chosen_columns(job, reading, groups)
+    n_plotted = max(_LEAST_PLOTTED, _PLOTTED_ROWS // max(len(groups), 1))
+
+    def run(group: Group, progress: Progress = silent) -> Result | str:
+        """The result, or the reason for leaving the group out."""
+        try:
+            found = compute(*alone(job, reading, group), Monitor(lambda _, share: progress(share)))
+        except UnfitRowsError as error:
+            return str(error)
+        except InputError as error:
+            raise InputError(f"in the group '{group.value}': {error}") from None
+        outcome = lay_out(found)
+        if job.model:
+            outcome.tables.update(outcome.version_tables())
+        if plotted := outcome.tables["projections"]:
+            step = -(-len(plotted["cluster"]) // n_plotted)
+            outcome.tables["projections"] = {name: each[::step] for name, each in plotted.items()}
+        return Result(outcome.row, outcome.tables, outcome.labels, outcome.parts, _kept(found))
+
+    with monitor.phase("fit") as progress:
+        results = _run_all(run, groups, progress)
+    with monitor.phase("evaluate"):
+        if not any(isinstance(each, Result) for each in results.values()):
+            if not reading.version:
+                largest = max(groups, key=lambda group: len(group.rows))
+                raise InputError(
+                    f'no group of "{column.slot.name}" could be clustered. Of the largest: '
+                    f"{results[largest]}"
+                )
+            # A scoring may have no row to label. Then it is laid out like that of an empty group.
+            empty = Group(len(groups) + 1, next(iter(reading.version.groups)), np.arange(0))
+            results[empty] = run(empty)
+        return merge(job, reading, results)
+
+
+def _kept(run: Run) -> np.ndarray | slice:
+    return run.data.exclusions.kept if run.data.exclusions.reasons else slice(None)
+
+
+def _run_all(
+    run: Callable[..., Result | str], groups: list[Group], progress: Progress
+) -> dict[Group, Result | str]:
+    """A large group has all threads to itself. Small ones spend their time in Python, not in
+    kernels, so they go to a process for each core.
+    """
+    n_rows = sum(len(group.rows) for group in groups)
+    waiting = sorted(groups, key=lambda group: len(group.rows))
+    results, n_done = {}, 0
+    # The largest always runs here, which loads the kernels before the processes are forked.
+    while waiting and (
+        not results
+        or len(waiting) < _LEAST_FOR_PROCESSES
+        or len(waiting[-1].rows) > (n_rows - n_done) / (2 * thread_count())
+    ):
+        group = waiting.pop()
+        start, n_done = n_done, n_done + len(group.rows)
+        results[group] = run(group, part(progress, start / n_rows, n_done / n_rows))
+    for group, result in map_in_processes(run, waiting[::-1]):
+        results[group] = result
+        n_done += len(group.rows)
+        progress(n_done / n_rows)
+    return {group: results[group] for group in groups}
