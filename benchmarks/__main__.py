@@ -10,9 +10,9 @@ from dbcluster.runtime.memory import readable
 from dbcluster.runtime.threads import limit_blas
 
 SUBJECTS = [
-    "jobs", "labels", "upgrade", "reading", "tables", "kmeans", "trees", "density", "hdbscan",
-    "kmedoids", "mixture", "som", "measures", "choice", "quality", "models", "report", "interfaces",
-    "shapes", "exploring", "waiting", "scale",
+    "jobs", "groups", "labels", "upgrade", "reading", "tables", "kmeans", "trees", "density",
+    "hdbscan", "kmedoids", "mixture", "som", "measures", "choice", "quality", "models", "report",
+    "interfaces", "shapes", "exploring", "waiting", "scale",
 ]  # fmt: skip
 
 
