@@ -54,6 +54,7 @@ class Algorithm:
     minimises_wss: bool = False  # so plain k-means can stand in for it on resampled rows
     has_likelihood: bool = False  # its fits give the measure "bic", by which k can be chosen
     samples: bool = False  # it takes the option "sample"
+    weighs_rows: bool = False  # it heeds its space's weights, and takes the option "row_weight"
     streams: bool = False  # it only passes over chunks of rows, so it can run on Dask
     predicts: bool = False  # its labeller is small enough for predict() in SQL
     compares_methods: bool = False  # its job becomes one of whichever method it finds best
@@ -82,6 +83,7 @@ class Algorithm:
             "k_range": self.sweeps_k,
             "k_by": self.sweeps_k and not self.compares_methods,
             "sample": self.samples,
+            "row_weight": self.weighs_rows,
             "init": bool(self.inits),
         }
         return by_trait.get(option, option in self.options)
@@ -94,6 +96,7 @@ KMEANS = Algorithm(
     options=("restarts", "max_iter", "tol", "stop"),
     inits=("auto", "kmeans++", "random", "keys"),
     minimises_wss=True,
+    weighs_rows=True,
     streams=True,
     predicts=True,
     fit_times=(FitTime(0.015, row_power=0.7, column_power=0.7, k_power=0.9),),
@@ -105,6 +108,7 @@ KMEDOIDS = Algorithm(
     options=KMEANS.options,
     inits=KMEANS.inits,
     has_medoids=True,
+    weighs_rows=True,
     samples=True,
     predicts=True,
     shared_work=0.1,
@@ -153,6 +157,7 @@ DBSCAN = Algorithm(
     distances=EVERY_DISTANCE,
     options=("eps", "min_points"),
     takes_k=False,
+    weighs_rows=True,
     has_noise=True,
     finds_any_shape=True,
     samples=True,
@@ -185,6 +190,7 @@ MIXTURE = Algorithm(
     distances=("euclidean",),
     options=("covariance", "restarts", "max_iter", "tol"),
     has_likelihood=True,
+    weighs_rows=True,
     samples=True,
     streams=True,
     predicts=True,
@@ -195,6 +201,7 @@ AUTO = Algorithm(
     module="dbcluster.core.evaluation.choose_method",
     distances=EVERY_DISTANCE,
     samples=True,
+    weighs_rows=True,
     compares_methods=True,
     shared_work=1,
     fit_times=(FitTime(0.5, row_power=0.3, column_power=0.3),),

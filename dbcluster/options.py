@@ -16,7 +16,7 @@ Treatment = Literal["codes", "spellings", "far_rows", "rare_values", "coordinate
 MAX_K = 10_000
 MAX_GROUPS = 10_000
 
-# The tasks whose every job heeds an option. With none, the algorithms' records say who does.
+# The tasks whose every job heeds an option. Without "fit", the algorithms' records say who else.
 _FITS = ["fit"]
 _READERS = ["fit", "evaluate"]
 _SOME: list[str] = []
@@ -67,6 +67,10 @@ class Options(BaseModel):
     weights: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = _option(
         {}, _READERS, "an object of feature names and numbers from 0 to 1000000",
         "Multiplies each named feature after scaling.",
+    )  # fmt: skip
+    row_weight: str | None = _option(
+        None, ["evaluate", "score"], "the name of a column of numbers from 0",
+        "Counts each row as that many copies of it.",
     )  # fmt: skip
     describe: list[str] = _option(
         [], _READERS, "an array of column names", "Columns to profile without clustering on them."

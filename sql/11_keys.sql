@@ -80,7 +80,7 @@ BEGIN
             ) AS signs (preference, is_seen, reason, further_test)
             WHERE is_seen ORDER BY preference LIMIT 1
         ) AS sign
-        WHERE preference = 2 OR array_position(job.features || ARRAY[job.truth, job.labels], name) IS NULL
+        WHERE preference = 2 OR array_position(job.features || ARRAY[job.truth, job.labels, job.options ->> 'row_weight'], name) IS NULL
     )
     SELECT key_name(parts), reason,
         CASE WHEN NOT is_proven THEN concat(

@@ -80,11 +80,12 @@ BEGIN
         SELECT name, 'describe', 3, position
         FROM jsonb_array_elements_text(job.options -> 'describe') WITH ORDINALITY AS _ (name, position)
         UNION ALL
-        VALUES (job.truth, 'truth', 4, 1), (job.labels, 'labels', 5, 1)
+        VALUES (job.truth, 'truth', 4, 1), (job.labels, 'labels', 5, 1),
+            (job.options ->> 'row_weight', 'weight', 6, 1)
     )
     SELECT name, role, read_as.kind,
         CASE
-            WHEN role NOT IN ('feature', 'candidate', 'describe') OR read_as.kind = 'category' THEN 'texts'
+            WHEN role NOT IN ('feature', 'candidate', 'describe', 'weight') OR read_as.kind = 'category' THEN 'texts'
             WHEN read_as.kind IN ('array', 'vector', 'halfvec') THEN 'vectors'
             ELSE 'numbers'
         END,

@@ -56,6 +56,10 @@ BEGIN
             RAISE 'unknown option "%"', option.name USING ERRCODE = 'DC001',
                 HINT = format('The options of %s are: %s.', heeder,
                     (SELECT string_agg(name, ', ' ORDER BY name) FROM options WHERE schema -> 'users' ? heeder));
+        ELSIF option.name = 'row_weight' AND NOT option.schema -> 'users' ? heeder THEN
+            RAISE '% cannot use the option "row_weight"', heeder USING ERRCODE = 'DC001',
+                HINT = format('These algorithms can: %s.',
+                    (SELECT string_agg(name, ', ' ORDER BY name) FROM algorithms WHERE traits -> 'weighs_rows' = 'true'));
         ELSIF NOT option.schema -> 'users' ? heeder THEN
             RAISE 'option "%" has no effect on %', option.name, heeder USING ERRCODE = 'DC001',
                 HINT = format('Remove it. It is for: %s.', translate(option.schema ->> 'users', '[]"', ''));
@@ -124,6 +128,8 @@ BEGIN
         (distance = 'precomputed' AND (num_nonnulls(job.key, job.truth, job.labels) > 0 OR given ? 'describe'),
             'a table of pairs has no key, truth, labels or columns to describe',
             'Give only features: two key columns and a distance.'),
+        (distance = 'precomputed' AND given ? 'row_weight',
+            'a table of pairs has no row to give a weight to', 'Remove the option "row_weight".'),
         (NOT own_traits -> 'inits' ? CASE WHEN starts IS NULL THEN given ->> 'init' ELSE 'keys' END,
             format('%s cannot start that way', job.algorithm),
             format('Set "init" to one of: %s.', replace(btrim(own_traits ->> 'inits', '[]'), '"keys"', 'an array of keys'))),

@@ -32,6 +32,10 @@ BEGIN
                 WHERE role = 'ignored' AND job.features IS NULL))
         WHERE NOT EXISTS (SELECT FROM features) AND NOT (job.task = 'evaluate' AND job.truth IS NOT NULL)
         UNION ALL
+        SELECT format('option "row_weight" names "%s", which has type %s', name, type_id::regtype),
+            'Name a column of numbers, or use a view that casts it.'
+        FROM used WHERE role = 'weight' AND coalesce(kind, '') NOT IN ('number', 'money')
+        UNION ALL
         SELECT format('column "%s" has type %s, which cannot be %s', name, type_id::regtype,
                 CASE role WHEN 'describe' THEN 'described' ELSE 'clustered' END),
             'Leave it out, or use a view that turns it into numbers or text.'

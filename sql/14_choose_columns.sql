@@ -21,9 +21,10 @@ BEGIN
     IF job.labels IS NOT NULL THEN
         job.labels := find_column(source, job.labels);
     END IF;
-    IF job.options ? 'group_by' THEN
-        job.options['group_by'] := to_jsonb(find_column(source, job.options ->> 'group_by'));
-    END IF;
+    FOREACH option IN ARRAY ARRAY['group_by', 'row_weight'] LOOP
+        CONTINUE WHEN NOT job.options ? option;
+        job.options[option] := to_jsonb(find_column(source, job.options ->> option));
+    END LOOP;
     IF job.features IS NOT NULL THEN
         job.features := with_coordinates(source, find_columns(source, job.features));
     END IF;
@@ -57,7 +58,7 @@ RETURN CASE job.options ->> 'distance'
         WHERE kind = 'number' AND has_column_privilege(source, number, 'SELECT')
           AND (key_kind IS NOT NULL OR NOT has_plain_coordinates(source))
           AND array_position(
-              key_parts(source, job.key) || ARRAY[job.options ->> 'group_by', job.truth, job.labels]
+              key_parts(source, job.key) || ARRAY[job.options ->> 'group_by', job.options ->> 'row_weight', job.truth, job.labels]
               || names_in(job.options -> 'describe') || names_in(job.options -> 'exclude'), name) IS NULL)
 END;
 
@@ -84,6 +85,7 @@ BEGIN
             WHEN stored_column(source, name) = job.options ->> 'group_by' THEN ARRAY['ignored', 'the rows are grouped by its point']
             WHEN name = ANY (keys) THEN ARRAY['key', key_reason]
             WHEN name = ANY (job.features) THEN ARRAY['feature']
+            WHEN name = job.options ->> 'row_weight' THEN ARRAY['weight']
             WHEN name = ANY (described) THEN ARRAY['described']
             WHEN name = job.truth THEN ARRAY['truth']
             WHEN name = job.labels THEN ARRAY['labels']

@@ -11,7 +11,8 @@ RETURNS jsonb LANGUAGE sql STABLE SET search_path FROM CURRENT
 RETURN (
     SELECT coalesce(jsonb_object_agg(name, value), '{}')
     FROM jsonb_each(jsonb_strip_nulls(stored)) JOIN options ON name = key
-    WHERE schema -> 'users' ? algorithm AND fits_schema(value, schema) AND value IS DISTINCT FROM schema -> 'default'
+    WHERE (schema -> 'users' ? algorithm OR name = 'row_weight')  -- which is refused rather than lost
+      AND fits_schema(value, schema) AND value IS DISTINCT FROM schema -> 'default'
       AND name NOT IN ('publish', 'inherit')
       AND (name <> 'init' OR traits(algorithm) -> 'inits' @> value)
       AND (name <> 'distance' OR traits(algorithm) -> 'distances' @> value)
@@ -71,7 +72,8 @@ BEGIN
             SELECT name FROM unnest(base_features) AS name
             WHERE name <> ALL (ARRAY(
                 SELECT coalesce(match_column(source, other), other)
-                FROM unnest(names_in(given -> 'exclude') || names_in(given -> 'describe') || (given ->> 'group_by') || job.truth) AS other
+                FROM unnest(names_in(given -> 'exclude') || names_in(given -> 'describe') || (given ->> 'group_by') || job.truth
+                    || nullif(given ->> 'row_weight', base.options ->> 'row_weight')) AS other
                 WHERE other IS NOT NULL)));
     END IF;
 
@@ -79,7 +81,7 @@ BEGIN
     inherited := coalesce(base.settings #> '{asked, options}', '{}');
     keeps_choices := job.features IS NOT DISTINCT FROM base_features AND NOT is_regrouped AND NOT EXISTS (
         SELECT FROM jsonb_each(given)
-        WHERE key IN ('distance', 'scale', 'log', 'weights', 'reduce')
+        WHERE key IN ('distance', 'scale', 'log', 'weights', 'reduce', 'row_weight')
           AND value IS DISTINCT FROM base.options -> key AND value IS DISTINCT FROM inherited -> key);
     IF keeps_choices THEN
         inherited := inherited || jsonb_strip_nulls(base.options);
@@ -139,6 +141,14 @@ BEGIN
     PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
     job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id AND group_number = 0 ORDER BY position);
     job.options := job.options || jsonb_strip_nulls(jsonb_build_object('group_by', base.options -> 'group_by'));
+
+    -- A label does not depend on the row's weight, so the source may lack that column.
+    IF NOT job.options ? 'row_weight' THEN
+        job.options := job.options || coalesce((
+            SELECT jsonb_build_object('row_weight', name) FROM source_columns(source)
+            WHERE name = match_column(source, base.options ->> 'row_weight')
+              AND kind IN ('number', 'money') AND has_column_privilege(source, number, 'SELECT')), '{}');
+    END IF;
 
     -- Topics and places are described by other columns, which are read again if the source has them.
     IF NOT job.options ? 'describe' AND (base.options ->> 'distance' = 'haversine'

@@ -34,7 +34,8 @@ SELECT run_id, cluster, size, share, medoid_key, description, label,
     group_value,
     CASE WHEN group_value IS NOT NULL THEN coalesce(
         size::float8 / (SELECT nullif(n_rows, 0) FROM dbcluster_private.group_of(run_id, group_number)), 0)
-    END AS share_of_group
+    END AS share_of_group,
+    coalesce(weight, size) AS weight
 FROM dbcluster_private.named_clusters c;
 
 CREATE OR REPLACE VIEW dbcluster.centroids WITH (security_invoker) AS

@@ -244,6 +244,7 @@ BEGIN
             ('drift.value', 'The share or mean among the scored rows. current_segments has the shares of all rows.'),
             ('profiles.n_values', 'The cluster''s rows that have a value in the column.'),
             ('profiles.share_of_total', 'The cluster''s part of the sum of a non-negative column, or of a category''s rows.'),
+            ('clusters.weight', 'Sum of the rows'' weights under the option row_weight; else the size.'),
             ('keywords.feature', 'The text column.'),
             ('keywords.term', 'A word or phrase, in lower case.'),
             ('keywords.weight', 'How distinctive the term is: share x ln(share / what the other rows would suggest).'),
@@ -254,7 +255,7 @@ BEGIN
             ('preparation.kind', 'How the column is read, such as number, date, category or vector.'),
             ('run_columns.position', 'The column''s place in the source, from 1.'),
             ('run_columns.reason', 'Why it has this role.'),
-            ('run_columns.role', 'key, feature, described, group, truth, labels or ignored.'),
+            ('run_columns.role', 'key, feature, weight, described, group, truth, labels or ignored.'),
             ('run_columns.treatment', 'What was done to its values, such as a log.'),
             ('runs.options', 'The options in force, defaults included, as JSON text.')
         )

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column, Kind
+from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.core.prepare import Recipe
 from dbcluster.core.prepare.cleaning import clean, clean_as_before
 from dbcluster.core.prepare.column_choice import Choice, choose_columns
@@ -34,15 +36,16 @@ class Parts:
         return [each.column for each in self.features] + self.described
 
 
-def as_column(field: Field) -> Column:
+def as_column(field: Field, weights: Floats = NO_WEIGHTS) -> Column:
     slot = field.slot
     kind = cast(Kind, "vector" if slot.channel == "vectors" else slot.kind)
     return Column(
-        slot.name, kind, field.values, field.names, slot.needs_cast, slot.expression, slot.is_single
-    )
+        slot.name, kind, field.values, field.names, slot.needs_cast, slot.expression,
+        slot.is_single, weights=weights,
+    )  # fmt: skip
 
 
-def choose_parts(job: Job, source: Source, options: Options) -> Parts:
+def choose_parts(job: Job, source: Source, weights: Floats, options: Options) -> Parts:
     """For a run that prepares its rows anew."""
     if job.task == "evaluate" and options.clean is None:
         # No fit is there to keep far rows out of, and every labelled row must be measured.
@@ -50,7 +53,7 @@ def choose_parts(job: Job, source: Source, options: Options) -> Parts:
             update={"clean": [each for each in treatments(options) if each != "far_rows"]}
         )
     named, candidates, described = (
-        _surveys(source, role, options) for role in ("feature", "candidate", "describe")
+        _surveys(source, role, weights, options) for role in ("feature", "candidate", "describe")
     )
     choices = {}
     if candidates:
@@ -61,6 +64,8 @@ def choose_parts(job: Job, source: Source, options: Options) -> Parts:
     if not named and not (job.task == "evaluate" and source.with_role("truth")):
         raise _nothing_to_cluster(job, choices)
 
+    if len(weights):  # what a column is goes by its rows, and how to treat it by their copies
+        named = survey_columns([each.column for each in named], weights)
     # These linkages need the Euclidean distance.
     allows_globe = options.linkage not in ("ward", "centroid") and (
         job.algorithm is None or "haversine" in job.traits.distances
@@ -72,7 +77,12 @@ def choose_parts(job: Job, source: Source, options: Options) -> Parts:
 
 
 def parts_as_before(
-    job: Job, source: Source, options: Options, recipe: Recipe, stored: dict[str, Any]
+    job: Job,
+    source: Source,
+    weights: Floats,
+    options: Options,
+    recipe: Recipe,
+    stored: dict[str, Any],
 ) -> Parts:
     """For a cut or a scoring. `stored` are the options of the run that fitted the recipe."""
     settled: dict[str, Any] = {"clean": []} | {
@@ -82,7 +92,7 @@ def parts_as_before(
         settled["describe"] = stored["describe"]
     options = options.model_copy(update=settled)
     given = {
-        each.slot.name: as_column(each)
+        each.slot.name: as_column(each, weights)
         for role in ("feature", "candidate", "describe")
         for each in source.with_role(role)
     }
@@ -96,9 +106,9 @@ def parts_as_before(
     return Parts(survey_columns(features), repaired, options, choices)
 
 
-def _surveys(source: Source, role: str, options: Options) -> list[Survey]:
+def _surveys(source: Source, role: str, weights: Floats, options: Options) -> list[Survey]:
     assert source.keys is not None
-    surveys = survey_columns([as_column(each) for each in source.with_role(role)])
+    surveys = survey_columns([as_column(each, weights) for each in source.with_role(role)])
     return map_columns(lambda each: clean(each, treatments(options)), surveys, len(source.keys))
 
 
@@ -119,6 +129,7 @@ def column_rows(job: Job, parts: Parts, recipe: Recipe | None) -> Rows:
     is_asked = {
         "feature": "features" in job.asked,
         "described": "describe" in job.asked.get("options", {}),
+        "weight": "row_weight" in job.asked.get("options", {}),
     }
 
     rows = []

@@ -77,7 +77,7 @@ def review(
         else:
             found.measures.append(Measure("outlier_share", float(found.geometry.outliers.mean())))
     if data.truth:
-        found.external = measure_external(clustering.labels, data.truth.values)
+        found.external = measure_external(clustering.labels, data.truth.values, data.weights)
         found.measures += found.external.measures
     return found
 
@@ -100,7 +100,7 @@ def _geometry(
     elif labelling.has_noise:
         limits = np.full(k, np.nan)
     else:
-        limits = reaches(fitted.labels, internal.distances, k)
+        limits = reaches(fitted.labels, internal.distances, k, fitted_space.weights)
     if labelling.without_far:
         internal, limits = with_far_distances(internal, limits, prepared, clustering)
     with_silhouettes = np.flatnonzero(~np.isnan(internal.silhouettes))

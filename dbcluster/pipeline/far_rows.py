@@ -64,7 +64,7 @@ def label_around_far_rows(
     return replace(
         fitted,
         clustering=clustering,
-        numbers=largest_first(clustering) if by_size else fitted.numbers,
+        numbers=largest_first(clustering, prepared.space.weights) if by_size else fitted.numbers,
         without_far=(space, fitted.clustering),
     )
 

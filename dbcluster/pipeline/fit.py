@@ -6,12 +6,13 @@ import numpy as np
 
 from dbcluster.algorithms import ALGORITHMS, Algorithm
 from dbcluster.core.algorithms.clustering import Clustering, Problem, Tree
-from dbcluster.core.algorithms.sampled_fit import extend, rows_to_fit
+from dbcluster.core.algorithms.sampled_fit import extend, rows_to_fit, sample_to_fit
 from dbcluster.core.algorithms.trees import cut_tree
-from dbcluster.core.data.arrays import NOISE, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
-from dbcluster.core.data.counting import cluster_sizes, first_rows_and_sizes
+from dbcluster.core.data.counting import cluster_sizes, cluster_weights, first_rows_and_sizes
 from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.core.evaluation.choose_k import Choice, KScore, choose_k
 from dbcluster.core.evaluation.choose_method import Plan, choose_method, trial_bytes
 from dbcluster.core.evaluation.stability import measure_stability
@@ -57,9 +58,9 @@ def fit(
     algorithm = ALGORITHMS[name]
     if algorithm.compares_methods:
         return _fit_best_method(space, keys, k, options, progress)
-    rows = rows_to_fit(space.n_rows, options.sample, options.seed)
-    fitted = space if rows is None else space.take(rows)
-    problem = Problem(fitted, options, _start_rows(keys, options), fitted.n_rows / space.n_rows)
+    rows, fitted = sample_to_fit(space, options.sample, options.seed)
+    starts = _start_rows(keys, rows, options)
+    problem = Problem(fitted, options, starts, fitted.n_rows / space.n_rows)
     _require_memory(problem, name, k or (options.k_range or [_USUAL_K])[-1])
     own_share = 1 / (1 + options.stability)
     clustering, choice = _solve(problem, name, k, part(progress, 0, own_share))
@@ -70,7 +71,7 @@ def fit(
         clustering = extend(clustering, rows, space)
     numbers = np.arange(1, clustering.k + 1, dtype=np.int32)
     if problem.start_rows is None:
-        numbers = largest_first(clustering)
+        numbers = largest_first(clustering, space.weights)
     if choice:
         return Labelling(clustering, numbers, algorithm, choice.reason, choice.scores)
     how = "follows from the density of the rows" if clustering.found_own_k else "was given"
@@ -151,7 +152,7 @@ def adopt(given: Column) -> Labelling:
     clustering = Clustering(labels)
     _require_few_enough(clustering, f'"{given.name}" has', "Name a column of cluster labels.")
     names = [given.categories[code] for code in used]
-    return Labelling(clustering, largest_first(clustering), given_names=names)
+    return Labelling(clustering, largest_first(clustering, given.weights), given_names=names)
 
 
 def score(space: Space, model: FrozenModel) -> Labelling:
@@ -164,9 +165,10 @@ def score(space: Space, model: FrozenModel) -> Labelling:
     return Labelling(clustering, (used + 1).astype(np.int32))
 
 
-def _start_rows(keys: Keys, options: Options) -> Ints | None:
+def _start_rows(keys: Keys, fitted: Ints | None, options: Options) -> Ints | None:
     if isinstance(options.init, str):
         return None
+    keys = keys if fitted is None else keys.take(fitted)
     rows = [keys.find(key) for key in options.init]
     if None in rows:
         raise InputError(
@@ -176,10 +178,11 @@ def _start_rows(keys: Keys, options: Options) -> Ints | None:
     return np.array(rows)
 
 
-def largest_first(clustering: Clustering) -> Labels:
-    """Of two clusters of one size, the one with the lowest key goes first."""
+def largest_first(clustering: Clustering, weights: Floats = NO_WEIGHTS) -> Labels:
+    """Of two clusters of one size, or weight, the one with the lowest key goes first."""
     k = clustering.k
-    first_rows, sizes = first_rows_and_sizes(clustering.labels, k)
+    first_rows, counts = first_rows_and_sizes(clustering.labels, k)
+    sizes = cluster_weights(clustering.labels, weights, k) if len(weights) else counts
     numbers = np.empty(k, np.int32)
     numbers[np.lexsort((first_rows, -sizes))] = np.arange(1, k + 1)
     return numbers

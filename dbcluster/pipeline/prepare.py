@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.findings import Caution
+from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.core.explain import WholeSource
 from dbcluster.core.prepare import Exclusions, Prepared, Recipe, prepare, prepare_as_before
 from dbcluster.core.prepare.cautions import repair_cautions
@@ -18,6 +20,7 @@ from dbcluster.db.results.copy import Rows
 from dbcluster.options import Options
 from dbcluster.pipeline.columns import Parts, as_column, choose_parts, column_rows, parts_as_before
 from dbcluster.pipeline.read import Reading
+from dbcluster.pipeline.row_weights import read_weights
 from dbcluster.pipeline.stored_recipe import load_recipe
 from dbcluster.runtime import memory
 from dbcluster.runtime.rowwise import keep_rows
@@ -39,6 +42,13 @@ class Dataset:
     cautions: tuple[Caution, ...] = ()
     whole: WholeSource | None = None  # where rows were excluded or values repaired
 
+    @property
+    def weights(self) -> Floats:
+        """Of the kept rows; empty without the option "row_weight"."""
+        if self.prepared:
+            return self.prepared.space.weights
+        return self.given_labels.weights if self.given_labels else NO_WEIGHTS
+
 
 def prepare_dataset(job: Job, reading: Reading) -> Dataset:
     """A cut or a scoring prepares its rows by the stored recipe of the run that it builds on."""
@@ -46,8 +56,10 @@ def prepare_dataset(job: Job, reading: Reading) -> Dataset:
     if source.keys is None:
         return _from_pairs(job, source, reading.options)
     exclusions = Exclusions(len(source.keys), source.keys.text, needs_most=job.task != "score")
+    weights, weight_cautions = read_weights(source, needs_some=job.task != "score")
     truth, labels = (
-        [as_column(field) for field in source.with_role(role)] for role in ("truth", "labels")
+        [as_column(field, weights) for field in source.with_role(role)]
+        for role in ("truth", "labels")
     )
     for column in labels:
         exclusions.add(missing_rows(column.values), f'"{column.name}" is NULL')
@@ -55,16 +67,18 @@ def prepare_dataset(job: Job, reading: Reading) -> Dataset:
     prepared: Prepared | None
     if base:
         recipe = load_recipe(base.recipe)
-        parts = parts_as_before(job, source, reading.options, recipe, base.recipe.options)
+        parts = parts_as_before(job, source, weights, reading.options, recipe, base.recipe.options)
         prepared = prepare_as_before([each.column for each in parts.features], recipe, exclusions)
     else:
-        parts = choose_parts(job, source, reading.options)
+        parts = choose_parts(job, source, weights, reading.options)
         prepared = prepare(parts.features, parts.options, exclusions) if parts.features else None
 
     # A rule is a condition on the source, so it is counted on the columns as they are there.
     is_changed = exclusions.reasons or any(each.codes or each.spellings for each in parts.used)
     raw = [
-        as_column(field) for field in source.fields if field.slot.role not in ("truth", "labels")
+        as_column(field)
+        for field in source.fields
+        if field.slot.role not in ("truth", "labels", "weight")
     ]
     return Dataset(
         source.keys,
@@ -77,6 +91,7 @@ def prepare_dataset(job: Job, reading: Reading) -> Dataset:
         next(iter(exclusions.keep(truth)), None),
         next(iter(exclusions.keep(labels)), None),
         exclusions.cautions()
+        + weight_cautions
         + repair_cautions(parts.used)
         + (prepared.cautions if prepared else ()),
         WholeSource(raw, exclusions.kept) if is_changed else None,

@@ -56,6 +56,14 @@ REQUESTS = [
     ),
     pytest.param({"features": ["a", "b", "c"], "k": 4, "algorithm": "mixture"}, id="mixture"),
     pytest.param(
+        {"features": ["a", "c", "kind"], "k": 5, "row_weight": "b", "scale": "robust"},
+        id="weighted",
+    ),
+    pytest.param(
+        {"features": ["a", "b"], "k": 3, "row_weight": "c", "algorithm": "mixture"},
+        id="weighted mixture",
+    ),
+    pytest.param(
         {"features": ["a", "c"], "k": 3, "distance": "haversine", "describe": ["name", "note"]},
         id="places",
     ),
@@ -64,7 +72,7 @@ REQUESTS = [
 _VIEWS = {
     "assignments": "row_key, cluster, distance, silhouette, is_outlier",
     "excluded_rows": "row_key, reason",
-    "clusters": "cluster, size, medoid_key, description",
+    "clusters": "cluster, size, weight, medoid_key, description",
     "centroids": "cluster, feature, value, scaled_value",
     "metrics": "metric, value, sample_size",
     "k_scores": "k, metric, value",

@@ -91,6 +91,12 @@ class Clustering:
     def k(self) -> int:
         return len(self.sizes)
 
+    @property
+    def bic(self) -> float | None:
+        """The BIC by which fits are compared, where they have a likelihood."""
+        values = {each.name: each.value for each in self.measures}
+        return values.get("effective_bic", values.get("bic"))
+
 
 # Gives the clustering with k clusters. One that finds k itself is given 0.
 Clusterer = Callable[[int, Progress], Clustering]

@@ -70,7 +70,7 @@ class NearestRow(Labeller, rule="nearest_row"):
         labels, radius = self.labels, np.inf if self.radius is None else self.radius
         if len(labels) == 0:
             return np.full(space.n_rows, NOISE, np.int32)
-        index = index_for(space._replace(points=self.anchors), space.n_rows)
+        index = index_for(space.with_points(self.anchors), space.n_rows)
 
         def label(points: Floats) -> Labels:
             nearest, distances = kth_nearest(index, points, 1)

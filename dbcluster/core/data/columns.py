@@ -1,11 +1,12 @@
 """The source's columns, in their original units."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.data.weights import NO_WEIGHTS, keep_weights, take_weights
 from dbcluster.runtime.rowwise import keep_rows
 
 Kind = Literal[
@@ -38,13 +39,20 @@ class Column:
     codes: tuple[float, ...] = ()  # the source's codes for "no value", which are NaN here
     # Where a category is spelled otherwise in the source, all of its spellings. "" is missing.
     spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    weights: Floats = field(default_factory=lambda: NO_WEIGHTS)  # of the rows
 
     @property
     def width(self) -> int:
         return math.prod(self.values.shape[1:])
 
     def take(self, rows: Ints | Bools) -> "Column":
-        return replace(self, values=self.values[rows])
+        return replace(self, values=self.values[rows], weights=take_weights(self.weights, rows))
 
     def keep(self, mask: Bools) -> "Column":
-        return replace(self, values=keep_rows(self.values, mask))
+        return keep_columns([self], mask)[0]
+
+
+def keep_columns(columns: Sequence[Column], mask: Bools) -> list[Column]:
+    """Of one table, so they share their weights."""
+    weights = keep_weights(columns[0].weights, mask) if columns else NO_WEIGHTS
+    return [replace(each, values=keep_rows(each.values, mask), weights=weights) for each in columns]

@@ -15,7 +15,7 @@ from dbcluster.algorithms import AGGLOMERATIVE, KMEANS, Algorithm
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
 from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.core.data.progress import Progress, part, silent
-from dbcluster.core.evaluation.flat_sample import FlatSample, leading_components
+from dbcluster.core.evaluation.flat_sample import FlatSample, leading_components, sample_size
 from dbcluster.core.evaluation.k_sweep import KS_PER_PASS, Sweep, best_k
 from dbcluster.core.evaluation.reproducibility import dependence, reproducibility
 from dbcluster.core.evaluation.separation import Separation, measure_separation
@@ -59,7 +59,7 @@ class AutoK:
         self.whole_fits: dict[int, Clustering] = {}  # kept for small tables only
 
         # Once a tree or a map is made, cutting it costs little, and another would cut differently.
-        self._is_small = len(self._sample.rows) == space.n_rows
+        self._is_small = space.n_rows <= sample_size(space)
         self._fits_all = self._is_small or algorithm.shared_work > 0.5
         if not self._fits_all:
             space = self._sample.space
@@ -160,7 +160,7 @@ class AutoK:
         return int(shares.max() > _LARGEST_SHARE) + int(shares.min() < _SMALLEST_SHARE)
 
     def _shares(self, k: int) -> Floats:
-        return np.bincount(self._labels[k], minlength=k) / len(self._sample.rows)
+        return np.bincount(self._labels[k], self._sample.copies, k) / self._sample.copies.sum()
 
 
 def _promising_ks(sample: FlatSample, ks: range) -> list[int]:

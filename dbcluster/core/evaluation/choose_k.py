@@ -67,7 +67,7 @@ def choose_k(
     limit = highest if k in auto.natural_ks() else None
     if algorithm.has_likelihood:  # on a large continuum, BIC falls for as long as k is raised
         limit = max(auto.sweep.scores) if k > _FULL_SWEEP_RANGE[1] else highest
-    return _choice(auto.sweep, space.n_rows, k, reason, auto.whole_fits.get(k), limit)
+    return _choice(auto.sweep, space.total_weight, k, reason, auto.whole_fits.get(k), limit)
 
 
 def _by_one_rule(
@@ -86,7 +86,7 @@ def _by_one_rule(
         raise UnfitRowsError(f"No k from {ks[0]} to {ks[-1]} gave two clusters. {cause}")
     k, reason = _RULES[rule](sweep)
     progress(1.0)
-    return _choice(sweep, space.n_rows, k, reason, fits.get(k), limit)
+    return _choice(sweep, space.total_weight, k, reason, fits.get(k), limit)
 
 
 def _for_full_sweep(problem: Problem) -> Options:
@@ -99,11 +99,13 @@ def _for_full_sweep(problem: Problem) -> Options:
 
 
 def _choice(
-    sweep: Sweep, n_rows: int, k: int, reason: str, fit: Clustering | None, limit: int | None
+    sweep: Sweep, weight: float, k: int, reason: str, fit: Clustering | None, limit: int | None
 ) -> Choice:
     scores = tuple(
         KScore(
-            each, name, value * n_rows / sweep.space.n_rows if name == "wss" and value else value
+            each,
+            name,
+            value * weight / sweep.space.total_weight if name == "wss" and value else value,
         )
         for each in sorted(sweep.scores)
         for name, value in sweep.scores[each].items()

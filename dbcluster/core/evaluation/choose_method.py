@@ -17,7 +17,7 @@ import numpy as np
 from dbcluster.algorithms import ALGORITHMS
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
 from dbcluster.core.algorithms.hdbscan.cut_into_k import LEAST_SHARE
-from dbcluster.core.algorithms.sampled_fit import rows_to_fit
+from dbcluster.core.algorithms.sampled_fit import sample_to_fit
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.evaluation.choose_k import choose_k
 from dbcluster.core.evaluation.external_measures import adjusted_rand
@@ -79,8 +79,7 @@ def choose_method(space: Space, k: int | None, options: Options, progress: Progr
         alone = (Candidate(default.algorithm, k or 0, None, chosen=True),)
         return Plan(default.algorithm, k, _options_for(default, options, options.sample), alone)
     size = _sample_size(space, k, options)
-    rows = rows_to_fit(space.n_rows, size, options.seed)
-    sample = space if rows is None else space.take(rows)
+    _, sample = sample_to_fit(space, size, options.seed)
     trial = _Trial(sample, [default, *rivals], options, part(progress, 0, 0.5))
 
     own_k = k or trial.default_k(part(progress, 0.5, 0.7))
@@ -97,7 +96,7 @@ def choose_method(space: Space, k: int | None, options: Options, progress: Progr
 
     winner = trial.contenders[int(np.argmin(costs))]
     # Fitting a rival on the same sample gives the very clusters that won.
-    fit_size = options.sample if winner is default or rows is None else size
+    fit_size = options.sample if winner is default or size >= space.n_rows else size
     return Plan(
         winner.algorithm,
         k if winner is default else best_k,
@@ -170,7 +169,9 @@ class _Trial:
 
         def least_cut(k: int) -> float:
             tried = (i for i in range(len(self.contenders)) if is_cheap(i, k))
-            return min(self._cut(self._fit(i, k), weighted=False) for i in tried)
+            return min(
+                (self._cut(self._fit(i, k), weighted=False) for i in tried), default=math.inf
+            )
 
         cuts = map_items(least_cut, range(2, max(highest, own_k) + 3))
         jumps = self._graph.jumps(np.array([0.0, 0.0, *cuts]))
@@ -206,21 +207,19 @@ class _Trial:
         problem = self._problems[i]
         options = problem.options.model_copy(update={"covariance": "diag"})
         upright = self._algorithms[i].begin(replace(problem, options=options), silent)
-        gain = (_bic(upright(fit.k, silent)) - _bic(fit)) / 2
-        return gain > _CLEAR_GAIN * problem.space.n_rows
+        gain = ((upright(fit.k, silent).bic or 0.0) - (fit.bic or 0.0)) / 2
+        return gain > _CLEAR_GAIN * problem.space.effective_rows
 
 
 def _are_alike(a: Clustering, b: Clustering) -> bool:
     return adjusted_rand(a.labels, b.labels) > _SAME_CLUSTERS
 
 
-def _bic(fit: Clustering) -> float:
-    return next(each.value or 0.0 for each in fit.measures if each.name == "bic")
-
-
 def _contenders(options: Options) -> list[_Contender]:
     def suits(contender: _Contender) -> bool:
-        return options.distance in ALGORITHMS[contender.algorithm].distances
+        algorithm = ALGORITHMS[contender.algorithm]
+        can_weigh = algorithm.weighs_rows or options.row_weight is None
+        return can_weigh and options.distance in algorithm.distances
 
     return [next(filter(suits, _DEFAULTS)), *filter(suits, _RIVALS)]
 

@@ -50,11 +50,12 @@ def summed_distances(
 ) -> tuple[Floats, Extremes]:
     """`sums[0, group, row - band.start]`, and the extremes of the band's rows.
 
-    Where the space has no coordinates, `sums[1]` holds the squared distances likewise.
+    Each distance counts by the weight of the group's row, where the space has weights. Where the
+    space has no coordinates, `sums[1]` holds the squared distances likewise.
     """
     sums = np.zeros((_n_powers(space), len(groups.clusters), len(band)))
     extremes = Extremes.empty(band.stop)
-    _add_band(DistanceTiles(space), groups, band, sums, extremes, progress)
+    _add_band(DistanceTiles(space), space.weights, groups, band, sums, extremes, progress)
     return sums, Extremes(*(each[band.start :] for each in extremes))
 
 
@@ -65,6 +66,7 @@ def _n_powers(space: Space) -> int:
 
 def _add_band(
     tiles: DistanceTiles,
+    weights: Floats,
     groups: RowGroups,
     band: range,
     sums: Floats,
@@ -77,7 +79,7 @@ def _add_band(
         rows, columns = pair
         both_ways = columns.start in band and columns != rows
         tile = tiles.between(rows, columns)
-        position = rows.start, columns.start, both_ways, band.start
+        position = rows.start, columns.start, both_ways, band.start, weights
         _add_tile(tile, *position, sums[0], *groups, *extremes)
         if len(sums) > 1:
             _add_tile(tile**2, *position, sums[1], *groups, *unused)
@@ -103,8 +105,9 @@ def _split(rows: range, size: int) -> list[range]:
 
 @fast_kernel
 def _add_tile(
-    tile: Floats, top: int, left: int, both_ways: bool, first: int, sums: Floats,
-    starts: Ints, group_of_row: Ints, clusters: Ints, nearest_other: Floats, farthest_own: Floats,
+    tile: Floats, top: int, left: int, both_ways: bool, first: int, weights: Floats,
+    sums: Floats, starts: Ints, group_of_row: Ints, clusters: Ints, nearest_other: Floats,
+    farthest_own: Floats,
 ) -> None:  # fmt: skip
     width = tile.shape[1]
     # Non-negative floats sort as their bit patterns do, and only integer min and max vectorise.
@@ -119,6 +122,10 @@ def _add_tile(
             for j in range(np.uint64(start), np.uint64(stop)):  # unsigned indexes are quicker
                 total += tile[i, j]
                 least, most = min(least, bits[i, j]), max(most, bits[i, j])
+            if len(weights):
+                total = 0.0
+                for j in range(np.uint64(start), np.uint64(stop)):
+                    total += tile[i, j] * weights[np.uint64(left) + j]
             sums[group, row - first] += total
             if clusters[group] == clusters[home]:
                 farthest[row] = max(farthest[row], most)
@@ -128,5 +135,6 @@ def _add_tile(
                     nearest[left + start] = min(nearest[left + start], least)
     for i in range(len(tile) if both_ways else 0):
         mirrored = sums[group_of_row[top + i], left - first : left - first + width]
+        weight = weights[top + i] if len(weights) else 1.0
         for j in range(width):
-            mirrored[j] += tile[i, j]
+            mirrored[j] += weight * tile[i, j]

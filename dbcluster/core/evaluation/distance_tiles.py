@@ -38,7 +38,7 @@ class DistanceTiles:
             self._columns = space.points.T.copy()
 
     def between(self, rows: range, columns: range) -> Floats:
-        points, metric, table = self._space
+        points, metric, table, _ = self._space
         down, across = slice(rows.start, rows.stop), slice(columns.start, columns.stop)
         if uses_products(self._space):
             tile: Floats = self._centred[down] @ self._centred[across].T

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
-from dbcluster.core.data.counting import count_pairs
+from dbcluster.core.data.counting import count_pairs, weigh_pairs
 from dbcluster.core.data.findings import Measure
+from dbcluster.core.data.weights import NO_WEIGHTS, count_copies
 
 _NAMES = ("purity", "entropy", "mutual_information", "nmi", "ari")
 
@@ -25,24 +26,28 @@ class External:
     cell_counts: Ints
 
 
-def measure_external(labels: Labels, classes: Floats) -> External:
+def measure_external(labels: Labels, classes: Floats, weights: Floats = NO_WEIGHTS) -> External:
     """Rows whose class is NaN are left out. Noise rows count as one more cluster."""
-    cell_labels, cell_classes, counts = count_pairs(labels, classes)
+    table = count_pairs(labels, classes)
+    cell_labels, cell_classes, counts = table[0], table[1], table[2].astype(np.float64)
+    if len(weights):
+        cell_labels, cell_classes, counts = weigh_pairs(labels, classes, weights)
+        counts *= count_copies(weights) / (weights.sum() or 1.0)
     if not len(counts):
         measures = tuple(Measure(name, None, note="No row has a known class.") for name in _NAMES)
-        return External(measures, cell_labels, cell_classes, counts)
+        return External(measures, *table)
 
-    n, groups = int(counts.sum()), cell_labels - NOISE
+    n, groups = float(counts.sum()), cell_labels - NOISE
     sizes = np.bincount(groups, counts, int(labels.max()) + 2)
     class_sizes = np.bincount(cell_classes, counts)
     largest = np.zeros(len(sizes))
-    np.maximum.at(largest, groups, counts.astype(np.float64))
+    np.maximum.at(largest, groups, counts)
     bits = np.bincount(groups, counts * np.log2(sizes[groups] / counts), len(sizes))
     lift = (counts / sizes[groups]) / (class_sizes[cell_classes] / n)
     information = max(0.0, float(counts @ np.log(lift)) / n)
     mean_entropy = (_entropy(sizes) + _entropy(class_sizes)) / 2
 
-    note = _note(len(labels) - n, int(sizes[0]))
+    note = _note(len(labels) - int(table[2].sum()), int(table[2][table[0] == NOISE].sum()))
     divisors = np.where(sizes > 0, sizes, np.nan)
     measures = (
         Measure("purity", float(largest.sum()) / n, None, note, (largest / divisors)[1:]),
@@ -51,7 +56,7 @@ def measure_external(labels: Labels, classes: Floats) -> External:
         Measure("nmi", min(1.0, information / mean_entropy) if mean_entropy else 1.0, None, note),
         Measure("ari", _adjusted_rand(counts, sizes, class_sizes), None, note),
     )
-    return External(measures, cell_labels, cell_classes, counts)
+    return External(measures, *table)
 
 
 def adjusted_rand(first: Labels, second: Labels) -> float:
@@ -66,15 +71,19 @@ def _entropy(sizes: Floats | Ints) -> float:
     return float(-shares @ np.log(shares))
 
 
-def _adjusted_rand(counts: Ints, sizes: Floats | Ints, class_sizes: Floats | Ints) -> float:
-    """In Python's integers, as products of pair counts pass 64 bits from about 100,000 rows."""
+def _adjusted_rand(
+    counts: Floats | Ints, sizes: Floats | Ints, class_sizes: Floats | Ints
+) -> float:
+    """In Python's integers where the counts are whole, as their pairs' products pass 64 bits."""
     both, by_cluster, by_class = map(_n_pairs, (counts, sizes, class_sizes))
     total = _n_pairs(counts.sum(keepdims=True))
     room = total * (by_cluster + by_class) - 2 * by_cluster * by_class
     return 2 * (total * both - by_cluster * by_class) / room if room else 1.0
 
 
-def _n_pairs(sizes: Floats | Ints) -> int:
+def _n_pairs(sizes: Floats | Ints) -> float:
+    if sizes.sum() > 2**31 or (sizes % 1).any():
+        return float(sizes @ (sizes - 1)) / 2
     whole = sizes.astype(np.int64)
     return int((whole * (whole - 1) // 2).sum())
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.sampling import shuffled_rows
+from dbcluster.core.data.weights import sample_by_weight, take_weights
 from dbcluster.core.geometry.axes import leading_subspace
 from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space, squared_distances
 from dbcluster.runtime.jit import ZERO, kernel
@@ -30,20 +31,35 @@ def sample_size(space: Space) -> int:
 
 
 class FlatSample:
-    """The rows come in random order, so the first few are a sample too."""
+    """The rows come in random order, so the first few are a sample too.
 
-    def __init__(self, space: Space, rows: Ints, seed: int) -> None:
-        self.rows, self.seed = rows, seed
+    Weighted rows are drawn by weight. One that is drawn several times is there once, as a pile of
+    copies would pass for a group, and `copies` says how often.
+    """
+
+    def __init__(self, space: Space, rows: Ints, copies: Ints, seed: int) -> None:
+        self.rows, self.copies, self.seed = rows, copies, seed
         self.space = space.take(rows)
+        if space.is_weighted:
+            self.space = self.space._replace(weights=copies * (space.total_weight / copies.sum()))
         self.numbers = flat_points(space, rows)
         self.points = self.numbers
         if space.metric == GOWER:
             self.points = np.hstack([self.numbers, *_gower_indicators(self.space)])
 
     @classmethod
-    def draw(cls, space: Space, seed: int) -> "FlatSample":
-        rng = np.random.default_rng(seed)
-        return cls(space, shuffled_rows(space.n_rows, sample_size(space), rng), seed)
+    def draw(cls, space: Space, seed: int, among: Ints | None = None) -> "FlatSample":
+        rng, size = np.random.default_rng(seed), sample_size(space)
+        weights = space.weights if among is None else take_weights(space.weights, among)
+        if weights.any():
+            rows, copies = sample_by_weight(weights, size, rng)
+        else:
+            rows = shuffled_rows(space.n_rows if among is None else len(among), size, rng)
+            copies = np.ones(len(rows), np.int64)
+        return cls(space, rows if among is None else among[rows], copies, seed)
+
+    def with_copies(self, positions: Ints) -> Ints:
+        return np.repeat(positions, self.copies[positions])
 
     @cached_property
     def features(self) -> Ints:

@@ -11,6 +11,7 @@ import numpy as np
 from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.core.data.sampling import shuffled_rows
+from dbcluster.core.data.weights import sample_by_weight
 from dbcluster.core.evaluation.flat_sample import flat_points
 from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
 from dbcluster.core.evaluation.sums_of_squares import sums_about_means
@@ -27,7 +28,11 @@ class GapStatistic:
     def __init__(self, space: Space, largest_k: int, seed: int) -> None:
         rng = np.random.default_rng(seed)
         size = min(max(_LEAST_ROWS, _ROWS_PER_CLUSTER * largest_k), _MOST_ROWS)
-        self._rows = shuffled_rows(space.n_rows, size, rng)
+        if space.is_weighted:
+            self._rows = np.repeat(*sample_by_weight(space.weights, size, rng))
+            size = len(self._rows)
+        else:
+            self._rows = shuffled_rows(space.n_rows, size, rng)
         self._points = flat_points(space, self._rows)
         self.sample_size = size if size < space.n_rows else None
 

@@ -10,15 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dbcluster.core.algorithms.clustering import Clustering
-from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
+from dbcluster.core.data.counting import cluster_weights
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import Progress
+from dbcluster.core.data.weights import above_zero
 from dbcluster.core.evaluation.distance_tiles import DistanceTiles
 from dbcluster.core.evaluation.silhouette import PairSummary, summarise_pairs
 from dbcluster.core.evaluation.silhouette_sample import draw_sample
 from dbcluster.core.evaluation.sums_of_squares import SumsOfSquares, sums_of_squares
+from dbcluster.core.geometry.centres import distances_to_centres
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
+from dbcluster.runtime.rowwise import per_row
 from dbcluster.runtime.spill import allocate
 from dbcluster.runtime.threads import map_ranges
 
@@ -26,6 +30,7 @@ _OF_CLUSTERS = (
     "wss", "bss", "tss", "bcv", "bcv_wcv_ratio", "silhouette", "dunn", "calinski_harabasz",
     "davies_bouldin",
 )  # fmt: skip
+_ONE_CLUSTER = "Undefined for one cluster."
 _NO_SPREAD = "Undefined: the rows of each cluster are identical."
 _NOT_EUCLIDEAN = "Undefined: these distances give more spread within the clusters than in all."
 _BY_MEDOIDS = "Medoids stand in for the means."
@@ -44,6 +49,24 @@ class Internal:
 def measure_internal(
     space: Space, clustering: Clustering, options: Options, progress: Progress
 ) -> Internal:
+    """Rows of no weight take no part either, unless a cluster has no others."""
+    if space.weights.all():
+        return _measure(space, clustering, options, progress)
+    labels = clustering.labels
+    has_weight = np.append(cluster_weights(labels, space.weights, clustering.k) > 0, True)
+
+    def without_weightless(own: Labels, weights: Floats) -> Labels:
+        return np.where((weights == 0) & has_weight[own], NOISE, own)
+
+    counted = per_row(without_weightless, labels, space.weights, dtype=np.int32)
+    space = space._replace(weights=above_zero(space.weights))
+    found = _measure(space, replace(clustering, labels=counted), options, progress)
+    return replace(found, distances=distances_to_centres(space, labels, found.centres))
+
+
+def _measure(
+    space: Space, clustering: Clustering, options: Options, progress: Progress
+) -> Internal:
     labels = clustering.labels
     silhouettes = allocate(space.n_rows)
     silhouettes[:] = np.nan
@@ -54,16 +77,19 @@ def measure_internal(
 
     [pairs] = summarise_pairs(space, [labels], draw_sample(space, [labels], options), progress)
     squares = sums_of_squares(space, clustering, pairs)
+    total = float(squares.sizes.sum())
+    n_copies = max(total, int(clustering.sizes.sum()))  # small fractions count as whole rows
 
     found = _variation_measures(squares)
-    reason = _why_incomparable(squares)
+    reason = _why_incomparable(squares, n_copies)
     if reason is None:
         silhouettes[pairs.rows] = pairs.silhouettes
         found += [_silhouette(pairs, squares.sizes), _dunn(pairs, clustering.k)]
-        found += [_calinski_harabasz(squares), _davies_bouldin(squares)]
+        found += [_calinski_harabasz(squares, n_copies), _davies_bouldin(squares)]
     else:
         found += [Measure(name, None, note=reason) for name in _OF_CLUSTERS[len(found) :]]
-    found.append(Measure("noise_share", float(space.n_rows - squares.sizes.sum()) / space.n_rows))
+    noise_share = (space.total_weight - total) / space.total_weight
+    found.append(Measure("noise_share", noise_share if noise_share > 1e-12 else 0.0))
     measures = tuple(map(_finite, found))
     return Internal(measures, squares.distances, silhouettes, squares.centres, squares.medoids)
 
@@ -74,10 +100,10 @@ def _finite(measure: Measure) -> Measure:
     return Measure(measure.name, None, note="Out of a float's range; scale the features.")
 
 
-def _why_incomparable(squares: SumsOfSquares) -> str | None:
+def _why_incomparable(squares: SumsOfSquares, n_copies: float) -> str | None:
     if len(squares.sizes) == 1:
-        return "Undefined for one cluster."
-    if squares.sizes.max() == 1:
+        return _ONE_CLUSTER
+    if n_copies <= len(squares.sizes):
         return "Undefined when every row is its own cluster."
     return "Undefined: all rows are identical." if squares.tss == 0 else None
 
@@ -94,7 +120,7 @@ def _variation_measures(squares: SumsOfSquares) -> list[Measure]:
     )
     ratio = Measure("bcv_wcv_ratio", None, note=_NO_SPREAD)
     if len(squares.sizes) == 1:
-        ratio = replace(ratio, note=_why_incomparable(squares))
+        ratio = replace(ratio, note=_ONE_CLUSTER)
     elif wss > 0 and bcv.value is not None:
         ratio = Measure(ratio.name, bcv.value / wss, sampled, bcv.note)
     tss = Measure("tss", squares.tss, sampled, note)
@@ -111,7 +137,7 @@ def _summed_distances(centres: Space) -> float:
     return sum(map_ranges(add, k, _CENTRES_PER_TASK))
 
 
-def _silhouette(pairs: PairSummary, sizes: Ints) -> Measure:
+def _silhouette(pairs: PairSummary, sizes: Floats) -> Measure:
     means = pairs.cluster_means(pairs.silhouettes)
     value = float(np.average(means, weights=sizes))
     return Measure("silhouette", value, pairs.sample_size, per_cluster=means)
@@ -129,8 +155,8 @@ def _dunn(pairs: PairSummary, k: int) -> Measure:
     )
 
 
-def _calinski_harabasz(squares: SumsOfSquares) -> Measure:
-    within, n, k = float(squares.within.sum()), int(squares.sizes.sum()), len(squares.sizes)
+def _calinski_harabasz(squares: SumsOfSquares, n: float) -> Measure:
+    within, k = float(squares.within.sum()), len(squares.sizes)
     if within == 0 or squares.between < 0:
         return Measure("calinski_harabasz", None, note=_NOT_EUCLIDEAN if within else _NO_SPREAD)
     ratio = squares.between * (n - k) / (within * (k - 1))

@@ -63,7 +63,7 @@ class Sweep:
                 "wss": float(squares.wss.sum()),
                 "gap": gap,
                 "gap_error": gap_error,
-                **{each.name: each.value for each in clustering.measures if each.name == "bic"},
+                **({} if clustering.bic is None else {"bic": clustering.bic}),
             }
         self._score_elbows()
 

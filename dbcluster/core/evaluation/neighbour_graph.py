@@ -8,6 +8,7 @@ longer it is for its surroundings (Zelnik-Manor and Perona, 2004).
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.weights import with_mean_of_one
 from dbcluster.core.geometry.neighbours.kdtree import build_index
 from dbcluster.core.geometry.neighbours.nearest import k_nearest_rows
 from dbcluster.core.geometry.resolution import dequantised
@@ -28,6 +29,8 @@ class NeighbourGraph:
         distances = distances / (distances.max() or 1.0)
         scales = np.sort(distances)[:, min(_SCALE_RANK, max(1, space.n_rows // 10), n_nearest - 1)]
         self._links = 1.0 * (self._neighbours != np.arange(space.n_rows)[:, None])
+        if space.is_weighted:  # each copy of a row has its links
+            self._links *= with_mean_of_one(space.weights)[:, None]
         products = scales[:, None] * scales[self._neighbours] + _TINY
         self._weights = self._links * np.exp(-(distances**2) / products)
         # Added to both sides of a ratio, so that a stray row or two decide nothing.

@@ -49,12 +49,11 @@ def reproducibility(
 
     def resample(refit: int, size: int) -> Ints:
         rng = np.random.default_rng([sample.seed, refit])
-        return rng.permutation(np.unique(rng.integers(n_rows, size=n_rows)))[
-            : max(size, _ROWS_PER_CLUSTER * max(ks))
-        ]
+        rows = rng.permutation(np.unique(rng.integers(n_rows, size=n_rows)))
+        return rows[: max(size, _ROWS_PER_CLUSTER * max(ks))]
 
     def by_kmeans(points: Floats, refit: int) -> list[float]:
-        rows, found = resample(refit, _QUICK_ROWS), []
+        rows, found = sample.with_copies(resample(refit, _QUICK_ROWS)), []
         drawn = points[rows]
         for labels, k in zip(labellings, ks, strict=True):
             refitted = quick_kmeans(
@@ -73,9 +72,8 @@ def reproducibility(
         for index, k in enumerate(ks):
             with suppress(UnreachableKError):
                 if k < len(rows):
-                    found[index] = adjusted_rand(
-                        labellings[index][rows], clusterer(k, silent).labels
-                    )
+                    both = labellings[index][rows], clusterer(k, silent).labels
+                    found[index] = adjusted_rand(*np.repeat(both, sample.copies[rows], axis=1))
         return found
 
     if algorithm is None or algorithm.minimises_wss or not algorithm.takes_k:

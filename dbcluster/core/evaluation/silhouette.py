@@ -30,7 +30,7 @@ class PairSummary:
 
     rows: Ints
     clusters: Labels
-    weights: Floats  # how many of the table's rows each stands for
+    weights: Floats  # of the table's rows that each stands for
     own: Floats  # mean distance to the cluster's other rows; NaN for a lone row
     silhouettes: Floats
     # Only where the space has no coordinates: the mean squared distance to the cluster's
@@ -63,7 +63,12 @@ def summarise_pairs(
     groups = RowGroups(np.append(starts, len(rows)), np.cumsum(opens) - 1, clusters[0])
 
     n_scored = int(sample.scored.sum())
-    chosen, layout = space.take(rows), (groups.starts, groups.of_row, clusters, weights[starts])
+    # A group's rows share one weight, unless the space has weights, which the sums then take in.
+    chosen, factors, selves = space.take(rows), weights[starts], weights
+    if space.is_weighted:
+        selves = weights - np.maximum(chosen.weights - 1, 0)  # a row's other copies are neighbours
+        chosen, factors = chosen._replace(weights=weights), np.ones(len(starts))
+    layout = groups.of_row, clusters, factors, np.add.reduceat(weights, starts), selves
 
     def summarise_band(band: range, progress: Progress) -> tuple[Floats, Extremes]:
         powers, extremes = summed_distances(chosen, groups, band, progress)
@@ -103,20 +108,22 @@ def _silhouettes(own: Floats, other: Floats) -> Floats:
 
 @kernel
 def _mean_distances(
-    sums: Floats, first: int, starts: Ints, group_of_row: Ints, clusters: Ints, weights: Floats,
-    out: Floats, start: int, stop: int,
+    sums: Floats, first: int, group_of_row: Ints, clusters: Ints, factors: Floats,
+    group_masses: Floats, selves: Floats, out: Floats, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Each row's mean to its own cluster, least mean to another, and sum to all others."""
+    """Each row's mean to its own cluster, least mean to another, and sum to all others.
+
+    `factors` weigh the groups' sums. `selves` is the weight that a row's own mean leaves out.
+    """
     for labelling in range(len(clusters)):
         labels = clusters[labelling]
         k = 0
         for label in labels:
             k = max(k, label + 1)
-        totals, masses, counts = np.zeros((k, stop - start)), np.zeros(k), np.zeros(k)
+        totals, masses = np.zeros((k, stop - start)), np.zeros(k)
         for group in range(len(labels)):
-            size, weight = starts[group + 1] - starts[group], weights[group]
-            counts[labels[group]] += size
-            masses[labels[group]] += size * weight
+            weight = factors[group]
+            masses[labels[group]] += group_masses[group]
             source, target = sums[group, start:stop], totals[labels[group]]
             for j in range(len(source)):
                 target[j] += weight * source[j]
@@ -124,10 +131,10 @@ def _mean_distances(
         least = out[labelling, 1, start:stop]
         outside = out[labelling, 2, start:stop]
         for j in range(stop - start):
-            group = group_of_row[first + start + j]
-            label = labels[group]
-            mean = totals[label, j] / (masses[label] - weights[group])
-            own[j] = mean if counts[label] > 1 else np.nan
+            row = first + start + j
+            label = labels[group_of_row[row]]
+            others = masses[label] - selves[row]
+            own[j] = totals[label, j] / others if others > 0 else np.nan
             totals[label, j], least[j] = -1.0, np.inf
         for label in range(k):
             for j in range(stop - start):

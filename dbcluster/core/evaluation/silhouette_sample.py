@@ -1,7 +1,7 @@
 """The rows on which the silhouette and the Dunn index are estimated, where all would take too long.
 
-It is a stratified sample: small clusters are drawn more often, and each row is weighted by the
-inverse of its chance (Horvitz and Thompson 1952).
+It is a stratified sample: small clusters and heavy rows are drawn more often, and each row is
+weighted by the inverse of its chance (Horvitz and Thompson 1952).
 """
 
 import math
@@ -12,11 +12,12 @@ from functools import partial
 import numpy as np
 
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
-from dbcluster.core.data.counting import cluster_sizes
+from dbcluster.core.data.counting import cluster_sizes, cluster_weights
+from dbcluster.core.data.weights import or_ones, take_weights
 from dbcluster.core.evaluation.distance_tiles import uses_products
 from dbcluster.core.geometry.space import Space
 from dbcluster.options import Options
-from dbcluster.runtime.rowwise import map_rows
+from dbcluster.runtime.rowwise import map_rows, per_row
 from dbcluster.runtime.spill import allocate
 
 EXACT_ROWS = 20_000
@@ -33,13 +34,14 @@ class Sample:
 
     rows: Ints
     scored: Bools
-    weights: Floats  # how many of the table's rows each stands for
+    weights: Floats  # of the table's rows that each stands for
     is_whole: bool
 
 
-def whole(labels: Labels) -> Sample:
+def whole(labels: Labels, weights: Floats) -> Sample:
     rows = np.flatnonzero(labels != NOISE)
-    return Sample(rows, np.ones(len(rows), dtype=bool), np.ones(len(rows)), True)
+    own = or_ones(take_weights(weights, rows), len(rows))
+    return Sample(rows, np.ones(len(rows), dtype=bool), own, True)
 
 
 def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) -> Sample:
@@ -47,16 +49,28 @@ def draw_sample(space: Space, labellings: Sequence[Labels], options: Options) ->
     n_members = int(np.count_nonzero(labellings[0] != NOISE))
     most = {"auto": _most_exact_rows(space), "exact": math.inf, "sampled": _LEAST_SCORED}
     if n_members <= most[options.silhouette]:
-        return whole(labellings[0])
+        return whole(labellings[0], space.weights)
 
     sizes = [cluster_sizes(labels) for labels in labellings]
     n_scored, n_targets = _affordable_rows(space, max(map(len, sizes)))
     draws = np.random.default_rng(options.seed).random(out=allocate(space.n_rows))
+    masses = sizes[0].astype(np.float64)
+    if space.is_weighted:
+        masses = cluster_weights(labellings[0], space.weights, len(masses))
+        mean_weights = masses / sizes[0]
+
+        def favour(weights: Floats, labels: Labels) -> Floats:
+            """By which a row's chance is multiplied."""
+            return (1 + weights / mean_weights[labels]) / 2
+
+        draws = per_row(lambda own, *rest: own / favour(*rest), draws, space.weights, labellings[0])
     rows, chances = _select(draws, labellings, sizes, n_targets, at_least=16)
     scored_rows, _ = _select(draws, labellings, sizes, n_scored, at_least=1)
 
     clusters = labellings[0][rows]
-    weights = (sizes[0] / np.bincount(clusters, 1 / chances))[clusters] / chances
+    own = or_ones(take_weights(space.weights, rows), len(rows))
+    chances = np.minimum(1, chances * favour(own, clusters) if space.is_weighted else chances)
+    weights = (masses / np.bincount(clusters, own / chances))[clusters] * own / chances
     return Sample(rows, np.isin(rows, scored_rows), weights, len(scored_rows) == n_members)
 
 
@@ -77,12 +91,12 @@ def _affordable_rows(space: Space, k: int) -> tuple[int, int]:
 def _select(
     draws: Floats, labellings: Sequence[Labels], sizes: list[Ints], n_rows: int, at_least: int
 ) -> tuple[Ints, Floats]:
-    """About `n_rows` rows, with more from small clusters, and the chance that each had."""
+    """About `n_rows` rows, with more from small clusters, and the limit on each one's draw."""
     chosen = np.zeros(len(draws), dtype=bool)
     chances = []
     for labels, size in zip(labellings, sizes, strict=True):
         quota = np.clip(n_rows / len(size), at_least, _SMALL_CLUSTER_ROWS)
-        chance = np.minimum(1, np.maximum(n_rows / size.sum(), quota / size))
+        chance = np.maximum(n_rows / size.sum(), quota / size)
         chances.append(chance)
         drawn = map_rows(partial(_drawn, np.append(chance, 0)), range(len(draws)), draws, labels)
         rows = np.concatenate(drawn)

@@ -7,7 +7,7 @@ import numpy as np
 from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.arrays import NOISE, Floats, Labels
-from dbcluster.core.data.counting import count_pairs
+from dbcluster.core.data.counting import weigh_pairs
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import Progress, part
 from dbcluster.errors import UnreachableKError
@@ -32,7 +32,7 @@ def measure_stability(
         share = part(progress, refit / n_refits, (refit + 1) / n_refits)
         with suppress(UnreachableKError):
             labels = _refit(resample, algorithm, 0 if clustering.found_own_k else k, share)
-            best = _best_jaccards(clustering.labels[rows], labels, k)
+            best = _best_jaccards(clustering.labels[rows], labels, resample.space.weights, k)
             totals += np.nan_to_num(best)
             counts += ~np.isnan(best)
             n_done += 1
@@ -67,9 +67,9 @@ def _refit(problem: Problem, algorithm: Algorithm, k: int, progress: Progress) -
     return clusterer(k, part(progress, algorithm.shared_work, 1)).labels
 
 
-def _best_jaccards(original: Labels, refitted: Labels, k: int) -> Floats:
+def _best_jaccards(original: Labels, refitted: Labels, weights: Floats, k: int) -> Floats:
     """By original cluster; NaN where the resample holds none of its rows."""
-    old, new, shared = count_pairs(original, refitted)
+    old, new, shared = weigh_pairs(original, refitted, weights)
     old_sizes, new_sizes = np.bincount(old + 1, shared, k + 1), np.bincount(new + 1, shared)
     jaccards = shared / (old_sizes[old + 1] + new_sizes[new + 1] - shared)
     best = np.zeros(k + 1)

@@ -13,11 +13,10 @@ import numpy as np
 from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.arrays import NOISE, Ints, Labels
-from dbcluster.core.data.counting import first_rows_and_sizes
+from dbcluster.core.data.counting import cluster_weights, first_rows_and_sizes
 from dbcluster.core.data.findings import Caution, Measure
-from dbcluster.core.data.sampling import shuffled_rows
 from dbcluster.core.evaluation.distance_tiles import DistanceTiles
-from dbcluster.core.evaluation.flat_sample import FlatSample, sample_size
+from dbcluster.core.evaluation.flat_sample import FlatSample
 from dbcluster.core.evaluation.hopkins import measure_hopkins
 from dbcluster.core.evaluation.neighbour_graph import NeighbourGraph
 from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
@@ -72,8 +71,11 @@ def assess_structure(
 
     if clustering.k < 2:
         return arbitrary(_ONE_GROUP)
-    if 2 * np.sort(clustering.sizes)[-_MOST_CLUSTERS:].sum() < clustering.sizes.sum():
-        sample = FlatSample(space, _rows_of_one_region(space, clustering, sample), options.seed)
+    sizes = cluster_weights(clustering.labels, space.weights, clustering.k)
+    if 2 * np.sort(sizes)[-_MOST_CLUSTERS:].sum() < sizes.sum():
+        sample = FlatSample.draw(
+            space, options.seed, _rows_of_one_region(space, clustering, sample)
+        )
     labels = clustering.labels[sample.rows]
     size = len(labels) if len(labels) < space.n_rows else None
     k = len(np.unique(labels[labels != NOISE]))
@@ -82,7 +84,7 @@ def assess_structure(
     measures.append(Measure("separation", separation.evidence, size))
     if separation.is_natural:
         return Structure("natural", tuple(measures))
-    if k < 2 or clustering.sizes.max() > _NEARLY_ALL * clustering.sizes.sum():
+    if k < 2 or sizes.max() > _NEARLY_ALL * sizes.sum():
         return arbitrary(_NEARLY_ONE_GROUP)
     if algorithm and algorithm.finds_any_shape and _follow_narrow_gaps(sample, labels):
         return Structure("natural", tuple(measures))
@@ -95,7 +97,7 @@ def assess_structure(
     if not are_related:
         return arbitrary(_INDEPENDENT)
     if k > 2 * _MOST_CLUSTERS:  # then most are specks beside a few large ones
-        largest = np.argsort(-clustering.sizes, kind="stable")[:_MOST_CLUSTERS]
+        largest = np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]
         labels, algorithm = np.where(np.isin(labels, largest), labels, np.int32(NOISE)), None
     options = refit_options(options, clustering, 1.0, options.seed)
     [repeat] = reproducibility(sample, [labels], algorithm, options)
@@ -132,11 +134,10 @@ def _are_copies(sample: FlatSample, labels: Labels) -> bool:
 
 
 def _rows_of_one_region(space: Space, clustering: Clustering, sample: FlatSample) -> Ints:
-    """A sample of the clusters around a random row, as one of all would hold too few of each."""
+    """The clusters around a random row, as a sample of all would hold too few of each."""
     firsts, _ = first_rows_and_sizes(clustering.labels, clustering.k)
     members = space.take(np.append(sample.rows[0], firsts))
     away = DistanceTiles(members).between(range(1), range(1, members.n_rows))[0]
     is_near = np.zeros(clustering.k + 1, bool)  # the last is for noise
     is_near[np.argsort(away, kind="stable")[:_MOST_CLUSTERS]] = True
-    rows = np.flatnonzero(is_near[clustering.labels])
-    return rows[shuffled_rows(len(rows), sample_size(space), np.random.default_rng(sample.seed))]
+    return np.flatnonzero(is_near[clustering.labels])

@@ -11,7 +11,8 @@ import numpy as np
 
 from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.data.arrays import Floats, Ints, Labels
-from dbcluster.core.data.counting import first_rows_and_sizes
+from dbcluster.core.data.counting import cluster_weights, first_rows_and_sizes
+from dbcluster.core.data.weights import or_ones, take_weights
 from dbcluster.core.evaluation.silhouette import PairSummary
 from dbcluster.core.geometry.centres import distances_to_centres
 from dbcluster.core.geometry.space import MANHATTAN, Space, from_squared
@@ -26,7 +27,7 @@ _CHUNK_VALUES = 2**19
 class SumsOfSquares:
     """Arrays are by cluster, but for `distances`, which is by row."""
 
-    sizes: Ints
+    sizes: Floats  # the summed weights
     centres: Floats
     medoids: Ints
     distances: Floats
@@ -49,20 +50,22 @@ def sums_of_squares(space: Space, clustering: Clustering, pairs: PairSummary) ->
     return _sums_from_pairs(space, clustering, pairs)
 
 
-def means_from(origin: Floats, points: Floats, labels: Labels, k: int) -> tuple[Floats, Ints]:
-    """Each cluster's mean less `origin`, and its size. An empty cluster's mean is arbitrary."""
+def means_from(origin: Floats, space: Space, labels: Labels, k: int) -> tuple[Floats, Floats]:
+    """Each cluster's mean less `origin`, and its weight. An empty cluster's mean is arbitrary."""
     # Summing each row's difference from its cluster's first row keeps the digits that a large
     # offset would take, and gives exactly 0 for a cluster of identical rows.
-    firsts, sizes = first_rows_and_sizes(labels, k)
-    members = points[firsts]
-    sums = sum_rows(partial(_sum_offsets, members), points, labels, size=_chunk_rows(points, k))
-    return members - origin + sums / np.maximum(sizes, 1)[:, None], sizes
+    points, weights = space.points, space.weights
+    firsts, counts = first_rows_and_sizes(labels, k)
+    sizes = cluster_weights(labels, weights, k) if space.is_weighted else counts.astype(np.float64)
+    members, size = points[firsts], _chunk_rows(points, k)
+    sums = sum_rows(partial(_sum_offsets, members), points, weights, labels, size=size)
+    return members - origin + sums / np.where(sizes > 0, sizes, 1)[:, None], sizes
 
 
 def sums_about_means(space: Space, clustering: Clustering) -> SumsOfSquares:
     points, labels, k = space.points, clustering.labels, clustering.k
     origin = points[np.argmax(labels >= 0)]
-    means, sizes = means_from(origin, points, labels, k)
+    means, sizes = means_from(origin, space, labels, k)
     centres = clustering.centres
     if centres is None:
         centres = _on_sphere(means + origin, origin) if space.is_spherical else means + origin
@@ -71,7 +74,9 @@ def sums_about_means(space: Space, clustering: Clustering) -> SumsOfSquares:
     distances = allocate(len(points))
     measure = partial(_measure_rows, space.metric, origin, means, centres)
     size = _chunk_rows(points, k)
-    within, radii, to_centres = sum_rows(measure, points, labels, writes=[distances], size=size)
+    within, radii, to_centres = sum_rows(
+        measure, points, space.weights, labels, writes=[distances], size=size
+    )
     middle = sizes @ means / sizes.sum()
     between = float(sizes @ ((means - middle) ** 2).sum(axis=1)) if k > 1 else 0.0
 
@@ -92,19 +97,22 @@ def sums_about_means(space: Space, clustering: Clustering) -> SumsOfSquares:
 def _sums_from_pairs(space: Space, clustering: Clustering, pairs: PairSummary) -> SumsOfSquares:
     """With no coordinates, a sum of squares is that of the pairs' distances over the size."""
     labels, k = clustering.labels, clustering.k
-    sizes = clustering.sizes
+    sizes = cluster_weights(labels, space.weights, k)
     medoids = clustering.medoids
     if medoids is None:
         medoids = pairs.rows[_least_rows(pairs.clusters, pairs.own, k)]
     centres = space.take(medoids)
     distances = distances_to_centres(space, labels, centres.points)
     distances[medoids] = 0.0
-    radii = (
-        sum_rows(lambda own, lengths: np.bincount(own + 1, lengths, k + 1), labels, distances)[1:]
-        / sizes
-    )
 
-    within = (sizes - 1) / 2 * pairs.cluster_means(np.nan_to_num(pairs.own_squares))
+    def add_up(own: Labels, weights: Floats, lengths: Floats) -> Floats:
+        return np.bincount(own + 1, lengths * or_ones(weights, len(own)), k + 1).astype(np.float64)
+
+    radii = sum_rows(add_up, labels, space.weights, distances)[1:] / sizes
+
+    own_weights = or_ones(take_weights(space.weights, pairs.rows), len(pairs.rows))
+    others = sizes[pairs.clusters] - np.minimum(own_weights, 1)  # the copies that a mean is over
+    within = pairs.cluster_means(others * np.nan_to_num(pairs.own_squares)) / 2
     across = sizes @ pairs.cluster_means(pairs.other_squares)
     tss = float((sizes @ within + across / 2) / sizes.sum())
     between = tss - float(within.sum()) if k > 1 else 0.0
@@ -137,20 +145,21 @@ def _least_rows(labels: Labels, values: Floats, k: int) -> Ints:
 
 
 @kernel
-def _sum_offsets(members: Floats, points: Floats, labels: Labels) -> Floats:
+def _sum_offsets(members: Floats, points: Floats, weights: Floats, labels: Labels) -> Floats:
     sums = np.zeros(members.shape)
     for row in range(len(points)):
         label = labels[row]
         if label >= 0:
+            weight = weights[row] if len(weights) else 1.0
             for f in range(points.shape[1]):
-                sums[label, f] += points[row, f] - members[label, f]
+                sums[label, f] += weight * (points[row, f] - members[label, f])
     return sums
 
 
 @fast_kernel
 def _measure_rows(
     metric: int, origin: Floats, means: Floats, centres: Floats,
-    points: Floats, labels: Labels, distances: Floats,
+    points: Floats, weights: Floats, labels: Labels, distances: Floats,
 ) -> Floats:  # fmt: skip
     """Fills `distances`; sums squares and distances to the means, and squares to the centres."""
     totals, shifted = np.zeros((3, len(means))), np.empty(len(origin))
@@ -167,8 +176,9 @@ def _measure_rows(
             to_mean += (shifted[f] - means[label, f]) ** 2
             to_centre += (points[row, f] - centres[label, f]) ** 2
             city_blocks += abs(points[row, f] - centres[label, f])
-        totals[0, label] += to_mean
-        totals[1, label] += np.sqrt(to_mean)
-        totals[2, label] += to_centre
+        weight = weights[row] if len(weights) else 1.0
+        totals[0, label] += weight * to_mean
+        totals[1, label] += weight * np.sqrt(to_mean)
+        totals[2, label] += weight * to_centre
         distances[row] = city_blocks if metric == MANHATTAN else from_squared(metric, to_centre)
     return totals

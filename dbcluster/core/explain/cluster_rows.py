@@ -1,11 +1,13 @@
 """The row numbers of each cluster, arranged so that a seeded sample is a slice."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Labels
-from dbcluster.core.data.counting import first_rows_and_sizes
+from dbcluster.core.data.counting import cluster_weights, first_rows_and_sizes
+from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row
 from dbcluster.runtime.spill import allocate
@@ -22,6 +24,21 @@ class ClusterRows:
     sizes: Ints
     rows: Ints  # cluster by cluster, each led by a random sample in random order
     sample_sizes: Ints
+    weights: Floats  # by row
+
+    @cached_property
+    def masses(self) -> Floats:
+        """The summed weights, by cluster."""
+        if not len(self.weights):
+            return self.sizes.astype(np.float64)
+        return cluster_weights(self.labels, self.weights, self.k + 1)
+
+    @cached_property
+    def n_counted(self) -> Ints:
+        """The rows whose weight is not 0, by cluster."""
+        if self.weights.all():
+            return self.sizes
+        return cluster_weights(self.labels, np.sign(self.weights), self.k + 1).astype(np.int64)
 
     @property
     def k(self) -> int:
@@ -38,7 +55,9 @@ def offsets_of(counts: Ints) -> Ints:
     return np.concatenate(([0], np.cumsum(counts)))
 
 
-def sort_by_cluster(labels: Labels, rng: np.random.Generator) -> ClusterRows:
+def sort_by_cluster(
+    labels: Labels, rng: np.random.Generator, weights: Floats = NO_WEIGHTS
+) -> ClusterRows:
     k = int(labels.max()) + 1
     with_noise = labels
     if labels.min() < 0:
@@ -48,7 +67,7 @@ def sort_by_cluster(labels: Labels, rng: np.random.Generator) -> ClusterRows:
     sample_sizes = np.minimum(sizes, max(most, _LEAST_PER_CLUSTER))
     rows = allocate(len(labels), np.int64)
     _arrange(with_noise, offsets_of(sizes), sample_sizes, rng.random(sample_sizes.sum()), rows)
-    return ClusterRows(with_noise, sizes, rows, sample_sizes)
+    return ClusterRows(with_noise, sizes, rows, sample_sizes, weights)
 
 
 @kernel

@@ -8,15 +8,16 @@ variances are exact, from one pass over the rows; medians come from a sample of 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
-from dbcluster.core.data.counting import count_pairs
+from dbcluster.core.data.counting import weigh_pairs
 from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.runtime.jit import kernel
-from dbcluster.runtime.rowwise import sum_rows
+from dbcluster.runtime.rowwise import per_row, sum_rows
 from dbcluster.runtime.threads import map_items
 
 MAX_CATEGORIES = 20
@@ -41,8 +42,8 @@ class Contrast:
     overall_means: Floats
     effects: Floats
     spreads: Floats  # by cluster: its standard deviation over that of the whole
-    sizes: Ints  # by cluster
-    counts: Ints  # by cluster: its rows that have a value
+    sizes: Ints  # by cluster: its rows, but for those of no weight; 1 at least
+    counts: Ints  # by cluster: those of them that have a value
     missing_effects: Floats  # by cluster: how much it stands out by mostly having no value
     shares_of_total: Floats  # NaN for a column whose sum means nothing
     is_rate: bool  # whether the means are shares: of a category, a boolean, or 0 and 1
@@ -85,7 +86,7 @@ def _effects(gaps: Floats, variances: Floats, overall_variances: Floats) -> Floa
     return np.where(np.isfinite(effects), effects, 0.0)
 
 
-def _missing_effects(counts: Floats | Ints, sizes: Ints) -> Floats:
+def _missing_effects(counts: Floats | Ints, sizes: Floats) -> Floats:
     """The effect of "has no value", for clusters where that is mostly so. Noise is last."""
     shares, overall = 1 - counts[:-1] / sizes[:-1], 1 - counts.sum() / sizes.sum()
     effects = _effects(shares - overall, shares * (1 - shares), overall * (1 - overall))
@@ -100,18 +101,26 @@ def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints
     # a power of two is exact, and keeps the squares from overflowing.
     largest = np.where(present, np.abs(values), 0.0).max(axis=1, keepdims=True)
     scales = np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000, 1000))
-    medians = _medians(np.where(present, values, np.inf), offsets_of(clusters.sample_sizes))
+    known, starts = np.where(present, values, np.inf), offsets_of(clusters.sample_sizes)
+    if len(clusters.weights):
+        medians = _weighted_medians(known, starts, clusters.weights[sample])
+    else:
+        medians = _medians(known, starts)
     baselines = np.nan_to_num(np.fmin.reduce(medians, axis=1, keepdims=True))
     origins = np.where(np.isnan(medians), baselines, medians) * scales
 
-    def add_up(labels: Labels, *chunks: Floats) -> Floats:
-        sums = np.zeros((*origins.shape, 5))
+    def add_up(labels: Labels, weights: Floats, *chunks: Floats) -> Floats:
+        sums = np.zeros((*origins.shape, 6))
         for i, chunk in enumerate(chunks):
-            _add_powers(np.ascontiguousarray(chunk), labels, scales[i, 0], origins[i], sums[i])
+            chunk = np.ascontiguousarray(chunk)
+            _add_powers(chunk, labels, weights, scales[i, 0], origins[i], sums[i])
         return sums
 
-    sums = sum_rows(add_up, clusters.labels, *(column.values for column in columns))
-    counts = sums[..., 0]
+    sums = sum_rows(
+        add_up, clusters.labels, clusters.weights, *(column.values for column in columns)
+    )
+    counts = sums[..., 0]  # of copies
+    n_values = sums[..., 5] if len(clusters.weights) else counts
     shifts = sums[..., 1] / counts
     variances = np.maximum(sums[..., 2] / counts - shifts**2, 0.0)
 
@@ -126,7 +135,7 @@ def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints
     overall_means = (baselines * scales + overall_offsets) / scales
     effects = _effects(gaps, variances, overall_variances)
     spreads = np.sqrt(variances / overall_variances)
-    has_negatives, has_others = (sums[..., 3:].sum(axis=1) > 0).T
+    has_negatives, has_others = (sums[..., 3:5].sum(axis=1) > 0).T
     # Scaled, so that the sums stay in range.
     totals = np.nan_to_num(origins + shifts).clip(min=0) * counts
 
@@ -143,9 +152,9 @@ def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints
             overall_means=np.full((k, 1), overall if counts[i].any() else np.nan),
             effects=effects[i, :k, None],
             spreads=spreads[i, :k],
-            sizes=clusters.sizes[:k],
-            counts=counts[i, :k].astype(np.int64),
-            missing_effects=_missing_effects(counts[i], clusters.sizes),
+            sizes=clusters.n_counted[:k].clip(1),
+            counts=n_values[i, :k].astype(np.int64),
+            missing_effects=_missing_effects(counts[i], clusters.masses),
             shares_of_total=totals[i, :k, None] / (totals[i].sum() if is_summable else np.nan),
             is_rate=bool(is_rate),
             is_year=is_year,
@@ -169,6 +178,22 @@ def _medians(values: Floats, starts: Ints) -> Floats:
     return medians
 
 
+def _weighted_medians(values: Floats, starts: Ints, weights: Floats) -> Floats:
+    """As `_medians`, of the rows' copies: where the weight below and above is even."""
+    medians = np.full((len(values), len(starts) - 1), np.nan)
+    for cluster, (start, stop) in enumerate(pairwise(starts.tolist())):
+        if start < stop:
+            order = start + np.argsort(values[:, start:stop])
+            ascending = np.take_along_axis(values, order, 1)
+            below = np.where(ascending < np.inf, weights[order], 0).cumsum(axis=1)
+            halves = below[:, -1:] / 2
+            places = below >= halves * (1 - 1e-12), below > halves * (1 + 1e-12)
+            low, high = (ascending[np.arange(len(values)), each.argmax(axis=1)] for each in places)
+            middles = np.where(low == high, low, low / 2 + high / 2)
+            medians[:, cluster] = np.where(halves[:, 0] > 0, middles, np.nan)
+    return medians
+
+
 @kernel
 def _read_middles(values: Floats, starts: Ints, medians: Floats) -> None:
     for f in range(len(values)):
@@ -183,20 +208,24 @@ def _read_middles(values: Floats, starts: Ints, medians: Floats) -> None:
 
 @kernel
 def _add_powers(
-    values: Floats, labels: Labels, scale: float, origins: Floats, sums: Floats
+    values: Floats, labels: Labels, weights: Floats, scale: float, origins: Floats, sums: Floats
 ) -> None:
-    """Adds up, by cluster, the count, the deviations from its origin and their squares.
+    """Adds up, by cluster, the weights, the deviations from its origin and their squares.
 
-    The first cluster's last two sums count the negative values, and those other than 0 and 1.
+    The first cluster's next two sums count the negative values, and those other than 0 and 1.
+    With weights, the last sum counts each cluster's rows.
     """
     n_negatives = n_others = 0
     for row in range(len(values)):
-        if abs(values[row]) < np.inf:
+        weight = weights[row] if len(weights) else 1.0
+        if abs(values[row]) < np.inf and weight > 0:
             cluster = np.uint32(labels[row])
             deviation = values[row] * scale - origins[cluster]
-            sums[cluster, 0] += 1.0
-            sums[cluster, 1] += deviation
-            sums[cluster, 2] += deviation * deviation
+            sums[cluster, 0] += weight
+            sums[cluster, 1] += weight * deviation
+            sums[cluster, 2] += weight * deviation * deviation
+            if len(weights):
+                sums[cluster, 5] += 1.0
             n_negatives += values[row] < 0
             n_others += (values[row] != 0) & (values[row] != 1)
     sums[0, 3] += n_negatives
@@ -205,10 +234,15 @@ def _add_powers(
 
 def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
     k, width = clusters.k, max(len(column.categories), 1)
-    cluster, code, found = count_pairs(clusters.labels, column.values)
+    cluster, code, found = weigh_pairs(clusters.labels, column.values, clusters.weights)
     sizes, totals = np.bincount(cluster, found, k + 1), np.bincount(code, found, width)
+    n_values = sizes
+    if len(clusters.weights):
+        is_counted = per_row(np.sign, clusters.weights)
+        labels, _, n_rows = weigh_pairs(clusters.labels, column.values, is_counted)
+        n_values = np.bincount(labels, n_rows, k + 1)
     if width <= MAX_CATEGORIES:
-        counts = np.zeros((k + 1, width), np.int64)
+        counts = np.zeros((k + 1, width))
         counts[cluster, code] = found
         codes = np.tile(np.where(totals > 0, np.arange(width), -1), (k + 1, 1))
     else:
@@ -225,21 +259,21 @@ def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
         overall_means=overall,
         effects=_effects(shares - overall, shares * (1 - shares), overall * (1 - overall)),
         spreads=np.ones(k),
-        sizes=clusters.sizes[:k],
-        counts=sizes[:k].astype(np.int64),
-        missing_effects=_missing_effects(sizes, clusters.sizes),
+        sizes=clusters.n_counted[:k].clip(1),
+        counts=n_values[:k].astype(np.int64),
+        missing_effects=_missing_effects(sizes, clusters.masses),
         shares_of_total=counts[:k] / totals[codes],
         is_rate=True,
     )
 
 
-def _commonest(cluster: Ints, code: Ints, found: Ints, n_clusters: int) -> tuple[Ints, Ints]:
+def _commonest(cluster: Ints, code: Ints, found: Floats, n_clusters: int) -> tuple[Ints, Floats]:
     """The codes and counts of each cluster's commonest categories, from the sparse counts."""
     order = np.lexsort((-found, cluster))
     slots = np.arange(len(found)) - np.searchsorted(cluster, np.arange(n_clusters))[cluster]
     kept = slots < MAX_CATEGORIES
     codes = np.full((n_clusters, MAX_CATEGORIES), -1)
-    counts = np.zeros_like(codes)
+    counts = np.zeros(codes.shape)
     codes[cluster[kept], slots[kept]] = code[order[kept]]
     counts[cluster[kept], slots[kept]] = found[order[kept]]
     return codes, counts

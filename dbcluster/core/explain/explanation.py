@@ -13,6 +13,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Labels
 from dbcluster.core.data.columns import Column
+from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.core.explain.cluster_rows import sort_by_cluster
 from dbcluster.core.explain.descriptions import NOTHING_STANDS_OUT, describe
 from dbcluster.core.explain.effect_sizes import contrast_columns
@@ -26,7 +27,7 @@ from dbcluster.core.explain.keywords import (
 from dbcluster.core.explain.places import contrast_places, describe_places, locate
 from dbcluster.core.explain.profiles import Profile, profile
 from dbcluster.core.explain.rules.rule_induction import Rule, RuleFinder, WholeSource
-from dbcluster.core.explain.weighted_sample import draw_sample, shortlist
+from dbcluster.core.explain.weighted_sample import by_row_weight, draw_sample, shortlist
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def explain(
     """Noise counts in the whole only. `on_globe` features are a latitude and a longitude."""
     if labels.max(initial=-1) < 0:
         return Explanation()
-    clusters = sort_by_cluster(labels, np.random.default_rng(seed))
+    weights = next((column.weights for column in (*features, *described)), NO_WEIGHTS)
+    clusters = sort_by_cluster(labels, np.random.default_rng(seed), weights)
     feature_names = {column.name for column in features}
     described = [column for column in described if column.name not in feature_names]
     texts = {column.name: column for column in described if is_free_text(column)}
@@ -66,7 +68,7 @@ def explain(
     elif (own := contrast_columns(_scalars(features), clusters)) or others:
         telling, candidates = shortlist(own or others)
         sample = draw_sample(telling, clusters)
-        phrases = describe(telling, sample)
+        phrases = describe(telling, by_row_weight(sample, clusters))
         rules = finder.for_columns([each.column for each in telling], sample, candidates)
     else:
         phrases = ["no distinctive words" if texts else "no column to describe it by"] * clusters.k

@@ -71,6 +71,18 @@ def draw_sample(contrasts: Sequence[Contrast], clusters: ClusterRows) -> Weighte
     )
 
 
+def by_row_weight(sample: WeightedSample, clusters: ClusterRows) -> WeightedSample:
+    """The sample as descriptions see it. Rules pick out rows, so they don't weigh them."""
+    if not len(clusters.weights):
+        return sample
+    counts = np.diff(sample.starts)
+    labels = np.repeat(np.arange(len(counts)), counts)
+    weights = clusters.weights[clusters.sample(counts)]
+    drawn = np.bincount(labels, weights, len(counts))
+    factors = clusters.masses / np.where(drawn > 0, drawn, 1)
+    return sample._replace(weights=weights * factors[labels])
+
+
 def sorted_sample(
     found: Floats, n_categories: Ints, weights: Floats, starts: Ints
 ) -> WeightedSample:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.data.weights import NO_WEIGHTS, effective_rows, keep_weights, take_weights
 from dbcluster.runtime.jit import fast_kernel, inline, kernel
 from dbcluster.runtime.rowwise import keep_rows
 
@@ -34,10 +35,23 @@ class Space(NamedTuple):
     points: Floats
     metric: int = EUCLIDEAN
     table: Floats = NO_TABLE
+    weights: Floats = NO_WEIGHTS  # of the rows; none means 1 each
 
     @property
     def n_rows(self) -> int:
         return len(self.points)
+
+    @property
+    def is_weighted(self) -> bool:
+        return len(self.weights) > 0
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.weights.sum()) if self.is_weighted else self.n_rows
+
+    @property
+    def effective_rows(self) -> float:
+        return effective_rows(self.weights) if self.is_weighted else self.n_rows
 
     @property
     def has_coordinates(self) -> bool:
@@ -50,11 +64,17 @@ class Space(NamedTuple):
 
     def take(self, rows: Ints | Bools) -> "Space":
         """A copy in memory, which suits a sample."""
-        return self._replace(points=self.points[rows])
+        return self._replace(points=self.points[rows], weights=take_weights(self.weights, rows))
 
     def keep(self, mask: Bools) -> "Space":
         """A copy that lies where the points do, which suits any number of rows."""
-        return self._replace(points=keep_rows(self.points, mask))
+        return self._replace(
+            points=keep_rows(self.points, mask), weights=keep_weights(self.weights, mask)
+        )
+
+    def with_points(self, points: Floats) -> "Space":
+        """Other rows, unweighted, under the same distance."""
+        return Space(points, self.metric, self.table)
 
 
 def given_distances(matrix: Floats) -> Space:

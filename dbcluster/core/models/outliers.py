@@ -3,6 +3,7 @@
 import numpy as np
 
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Labels
+from dbcluster.core.data.weights import NO_WEIGHTS, above_zero
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row
 
@@ -23,12 +24,12 @@ def is_noise(labels: Labels) -> Bools:
     return np.equal(labels, NOISE)
 
 
-def reaches(labels: Labels, distances: Floats, k: int) -> Floats:
+def reaches(labels: Labels, distances: Floats, k: int, weights: Floats = NO_WEIGHTS) -> Floats:
     """By label, the distance from the centre beyond which a row is an outlier.
 
     It is the mean plus four deviations, of the cluster's rows or of all rows if that is more.
     """
-    counts, sums, squares = _distance_sums(labels, distances, k)
+    counts, sums, squares = _distance_sums(labels, distances, above_zero(weights), k)
 
     def reach(count: Floats, total: Floats, squared: Floats) -> Floats:
         mean = total / count
@@ -39,11 +40,12 @@ def reaches(labels: Labels, distances: Floats, k: int) -> Floats:
 
 
 @kernel
-def _distance_sums(labels: Labels, distances: Floats, k: int) -> Floats:
+def _distance_sums(labels: Labels, distances: Floats, weights: Floats, k: int) -> Floats:
     sums = np.zeros((3, k))
     for row in range(len(labels)):
         if labels[row] >= 0:
-            sums[0, labels[row]] += 1
-            sums[1, labels[row]] += distances[row]
-            sums[2, labels[row]] += distances[row] ** 2
+            weight = weights[row] if len(weights) else 1.0
+            sums[0, labels[row]] += weight
+            sums[1, labels[row]] += weight * distances[row]
+            sums[2, labels[row]] += weight * distances[row] ** 2
     return sums

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
-from dbcluster.core.data.columns import Column
+from dbcluster.core.data.columns import Column, keep_columns
 from dbcluster.core.data.findings import Caution
 from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import Missing
@@ -39,10 +39,7 @@ class Exclusions:
         return rows, self._codes[rows] - 1
 
     def keep(self, columns: Sequence[Column]) -> list[Column]:
-        if not self.reasons:
-            return list(columns)
-        kept = self.kept
-        return [column.keep(kept) for column in columns]
+        return keep_columns(columns, self.kept) if self.reasons else list(columns)
 
     def add(self, excluded: Bools, reason: str) -> None:
         self._mark(excluded, reason)

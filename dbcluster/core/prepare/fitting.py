@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.columns import Column
-from dbcluster.core.data.counting import category_counts
+from dbcluster.core.data.counting import category_counts, category_weights
 from dbcluster.core.data.findings import Caution, Measure
-from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.data.weights import sample_copies
 from dbcluster.core.prepare.cautions import cautions_for, check_categories, is_heavily_skewed
 from dbcluster.core.prepare.cleaning import known_spellings
 from dbcluster.core.prepare.column_choice import find_coordinates, looks_like_an_id
@@ -96,7 +96,8 @@ def _matrix(*rows: ArrayLike) -> Floats:
 
 def _fit_category(column: Column, options: Options) -> _FittedFeature:
     counts = category_counts(column)
-    categories = [name for name, count in zip(column.categories, counts, strict=True) if count]
+    weights = category_weights(column) if len(column.weights) else counts
+    categories = [name for name, weight in zip(column.categories, weights, strict=True) if weight]
     signs = {
         "numeric_text": check_categories(column.name, categories, int(counts.sum())),
         "constant_feature": len(categories) < 2,
@@ -106,7 +107,7 @@ def _fit_category(column: Column, options: Options) -> _FittedFeature:
     if options.missing == "impute":
         if not categories:
             raise _nothing_to_impute(column)
-        steps.append(Fill(_matrix(counts[counts > 0].argmax())))
+        steps.append(Fill(_matrix(weights[weights > 0].argmax())))
     if options.distance != "gower":
         steps.append(OneHot(_matrix(len(categories))))
     weight, weighting = _weight(column, options, len(categories) < 2, is_empty=not categories)
@@ -132,7 +133,7 @@ def _fit_numbers(
     if options.distance != "haversine" and (column.kind != "vector" or scale != "none"):
         # Far values must not set the scale, so it is measured without them.
         measured = [*steps] if bounds == NO_BOUNDS else _without_far(steps, bounds)
-        moments = measure_moments(column.values, measured)
+        moments = measure_moments(column.values, measured, column.weights)
         is_empty = bool(np.isnan(moments.low).all())
         # Unscaled, a constant still sets a row's direction.
         is_constant = moments.is_constant and (options.distance, scale) != ("cosine", "none")
@@ -273,7 +274,7 @@ def _least_spread(survey: Survey, moments: Moments, steps: list[Step]) -> float:
 
 def _fill(column: Column) -> Floats:
     if column.kind == "vector":
-        fill = measure_moments(column.values).mean
+        fill = measure_moments(column.values, weights=column.weights).mean
     else:
         [fill] = quantiles(column, [], [0.5])
     if np.isnan(fill).any():
@@ -307,8 +308,11 @@ def _with_row_steps(
 ) -> tuple[Recipe, tuple[Measure, ...]]:
     """The steps that see the whole row, each fitted on a sample that took the steps before it."""
 
-    def sample(size: int) -> Floats:
-        rows = sample_rows(len(columns[0].values), size, np.random.default_rng(0))
+    def draw(size: int) -> Ints:
+        first = columns[0]
+        return sample_copies(len(first.values), first.weights, size, np.random.default_rng(0))
+
+    def points_of(rows: Ints) -> Floats:
         some = [column.take(rows) for column in columns]
         return np.delete(prepared_rows(some, recipe), far_rows(some, recipe), axis=0)
 
@@ -319,14 +323,15 @@ def _with_row_steps(
         return add(Globe()), ()
     # Even if no row has a gap now, one may when the model scores.
     if options.missing == "auto" and _fills_gaps(options) and recipe.allows_gaps:
-        recipe = add(FillAlike(fit_prototypes(sample(_PROTOTYPE_ROWS))))
+        # Each row once, or a prototype could be one heavy row's own values.
+        recipe = add(FillAlike(fit_prototypes(points_of(np.unique(draw(_PROTOTYPE_ROWS))))))
     is_cosine = options.distance == "cosine"
     if is_cosine:
         recipe = add(UnitLength())
     if options.reduce is None:
         return recipe, ()
 
-    rows = sample(min(_COMPONENT_ROWS, _COMPONENT_VALUES // sum(recipe.widths())))
+    rows = points_of(draw(min(_COMPONENT_ROWS, _COMPONENT_VALUES // sum(recipe.widths()))))
     projection, share = fit_components(rows, options.reduce, centred=not is_cosine)
     if len(projection.numbers) - 1 < rows.shape[1]:  # else nothing would be dropped
         recipe = add(projection)

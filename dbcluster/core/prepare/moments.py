@@ -8,6 +8,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats
 from dbcluster.core.data.columns import Column
+from dbcluster.core.data.weights import NO_WEIGHTS, count_copies, rows_at
 from dbcluster.core.prepare.steps import Step, apply_steps, as_rows
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.rowwise import map_rows, per_row
@@ -54,20 +55,24 @@ def _differ_only_by_rounding(low: Floats, high: Floats) -> Bools:
 
 
 @np.errstate(all="ignore")
-def measure_moments(values: Floats, steps: Sequence[Step] = ()) -> Moments:
+def measure_moments(
+    values: Floats, steps: Sequence[Step] = (), weights: Floats = NO_WEIGHTS
+) -> Moments:
     """Of the values after `steps`.
 
     Each chunk is summed in its own origin and unit, and then moved to those of the whole.
     """
 
-    def summarise(chunk: Floats) -> Floats:
+    def summarise(chunk: Floats, own: Floats) -> Floats:
         rows = apply_steps(steps, as_rows(chunk))
+        if not own.all():
+            rows = np.where(own[:, None] > 0, rows, np.nan)
         low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
-        sums = _central_sums(np.ascontiguousarray(rows.T), low, 1 / _unit(low, high))
+        sums = _central_sums(np.ascontiguousarray(rows.T), low, 1 / _unit(low, high), own)
         return np.vstack([low, high, sums])
 
     size = max(2048, 2**18 // math.prod(values.shape[1:]))
-    lows, highs, *sums = np.stack(map_rows(summarise, values, size=size), axis=1)
+    lows, highs, *sums = np.stack(map_rows(summarise, values, weights, size=size), axis=1)
     low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
     unit = _unit(low, high)
     ratios = np.where(highs > lows, _unit(lows, highs) / unit, 0)
@@ -92,8 +97,10 @@ def quantiles(column: Column, steps: Sequence[Step], shares: list[float]) -> Flo
             known = apply_steps(own_steps, as_rows(chunk.reshape(len(chunk), -1)[:, element]))[:, 0]
             return np.where(np.isnan(known), np.inf, known)
 
-        # Sorted in place, as a copy might not fit in memory.
         ascending = per_row(read, column.values)
+        if len(column.weights):
+            return _weighted_quantiles(ascending, column.weights, shares)
+        # Sorted in place, as a copy might not fit in memory.
         ascending.sort()
         known = ascending[: np.searchsorted(ascending, np.inf)]
         if not len(known):
@@ -105,13 +112,26 @@ def quantiles(column: Column, steps: Sequence[Step], shares: list[float]) -> Flo
     return np.stack([of_element(element) for element in range(column.width)], axis=1)
 
 
+def _weighted_quantiles(values: Floats, weights: Floats, shares: list[float]) -> Floats:
+    """Those of the rows' copies, for ascending `shares`. Infinity marks a missing value."""
+    order = np.argsort(values)[: np.count_nonzero(values < np.inf)]
+    copies = weights[order]
+    if not copies.any():
+        return np.full(len(shares), np.nan)
+    n_copies = count_copies(copies)
+    copies *= n_copies / copies.sum()
+    fractions, places = np.modf(np.multiply(shares, n_copies - 1))
+    below, above = (values[order[rows_at(copies, places + step)]] for step in (0.5, 1.5))
+    return below + (above - below) * fractions
+
+
 def _unit(low: Floats, high: Floats) -> Floats:
     """Powers of values brought near 1 neither overflow nor vanish."""
     return 2.0 ** np.frexp(high / 4 - low / 4)[1].clip(-1000, None)
 
 
 @fast_kernel
-def _central_sums(columns: Floats, origins: Floats, scales: Floats) -> Floats:
+def _central_sums(columns: Floats, origins: Floats, scales: Floats, weights: Floats) -> Floats:
     """By column: the count, the mean, and the sums of squares and cubes about it."""
     sums, gaps = np.zeros((4, len(columns))), np.empty(columns.shape[1])
     for f in range(len(columns)):
@@ -119,12 +139,14 @@ def _central_sums(columns: Floats, origins: Floats, scales: Floats) -> Floats:
         for i in range(len(gaps)):  # a loop apart, or the offset would be regrouped into the sums
             gaps[i] = columns[f, i] - origins[f]
         for i in range(len(gaps)):
-            count += 1.0 if gaps[i] == gaps[i] else 0.0
-            total += gaps[i] * scales[f] if gaps[i] == gaps[i] else 0.0
-        mean = total / max(count, 1.0)
+            weight = weights[i] if len(weights) else 1.0
+            count += weight if gaps[i] == gaps[i] else 0.0
+            total += weight * (gaps[i] * scales[f]) if gaps[i] == gaps[i] else 0.0
+        mean = total / count if count else 0.0
         for i in range(len(gaps)):
             gap = gaps[i] * scales[f] - mean if gaps[i] == gaps[i] else 0.0
-            squares += gap * gap
-            cubes += gap * gap * gap
+            weight = weights[i] if len(weights) else 1.0
+            squares += weight * gap * gap
+            cubes += weight * gap * gap * gap
         sums[0, f], sums[1, f], sums[2, f], sums[3, f] = count, mean, squares, cubes
     return sums

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
-from dbcluster.core.data.columns import Column
+from dbcluster.core.data.columns import Column, keep_columns
 from dbcluster.core.data.counting import category_counts
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.geometry.space import Space
@@ -22,6 +22,7 @@ from dbcluster.core.prepare.transform import (
     original_units,
     zero_vectors,
 )
+from dbcluster.errors import UnfitRowsError
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import per_row
 
@@ -55,6 +56,11 @@ def prepare(surveys: Sequence[Survey], options: Options, exclusions: Exclusions)
     ]
     exclusions.add_missing(columns, options.missing, weighs)
     kept = exclusions.keep(columns)
+    if len(kept[0].weights) and not kept[0].weights.any():
+        raise UnfitRowsError(
+            f"every row with a weight above 0 would be left out: {exclusions.reasons[0]}. "
+            "Fill in those rows."
+        )
     recipe, cautions, measures = fit_recipe(kept, surveys, options)
     return _finish(kept, recipe, exclusions, cautions, measures)
 
@@ -89,5 +95,5 @@ def _finish(
     space = apply_recipe(kept, recipe)
     if recipe.distance == "cosine" and (zero := zero_vectors(space)).any():
         exclusions.add_among_kept(zero, "a zero vector has no direction for the cosine distance")
-        space, kept = space.keep(~zero), [column.keep(~zero) for column in kept]
+        space, kept = space.keep(~zero), keep_columns(kept, ~zero)
     return Prepared(space, recipe, kept, cautions, measures, far_rows(kept, recipe))

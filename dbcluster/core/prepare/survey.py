@@ -13,7 +13,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.columns import Column
-from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.data.weights import NO_WEIGHTS, sample_copies
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import is_constant
 from dbcluster.core.prepare.steps import as_rows
@@ -82,11 +82,12 @@ class Survey:
         return self.column.kind == "number" and bool((self.distinct % 1 == 0).all())
 
 
-def survey_columns(columns: Sequence[Column]) -> list[Survey]:
+def survey_columns(columns: Sequence[Column], weights: Floats = NO_WEIGHTS) -> list[Survey]:
+    """With `weights`, the sample is of the rows' copies."""
     if not columns:
         return []
     size = min(_SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // max(1, *(each.width for each in columns))))
-    rows = sample_rows(len(columns[0].values), size, np.random.default_rng(0))
+    rows = sample_copies(len(columns[0].values), weights, size, np.random.default_rng(0))
     return [Survey(column, rows) for column in columns]
 
 

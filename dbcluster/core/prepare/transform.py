@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
-from dbcluster.core.data.counting import first_rows_and_sizes
+from dbcluster.core.data.counting import cluster_weights
+from dbcluster.core.data.weights import or_ones
 from dbcluster.core.geometry.space import METRICS, NO_TABLE, Space
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.recipe import NO_BOUNDS, Feature, Recipe
@@ -30,7 +31,7 @@ def apply_recipe(columns: Sequence[Column], recipe: Recipe) -> Space:
 
     map_rows(fill, *(each.values for each in columns), writes=[points], size=_chunk_rows(recipe))
     table = _gower_table(recipe) if recipe.distance == "gower" else NO_TABLE
-    return Space(points, METRICS[recipe.distance], table)
+    return Space(points, METRICS[recipe.distance], table, columns[0].weights)
 
 
 def prepared_rows(columns: Sequence[Column], recipe: Recipe) -> Floats:
@@ -42,13 +43,16 @@ def cluster_means(columns: Sequence[Column], recipe: Recipe, labels: Labels, k: 
     """Each cluster's mean point. Noise is left out."""
     prepare = _preparer(columns, recipe)
 
-    def add_up(own: Labels, *chunks: Floats) -> Floats:
+    def add_up(own: Labels, weights: Floats, *chunks: Floats) -> Floats:
         rows = np.flatnonzero(own >= 0)
-        members = csr_array((np.ones(len(rows)), (own[rows], rows)), shape=(k, len(own)))
+        members = csr_array(
+            (or_ones(weights, len(own))[rows], (own[rows], rows)), shape=(k, len(own))
+        )
         return members @ np.ascontiguousarray(prepare(*chunks))
 
-    sums = sum_rows(add_up, labels, *(each.values for each in columns), size=_chunk_rows(recipe))
-    sizes = first_rows_and_sizes(labels, k)[1]
+    weights, values = columns[0].weights, (each.values for each in columns)
+    sums = sum_rows(add_up, labels, weights, *values, size=_chunk_rows(recipe))
+    sizes = cluster_weights(labels, weights, k)
     return sums / np.where(sizes > 0, sizes, np.nan)[:, None]
 
 

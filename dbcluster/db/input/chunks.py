@@ -32,6 +32,7 @@ _CHANNELS = {
     "truth": {"category": "texts"},
     "labels": {"category": "texts"},
     "group": dict.fromkeys(_GROUP_KINDS, "texts"),
+    "weight": {"number": "numbers", "money": "numbers"},
 }
 
 _HEX_AS_ZERO = bytes.maketrans(b"123456789abcdef", b"0" * 15)
@@ -45,7 +46,9 @@ class Slot(BaseModel, frozen=True):
     """One column of the input, as `input_layout` in sql/ describes it."""
 
     name: str
-    role: Literal["key", "pair", "feature", "candidate", "describe", "truth", "labels", "group"]
+    role: Literal[
+        "key", "pair", "feature", "candidate", "describe", "truth", "labels", "group", "weight"
+    ]
     kind: str
     channel: str
     needs_cast: bool = True

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.counting import cluster_weights
 from dbcluster.core.prepare import Prepared
 from dbcluster.db.results.copy import Columns, Rows, text_column
 from dbcluster.pipeline.run import Run
@@ -20,6 +21,8 @@ def clusters(run: Run) -> Columns:
         "share": sizes / len(labels),
         "description": text_column(run.review.explanation.descriptions),
     }
+    if len(run.data.weights):
+        columns["weight"] = cluster_weights(labels, run.data.weights, len(sizes))
     if labelling.given_names:
         columns["label"] = text_column(labelling.given_names)
     if geometry and prepared:
@@ -60,7 +63,7 @@ def profiles(run: Run) -> Columns:
     fields = dict(zip(found[0]._fields, zip(*found, strict=True), strict=True))
     described = {column.name for column in run.data.described}
     figures = "mean", "median", "overall_mean", "effect", "share_of_total"
-    return {
+    columns: dict[str, Any] = {
         "cluster": run.labelling.numbered(np.array(fields["label"])),
         "described": np.array([name in described for name in fields["feature"]]),
         "rank": np.array(fields["rank"], np.int32),
@@ -68,6 +71,16 @@ def profiles(run: Run) -> Columns:
         **{name: text_column(fields[name]) for name in ("feature", "category", "typical")},
         **{name: np.array(fields[name], np.float64) for name in figures},
     }
+    if run.data.weights.any():
+        # Weighted by itself, the weights' own column would give shares of its squares.
+        clustering, is_own = (
+            run.labelling.clustering,
+            np.array(fields["feature"]) == run.options.row_weight,
+        )
+        totals = cluster_weights(clustering.labels, run.data.weights, clustering.k)
+        shares = totals[np.array(fields["label"])] / run.data.weights.sum()
+        columns["share_of_total"][is_own] = shares[is_own]
+    return columns
 
 
 def keywords(run: Run) -> Rows:

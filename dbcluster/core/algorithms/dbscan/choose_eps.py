@@ -14,14 +14,16 @@ from dbcluster.core.algorithms.dbscan.core_rows import find_cores
 from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.data.weights import NO_WEIGHTS, sample_by_weight
 from dbcluster.core.geometry.duplicates import distinct_rows
 from dbcluster.core.geometry.neighbours.kdtree import Index, build_index
-from dbcluster.core.geometry.neighbours.nearest import kth_nearest
+from dbcluster.core.geometry.neighbours.nearest import k_nearest_rows, kth_nearest
 from dbcluster.core.geometry.resolution import across_grid
 from dbcluster.core.geometry.space import HAVERSINE, PRECOMPUTED, Space
 
 _SAMPLE_SIZE = 2000
 _MAX_PILES = 50
+_MOST_NEIGHBOURS = 1000  # whose weights are added up for one row
 _MANY_ROWS = 50_000
 _MAX_DIMENSIONS_TO_TRY = 4
 # On a line no chain can pass around a thin spot, so chance must leave none at all.
@@ -55,11 +57,14 @@ def default_min_points(space: Space) -> int:
 
 
 def estimate_eps(
-    space: Space, index: Index, min_points: int, seed: int, progress: Progress
+    space: Space, index: Index, min_points: float, seed: int, progress: Progress
 ) -> float:
     """The knee of the distances to the `min_points`th nearest row, then the best radius near it."""
     rng = np.random.default_rng(seed)
-    rows = sample_rows(space.n_rows, _SAMPLE_SIZE, rng)
+    if space.is_weighted:
+        rows = np.repeat(*sample_by_weight(space.weights, _SAMPLE_SIZE, rng))
+    else:
+        rows = sample_rows(space.n_rows, _SAMPLE_SIZE, rng)
     radii = _radii(space, index, rows, min_points, part(progress, 0, 0.2))
     if not radii.all():
         # Copies of a row say nothing of how far apart rows lie.
@@ -68,6 +73,7 @@ def estimate_eps(
         others = space.take(distinct)
         others_index = build_index(others)
         if len(distinct) <= _MAX_PILES and np.median(radii) == 0:
+            others = others._replace(weights=NO_WEIGHTS)
             return float(_radii(others, others_index, sample, 2).min()) / 2 or 1.0
         rows, radii = distinct[sample], _radii(others, others_index, sample, min_points)
     # Rows on a grid are equally far apart but for rounding, which must not part them.
@@ -76,14 +82,14 @@ def estimate_eps(
         knee *= _LINE_FACTOR
     least = across_grid(space, float(np.median(radii)))
     knee = max(knee, least)
-    if _dimensions(space) > _MAX_DIMENSIONS_TO_TRY or min_points > space.n_rows:
+    if _dimensions(space) > _MAX_DIMENSIONS_TO_TRY or min_points > space.total_weight:
         return knee
 
     crowded_rows = rows[radii <= min(knee, np.quantile(radii, 0.8))]
     peak_rows = rows[radii * _peak_contrast(space, min_points) <= np.median(radii)]
 
     def trial(eps: float, progress: Progress) -> _Trial:
-        labels = find_cores(index, eps, min_points, progress).labels
+        labels = find_cores(index, eps, min_points, space.weights, progress).labels
         n_main, n_peaks = _effective_count(labels[crowded_rows]), len(set(labels[peak_rows]))
         return _Trial(float(eps), int(labels.max()) + 1, n_main, n_peaks)
 
@@ -101,11 +107,24 @@ def _dimensions(space: Space) -> int:
 
 
 def _radii(
-    space: Space, index: Index, rows: Ints, min_points: int, progress: Progress = silent
+    space: Space, index: Index, rows: Ints, min_points: float, progress: Progress = silent
 ) -> Floats:
     """The eps at which each of `rows` becomes core."""
-    k = min(max(min_points, 2), space.n_rows)
-    return kth_nearest(index, space.points[rows], k, progress)[1]
+    k = min(_in_rows(space, min_points), space.n_rows)
+    if not space.is_weighted or k > _MOST_NEIGHBOURS:
+        return kth_nearest(index, space.points[rows], k, progress)[1]
+    n_nearest = min(8 * k, _MOST_NEIGHBOURS, space.n_rows)
+    nearest, distances = k_nearest_rows(index, space.points[rows], n_nearest)
+    order = np.argsort(distances)
+    gathered = space.weights[np.take_along_axis(nearest, order, 1)].cumsum(axis=1)
+    # A heavy row is core by itself, which tells nothing of how far apart the rows around it lie.
+    ranks = np.minimum(np.maximum((gathered < min_points).sum(axis=1), k // 2), n_nearest - 1)
+    return np.take_along_axis(distances, order, 1)[np.arange(len(rows)), ranks]
+
+
+def _in_rows(space: Space, min_points: float) -> int:
+    """How many rows of the mean weight it takes, and two at least."""
+    return max(2, round(min_points * space.n_rows / space.total_weight))
 
 
 def _knee(radii: Floats) -> float:
@@ -143,9 +162,13 @@ def _widen(trial: _Trier, ladder: Floats, progress: Progress) -> _Trial:
     return min(trials, key=lambda each: each.n_clusters / each.n_main**3)
 
 
-def _peak_contrast(space: Space, min_points: int) -> float:
+def _peak_contrast(space: Space, min_points: float) -> float:
     """How many times nearer than usual a row's neighbours must be for it to lie on a peak."""
-    by_chance = math.exp(_PEAK_DEVIATIONS / math.sqrt(min_points) / _dimensions(space))
+    by_chance = math.exp(
+        _PEAK_DEVIATIONS
+        / math.sqrt(min_points * space.n_rows / space.total_weight)
+        / _dimensions(space)
+    )
     return max(by_chance, 2.0)
 
 

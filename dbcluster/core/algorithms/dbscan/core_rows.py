@@ -6,8 +6,9 @@ import numpy as np
 
 from dbcluster.core.algorithms.dbscan.cores_by_blocks import count_in_blocks, link_in_blocks
 from dbcluster.core.algorithms.dbscan.cores_by_tree import count_in_tree, link_in_tree
-from dbcluster.core.data.arrays import NOISE, Ints, Labels
+from dbcluster.core.data.arrays import NOISE, Floats, Ints, Labels
 from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.data.weights import take_weights
 from dbcluster.core.geometry.neighbours.kdtree import Index, KdTree, prune_tree
 from dbcluster.core.geometry.neighbours.reduced_distance import to_rdist
 
@@ -19,14 +20,19 @@ class Cores:
     tree: KdTree | None = None  # of the core rows
 
 
-def find_cores(index: Index, eps: float, min_points: int, progress: Progress) -> Cores:
+def find_cores(
+    index: Index, eps: float, min_points: float, weights: Floats, progress: Progress
+) -> Cores:
+    """`weights` are those of the indexed rows."""
+    enough = min_points * (1 - 1e-12)  # ten weights of 0.1 add up to just under 1
     radius = to_rdist(index.metric, eps)
     counting, linking = part(progress, 0, 0.5), part(progress, 0.5, 1)
     if isinstance(index, KdTree):
-        rows, counts = index.rows, count_in_tree(index, radius, min_points, counting)
+        rows, weights = index.rows, take_weights(weights, index.rows)
+        counts = count_in_tree(index, radius, enough, weights, counting)
     else:
-        rows, counts = np.arange(index.n_rows), count_in_blocks(index, radius, min_points, counting)
-    is_core = counts >= min_points
+        rows, counts = np.arange(index.n_rows), count_in_blocks(index, radius, enough, counting)
+    is_core = counts >= enough
     labels = np.full(len(rows), NOISE, np.int32)
     if not is_core.any():
         return Cores(labels, rows[:0])
@@ -37,7 +43,7 @@ def find_cores(index: Index, eps: float, min_points: int, progress: Progress) ->
         tree, sets = None, link_in_blocks(index.take(is_core), radius, linking)
     core_rows = rows[is_core]
     labels[core_rows] = _numbered_by_first_row(sets, core_rows)
-    return Cores(labels, rows[~is_core & (counts > 1)], tree)
+    return Cores(labels, rows[~is_core & (counts > (weights if len(weights) else 1))], tree)
 
 
 def _numbered_by_first_row(sets: Ints, rows: Ints) -> Ints:

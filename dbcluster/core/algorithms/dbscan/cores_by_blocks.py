@@ -26,10 +26,10 @@ BLOCK = 512
 Neighbours = Callable[[Ints, int], Bools]
 
 
-def count_in_blocks(space: Space, radius: float, enough: int, progress: Progress) -> Ints:
-    """By row, how many rows lie within the rdist `radius`. Counting stops at `enough`."""
+def count_in_blocks(space: Space, radius: float, enough: float, progress: Progress) -> Floats:
+    """By row, the weight of the rows within the rdist `radius`. Counting stops at `enough`."""
     neighbours = _neighbours(space, radius)
-    counts = np.zeros(space.n_rows, np.int64)
+    counts = np.zeros(space.n_rows)
 
     def count(first: int, stop: int) -> None:
         queries = np.arange(first, stop)
@@ -37,7 +37,10 @@ def count_in_blocks(space: Space, radius: float, enough: int, progress: Progress
             is_near = neighbours(queries, start)
             if start == first:
                 np.fill_diagonal(is_near, True)  # gower puts a row with no values at 1 from itself
-            counts[queries] += is_near.view(np.uint8).sum(axis=1, dtype=np.uint16)
+            if space.is_weighted:
+                counts[queries] += is_near @ space.weights[start : start + BLOCK]
+            else:
+                counts[queries] += is_near.view(np.uint8).sum(axis=1, dtype=np.uint16)
             queries = queries[counts[queries] < enough]
             if not len(queries):
                 break

@@ -5,6 +5,7 @@ pairs of nodes, and skips a pair whose rows are already known to be in one clust
 """
 
 import itertools
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,15 +33,46 @@ from dbcluster.core.geometry.neighbours.union_find import find, number_sets, uni
 from dbcluster.runtime.jit import kernel, step
 
 
-def count_in_tree(tree: KdTree, radius: float, enough: int, progress: Progress) -> Ints:
-    """By position, how many rows lie within the rdist `radius`. Counting stops at `enough`."""
-    counts = np.zeros(len(tree.rows), np.int64)
-    map_branches(lambda branch: _count_branch(tree, radius, enough, counts, branch), tree, progress)
+def count_in_tree(
+    tree: KdTree, radius: float, enough: float, weights: Floats, progress: Progress
+) -> Floats:
+    """By position, the weight of the rows within the rdist `radius`. Counting stops at `enough`.
+
+    `weights` are by position too.
+    """
+    counts = np.zeros(len(tree.rows))
+    totals = _node_weights(tree, weights)
+    map_branches(
+        partial(_count_branch, tree, radius, enough, weights, totals, counts), tree, progress
+    )
     return counts
 
 
 @kernel
-def _count_branch(tree: KdTree, radius: float, enough: int, counts: Ints, branch: int) -> None:
+def _node_weights(tree: KdTree, weights: Floats) -> Floats:
+    totals = np.zeros(len(tree.nodes))
+    for node in range(len(totals) - 1, -1, -1):
+        if not len(weights):
+            totals[node] = node_size(tree, node)
+        elif is_leaf(tree, node):
+            for position in range(tree.nodes[node, START], tree.nodes[node, STOP]):
+                totals[node] += weights[position]
+        else:
+            left, right = children(tree, node)
+            totals[node] = totals[left] + totals[right]
+    return totals
+
+
+@kernel
+def _count_branch(
+    tree: KdTree,
+    radius: float,
+    enough: float,
+    weights: Floats,
+    node_weights: Floats,
+    counts: Floats,
+    branch: int,
+) -> None:
     nodes = tree.nodes
     queries = np.empty(LEAF_SIZE, np.int64)
     points, out = np.empty((LEAF_SIZE, len(tree.columns))), np.empty(LEAF_SIZE)
@@ -69,12 +101,18 @@ def _count_branch(tree: KdTree, radius: float, enough: int, counts: Ints, branch
             for s in range(n_queries):
                 i = queries[s]
                 if is_within:
-                    counts[first + i] += size
+                    counts[first + i] += node_weights[node]
                 elif min_rdist(tree, points, i, node) <= radius:
                     scan_leaf(tree, points, i, node, out)
                     if node == leaf:
                         out[i] = 0.0  # gower puts a row with no values at 1 from itself
-                    counts[first + i] += _count_within(out, size, radius)
+                    if len(weights):
+                        for j in range(size):
+                            counts[first + i] += weights[nodes[node, START] + j] * (
+                                out[j] <= radius
+                            )
+                    else:
+                        counts[first + i] += _count_within(out, size, radius)
                 queries[n_left] = i
                 n_left += counts[first + i] < enough
             n_queries = n_left

@@ -33,24 +33,29 @@ def _fit(problem: Problem, progress: Progress) -> Clustering:
     space, options = problem.space, problem.options
     require_measurable(space)
     index = build_index(space)
-    min_points = options.min_points or default_min_points(space)
+    min_points = options.min_points or default_min_points(space) * space.total_weight / space.n_rows
     eps = options.eps
     if eps is None:
         eps = estimate_eps(space, index, min_points, options.seed, part(progress, 0, 0.5))
         progress = part(progress, 0.5, 1)
     radius = with_rounding(space, eps)
-    cores = find_cores(index, radius, min_points, part(progress, 0, 0.8))
+    cores = find_cores(index, radius, min_points, space.weights, part(progress, 0, 0.8))
     core_rows = np.flatnonzero(cores.labels != NOISE)
     labels = _with_borders(space, cores, core_rows, radius, part(progress, 0.8, 1))
     progress(1.0)
     spelled = _with_unit(eps, space, options)
     origin = "" if options.eps else ", estimated from the distances to near neighbours"
+    measures, chosen = [Measure("eps", eps, note=f"{spelled}{origin}.")], {"eps": eps}
+    if space.is_weighted:  # the default is then no whole number, so it cannot pass for the option
+        measures.append(Measure("min_weight", min_points, note="What a neighbourhood must hold."))
+    else:
+        chosen["min_points"] = round(min_points)
     return Clustering(
         labels,
         NearestRow(space.points[core_rows], labels[core_rows], core_rows, radius=radius),
-        measures=(Measure("eps", eps, note=f"{spelled}{origin}."),),
-        cautions=() if len(core_rows) else (_all_noise(space.n_rows, spelled, min_points),),
-        chosen={"eps": eps, "min_points": min_points},
+        measures=tuple(measures),
+        cautions=() if len(core_rows) else (_all_noise(space, spelled, min_points),),
+        chosen=chosen,
     )
 
 
@@ -89,16 +94,18 @@ def _with_unit(eps: float, space: Space, options: Options) -> str:
     return f"{eps:g} {by_metric.get(space.metric, by_scale[options.scale])}"
 
 
-def _all_noise(n_rows: int, eps: str, min_points: int) -> Caution:
+def _all_noise(space: Space, eps: str, min_points: float) -> Caution:
+    whole, needed = "the number of rows", f"{min_points:.0f} rows"
+    if space.is_weighted:
+        whole, needed = "the summed weight", f"a weight of {min_points:.10g}"
     remedy = (
-        f"Lower min_points to at most the number of rows, {n_rows}."
-        if min_points > n_rows
+        f"Lower min_points to at most {whole}, {space.total_weight:.10g}."
+        if min_points > space.total_weight
         else "Raise eps, leave it out to have it estimated, or lower min_points."
     )
     return Caution(
         "all_noise",
-        f"Every row is noise: none has {min_points} rows, itself included, "
-        f"within eps = {eps}. {remedy}",
+        f"Every row is noise: none has {needed}, itself included, within eps = {eps}. {remedy}",
     )
 
 

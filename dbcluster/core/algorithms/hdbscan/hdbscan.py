@@ -59,7 +59,7 @@ class NearestDenseRow(Labeller, rule="nearest_dense_row"):
         if not len(self.anchors):
             return np.full(space.n_rows, NOISE, np.int32), np.zeros(space.n_rows)
         points, extras = np.hsplit(self.anchors, [self.n_dimensions])
-        index = index_for(space._replace(points=points.copy()), space.n_rows)
+        index = index_for(space.with_points(points.copy()), space.n_rows)
 
         def fill(queries: Floats, labels: Labels, out: Floats) -> None:
             nearest, distances = kth_nearest(index, queries, 1)

@@ -7,6 +7,7 @@ That ends in a local optimum, so much of the work goes into the start (initial_c
 """
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,7 @@ from dbcluster.core.algorithms.clustering import (
 from dbcluster.core.algorithms.kmeans.initial_centres import sample_size, starting_partition
 from dbcluster.core.algorithms.kmeans.lloyd import Partition
 from dbcluster.core.algorithms.kmeans.nearest_centre import NearestCentre, chunk_rows
-from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows
+from dbcluster.core.algorithms.kmeans.weighted_rows import in_whole_weights
 from dbcluster.core.algorithms.refusals import require_distinct_rows
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.findings import Caution
@@ -39,7 +40,7 @@ def begin(problem: Problem, progress: Progress) -> Clusterer:
 
 def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     options, given = problem.options, problem.start_rows
-    rows = WeightedRows(problem.space.points, problem.space.is_spherical)
+    rows, unit = in_whole_weights(problem.space)
     distinct = rows.distinct(range(len(rows.points)), k)
     require_distinct_rows(len(distinct), k)
     init = options.init if isinstance(options.init, str) and given is None else "auto"
@@ -57,7 +58,8 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
         if wss < least * (1 - 1e-9):  # rounding alone must not displace a given order
             least, best = wss, clustering
     progress(1)
-    return best
+    history = tuple(replace(each, wcv=each.wcv * unit) for each in best.iterations)
+    return replace(best, iterations=history)
 
 
 def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[float, Clustering]:

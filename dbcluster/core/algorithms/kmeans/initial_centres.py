@@ -18,7 +18,6 @@ from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.data.sampling import sample_rows
 from dbcluster.runtime.jit import fast_kernel
-from dbcluster.runtime.rowwise import gathered
 from dbcluster.runtime.threads import map_ranges
 
 # From this many columns, the local search runs on a small sample first, where its moves are cheap.
@@ -54,7 +53,7 @@ def starting_partition(
         return Partition(rows, rows.points[rows.distinct(np.concatenate([drawn, distinct]), k)])
     size = sample_size(k, n_columns)
     if n_rows <= 3 * size:
-        rows = rows._replace(points=gathered(rows.points))
+        rows = rows.gathered()
     if n_rows <= 3 * size and init == "kmeans++":
         return Partition(rows, kmeans_plus_plus(rows, k, rng, progress))
 
@@ -92,7 +91,7 @@ def _rough_centres(
         return centres
     size = max(2048, 100 * k)
     more = rows if n_rows < 3 * size else rows.take(sample_rows(n_rows, size, rng))
-    more = more._replace(points=gathered(more.points))
+    more = more.gathered()
     centres = more.as_centres(
         hartigan_means(more.points, centres, rng, part(progress, 0.3, 0.8)), centres
     )

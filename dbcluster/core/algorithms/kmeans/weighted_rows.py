@@ -1,5 +1,6 @@
 """The rows that a k-means step runs on: all of them, or a weighted sample."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,25 +12,35 @@ from dbcluster.core.algorithms.kmeans.nearest_centre import (
     label_chunk,
 )
 from dbcluster.core.data.arrays import Floats, Ints, Labels
-from dbcluster.core.geometry.space import squared_distance
+from dbcluster.core.data.weights import NO_WEIGHTS, or_ones, take_weights
+from dbcluster.core.geometry.space import Space, squared_distance
 from dbcluster.runtime.jit import fast_kernel, kernel
-from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows, sum_rows, zeros_beside
+from dbcluster.runtime.rowwise import CHUNK_ROWS, gathered, map_rows, sum_rows, zeros_beside
 
 # Unit vectors this close differ only by the rounding of their lengths.
 _SAME_DIRECTION = 1e-29
+# Whole weights add up to at most 2 to this power. Floats count exactly to 2^53.
+_WEIGHT_BITS = 48
 
 
 class WeightedRows(NamedTuple):
     points: Floats
     spherical: bool
-    weights: Floats = np.empty(0)  # whole numbers, so counts stay exact; none means 1 each
+    weights: Floats = NO_WEIGHTS  # whole numbers, so counts stay exact; none means 1 each
 
     def every_weight(self) -> Floats:
-        return self.weights if len(self.weights) else np.ones(len(self.points))
+        return or_ones(self.weights, len(self.points))
+
+    def total_weight(self) -> float:
+        if not len(self.weights):
+            return len(self.points)
+        return float(sum_rows(lambda chunk: chunk.sum(keepdims=True), self.weights)[0])
+
+    def gathered(self) -> "WeightedRows":
+        return WeightedRows(gathered(self.points), self.spherical, gathered(self.weights))
 
     def take(self, chosen: Ints) -> "WeightedRows":
-        weights = self.weights[chosen] if len(self.weights) else self.weights
-        return WeightedRows(self.points[chosen], self.spherical, weights)
+        return WeightedRows(self.points[chosen], self.spherical, take_weights(self.weights, chosen))
 
     def as_centres(self, means: Floats, before: Floats) -> Floats:
         """On a sphere, the means' directions. Rows that cancel out leave their centre as before."""
@@ -66,39 +77,57 @@ class WeightedRows(NamedTuple):
         return self.distinct(far[np.argsort(-errors, kind="stable")], wanted)
 
 
+def in_whole_weights(space: Space) -> tuple[WeightedRows, float]:
+    """The space's rows, and the weight that 1 stands for in them, which is a tiny power of two."""
+    if not space.is_weighted:
+        return WeightedRows(space.points, space.is_spherical), 1.0
+    unit = 2.0 ** (math.frexp(space.total_weight)[1] - _WEIGHT_BITS)
+
+    def fill(weights: Floats, out: Floats) -> None:
+        out[:] = np.maximum(1, np.rint(weights / unit))
+
+    whole = zeros_beside(space.points)
+    map_rows(fill, space.weights, writes=[whole])
+    return WeightedRows(space.points, space.is_spherical, whole), unit
+
+
 def weighted_sample(
     rows: WeightedRows, size: int, rough_centres: Floats, required: Ints, rng: np.random.Generator
 ) -> WeightedRows:
     """An importance sample of `size` to twice `size` rows, with the `required` ones among them.
 
-    A row's chance grows with its squared distance from the rough centres, so a handful of far
-    rows is not lost. Its weight is the number of rows that it stands for.
+    A row's chance grows with its weight, and with its squared distance from the rough centres, so
+    a handful of far rows is not lost. Its new weight is that of the rows that it stands for.
     """
-    errors, total = _least_errors(rows.points, rough_centres)
+    errors, total = _least_errors(rows, rough_centres)
     n_rows, seed = len(errors), int(rng.integers(2**63))
-    usual = max(total / n_rows, np.finfo(float).tiny)
+    total_weight = rows.total_weight()
+    usual = max(total / total_weight, np.finfo(float).tiny)
 
-    def draw(numbers: range, chunk: Floats) -> tuple[Ints, Floats]:
-        weights = np.maximum(1, np.floor(n_rows / size / np.maximum(1, chunk / usual)))
-        drawn = np.random.default_rng([seed, numbers.start]).random(len(chunk)) * weights < 1
-        return numbers.start + np.flatnonzero(drawn), weights[drawn]
+    def draw(numbers: range, chunk: Floats, own: Floats) -> tuple[Ints, Floats]:
+        importance = np.maximum(1, chunk / usual) * (own if len(own) else 1)
+        one_in = np.maximum(1, np.floor(total_weight / size / importance))
+        drawn = np.random.default_rng([seed, numbers.start]).random(len(chunk)) * one_in < 1
+        return numbers.start + np.flatnonzero(drawn), one_in[drawn]
 
-    drawn, weights = map(np.concatenate, zip(*map_rows(draw, range(n_rows), errors), strict=True))
+    found = map_rows(draw, range(n_rows), errors, rows.weights)
+    drawn, one_in = map(np.concatenate, zip(*found, strict=True))
     missed = required[~np.isin(required, drawn, kind="sort")]
     sample = rows.take(np.concatenate([drawn, missed]))
-    return sample._replace(weights=np.concatenate([weights, np.ones(len(missed))]))
+    return sample._replace(weights=np.append(one_in, np.ones(len(missed))) * sample.every_weight())
 
 
-def _least_errors(points: Floats, centres: Floats) -> tuple[Floats, float]:
-    """Each row's squared distance to its nearest centre, and their sum."""
-    errors = zeros_beside(points)
+def _least_errors(rows: WeightedRows, centres: Floats) -> tuple[Floats, float]:
+    """Each row's squared distance to its nearest centre, and their weighted sum."""
+    errors = zeros_beside(rows.points)
     centres32 = float32_centres(centres, column_medians(centres))
 
-    def measure(chunk: Floats, out: Floats) -> Floats:
+    def measure(chunk: Floats, weights: Floats, out: Floats) -> Floats:
         out[:] = _squared_errors(chunk, centres, label_chunk(chunk, centres, centres32))
-        return out.sum(keepdims=True)
+        return (out * weights if len(weights) else out).sum(keepdims=True)
 
-    [total] = sum_rows(measure, points, writes=[errors], size=chunk_rows(*centres.shape))
+    size = chunk_rows(*centres.shape)
+    [total] = sum_rows(measure, rows.points, rows.weights, writes=[errors], size=size)
     return errors, total
 
 

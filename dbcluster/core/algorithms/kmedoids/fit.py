@@ -9,6 +9,8 @@ Trying every row as a medoid takes time quadratic in the rows. So on a larger in
 only some, and the largest are fitted on a sample (working_set.py) before every row is labelled.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -28,6 +30,7 @@ from dbcluster.core.algorithms.refusals import require_distinct_rows
 from dbcluster.core.data.arrays import Ints
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.core.data.weights import or_ones
 from dbcluster.core.geometry.neighbours.nearest import nearest_rows
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import thread_count
@@ -133,14 +136,16 @@ def _label(problem: Problem, working_set: WorkingSet, fit: Solution) -> Clusteri
         medoids = _in_order_of(problem.start_rows, medoids, space)
     centres = space.take(medoids)
     labels, distances = nearest_rows(centres, space.points)
+    cost = float((distances * or_ones(space.weights, space.n_rows)).sum())
+    mean_weight = space.total_weight / space.n_rows  # in the working set it is 1
     return Clustering(
         labels.astype(np.int32),
         NearestRow(centres.points, np.arange(len(medoids), dtype=np.int32)),
         centres=centres.points,
         medoids=medoids,
         converged=fit.converged,
-        iterations=fit.iterations,
-        measures=(Measure("medoid_cost", float(distances.sum())),),
+        iterations=tuple(replace(each, wcv=each.wcv * mean_weight) for each in fit.iterations),
+        measures=(Measure("medoid_cost", cost),),
         cautions=_cautions(len(working_set.rows), space.n_rows),
     )
 

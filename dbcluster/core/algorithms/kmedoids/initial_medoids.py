@@ -20,7 +20,8 @@ def draw_medoids(
     to_row = np.empty((1, space.n_rows))
     waiting, chosen = given.tolist()[::-1], list[int]()
     while len(chosen) < k and nearest_distances.any():
-        row = waiting.pop() if waiting else _draw(nearest_distances, uniform or not chosen, rng)
+        is_uniform = uniform or not chosen
+        row = waiting.pop() if waiting else _draw(nearest_distances, space.weights, is_uniform, rng)
         distance_rows(space, columns, np.array([row]), to_row)
         # A row of only missing values is far from itself, and can be no medoid.
         if nearest_distances[row] > 0 and to_row[0, row] == 0:
@@ -30,11 +31,14 @@ def draw_medoids(
     return np.array(chosen, dtype=np.int64)
 
 
-def _draw(nearest_distances: Floats, uniform: bool, rng: np.random.Generator) -> int:
+def _draw(
+    nearest_distances: Floats, weights: Floats, uniform: bool, rng: np.random.Generator
+) -> int:
     open_rows = np.flatnonzero(nearest_distances)
     if uniform:
         return int(open_rows[rng.integers(len(open_rows))])
-    totals = np.cumsum(nearest_distances[open_rows])
+    odds = nearest_distances * weights if len(weights) else nearest_distances
+    totals = np.cumsum(odds[open_rows])
     return int(open_rows[np.searchsorted(totals[:-1], rng.random() * totals[-1])])
 
 
@@ -47,14 +51,15 @@ def build_medoids(working_set: WorkingSet, k: int) -> Ints:
     matrix = np.empty((len(rows), len(rows)))
     distance_rows(working_set.space, working_set.columns, rows, matrix)
     nearest_distances, chosen = np.full(len(rows), np.inf), list[int]()
-    while len(chosen) < k and (row := _best_addition(matrix, nearest_distances)) >= 0:
+    weights = working_set.weights
+    while len(chosen) < k and (row := _best_addition(matrix, weights, nearest_distances)) >= 0:
         chosen.append(row)
         np.minimum(nearest_distances, matrix[row], out=nearest_distances)
     return np.array(chosen, dtype=np.int64)
 
 
 @fast_kernel
-def _best_addition(matrix: Floats, nearest_distances: Floats) -> int:
+def _best_addition(matrix: Floats, weights: Floats, nearest_distances: Floats) -> int:
     """The row that leaves the least cost, and the later on a tie; -1 if none can be a medoid."""
     best, least = -1, np.inf
     for row in range(len(matrix)):
@@ -62,7 +67,7 @@ def _best_addition(matrix: Floats, nearest_distances: Floats) -> int:
             cost = 0.0
             for other in range(len(matrix)):
                 distance, nearest = matrix[row, other], nearest_distances[other]
-                cost += distance if distance < nearest else nearest
+                cost += weights[other] * (distance if distance < nearest else nearest)
             if cost <= least * (1 + 1e-13):
                 best, least = row, cost
     return best

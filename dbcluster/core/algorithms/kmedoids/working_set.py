@@ -11,6 +11,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.progress import Progress
 from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.data.weights import or_ones, with_mean_of_one
 from dbcluster.core.geometry.neighbours.nearest import nearest_rows
 from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space, distances, given_distances
 from dbcluster.runtime.jit import kernel
@@ -51,7 +52,7 @@ def draw_working_set(
         progress(stop / len(rows))
 
     map_ranges(fill, len(rows), 64)
-    known = given_distances(matrix)
+    known = given_distances(matrix)._replace(weights=part.weights)
     return WorkingSet(rows, known, known.points.T.copy(), weights)
 
 
@@ -60,17 +61,18 @@ def _importance_sample(
 ) -> tuple[Ints, Floats]:
     """About `size` rows, and their weights.
 
-    Half of the chances are spread evenly, and half by the distance from a few random rows. So a
-    group that is small, but far enough to deserve a medoid, is not lost.
+    Half of the chances go by weight alone, and half by the distance from a few random rows too. So
+    a group that is small, but far enough to deserve a medoid, is not lost.
     """
+    own = or_ones(with_mean_of_one(space.weights), space.n_rows)
     if size >= space.n_rows:
-        return np.arange(space.n_rows), np.ones(space.n_rows)
+        return np.arange(space.n_rows), own
     _, far = nearest_rows(space.take(sample_rows(space.n_rows, _LANDMARKS, rng)), space.points)
-    relative = far / far.mean() if far.any() else np.ones(space.n_rows)
-    chances = np.minimum(1, size / space.n_rows * (1 + relative) / 2)
+    relative = far / (own * far).mean() if far.any() else np.ones(space.n_rows)
+    chances = np.minimum(1, size / space.n_rows * own * (1 + relative) / 2)
     chances[needed] = 1
     rows = np.flatnonzero(rng.random(space.n_rows) < chances)
-    weights = 1 / chances[rows]
+    weights = own[rows] / chances[rows]
     return rows, weights / weights.mean()
 
 

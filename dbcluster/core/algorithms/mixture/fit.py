@@ -34,10 +34,11 @@ from dbcluster.core.algorithms.mixture.gaussians import (
     classify,
 )
 from dbcluster.core.data.arrays import Floats, Ints, Labels
-from dbcluster.core.data.counting import cluster_sizes
+from dbcluster.core.data.counting import cluster_sizes, cluster_weights
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.data.weights import count_copies, with_mean_of_one
 from dbcluster.options import Options
 from dbcluster.runtime.rowwise import CHUNKS_PER_THREAD, map_rows
 from dbcluster.runtime.threads import map_items, thread_count
@@ -63,13 +64,15 @@ def _fit(problem: Problem, floors: Floats, k: int, progress: Progress) -> Cluste
     rng = np.random.default_rng([options.seed, k])
     kmeans = KMEANS.begin(_for_kmeans(problem), silent)(k, part(progress, 0, 0.2))
     assert kmeans.centres is not None
-    sample = _stratified_sample(space.points, kmeans.labels, kmeans.sizes, rng)
+    # EM counts the rows behind each covariance, which must not depend on the weights' unit.
+    whole = WeightedRows(space.points, False, with_mean_of_one(space.weights))
+    sample = _stratified_sample(whole, kmeans.labels, k, rng)
     best = _best_short_run(problem, sample, kmeans.centres, floors, rng)
     progress(0.4)
 
     stages = [sample]
     if len(sample.points) < space.n_rows:
-        stages.append(WeightedRows(space.points, spherical=False))
+        stages.append(whole)
     for stage, rows in enumerate(stages):
         share = part(part(progress, 0.4, 0.95), stage / len(stages), (stage + 1) / len(stages))
         best = run_em(rows, best.gaussians, best.form, floors, options.tol, options.max_iter, share)
@@ -87,21 +90,23 @@ def _sample_size(k: int, n_columns: int) -> int:
 
 
 def _stratified_sample(
-    points: Floats, labels: Labels, sizes: Ints, rng: np.random.Generator
+    whole: WeightedRows, labels: Labels, k: int, rng: np.random.Generator
 ) -> WeightedRows:
     """Rows from each k-means cluster, and from a small one more than its share, with weights."""
-    n_rows, size = len(points), _sample_size(len(sizes), points.shape[1])
+    n_rows, size = len(labels), _sample_size(k, whole.points.shape[1])
     if n_rows <= 2 * size:
-        return WeightedRows(np.asarray(points[np.arange(n_rows)]), spherical=False)
-    weights = np.clip(sizes / (size / len(sizes)), 1, n_rows / size)
+        return whole.take(np.arange(n_rows))
+    # By cluster, the weight that a drawn row stands for. A heavier row is always drawn.
+    steps = np.minimum(cluster_weights(labels, whole.weights, k) / (size / k), n_rows / size)
     seed = int(rng.integers(2**63))
 
-    def draw(rows: range, own: Labels) -> Ints:
+    def draw(rows: range, own: Labels, weights: Floats) -> Ints:
         draws = np.random.default_rng([seed, rows.start]).random(len(own))
-        return rows.start + np.flatnonzero(draws * weights[own] < 1)
+        return rows.start + np.flatnonzero(draws * steps[own] < (weights if len(weights) else 1))
 
-    drawn = np.concatenate(map_rows(draw, range(n_rows), labels))
-    return WeightedRows(points[drawn], spherical=False, weights=weights[labels[drawn]])
+    drawn = np.concatenate(map_rows(draw, range(n_rows), labels, whole.weights))
+    sample = whole.take(drawn)
+    return sample._replace(weights=np.maximum(steps[labels[drawn]], sample.every_weight()))
 
 
 def _forms(problem: Problem, k: int) -> list[Form]:
@@ -126,6 +131,7 @@ def _best_short_run(
     rng: np.random.Generator,
 ) -> Estimate:
     (k, n_columns), n_rows = centres.shape, len(sample.points)
+    evidence = min(n_rows, problem.space.effective_rows)
 
     def run(form: Form, start: Gaussians) -> Estimate:
         return run_em(sample, start, form, floors, _SHORT_TOL, _SHORT_ITERATIONS, silent)
@@ -134,7 +140,7 @@ def _best_short_run(
         return run(form, from_centres(sample, centres, form, floors))
 
     def rank(estimate: Estimate) -> tuple[int, float]:
-        bic = _bic(estimate.mean_log_likelihood * n_rows, n_rows, estimate.form, k, n_columns)
+        bic = _bic(estimate.mean_log_likelihood * evidence, evidence, estimate.form, k, n_columns)
         return estimate.n_empty, bic
 
     best = min(map_items(from_kmeans, _forms(problem, k)), key=rank)
@@ -160,26 +166,36 @@ def _drawn_start(
     return from_centres(sample, sample.points[chosen], form, floors, whitening)
 
 
-def _bic(log_likelihood: float, n_rows: int, form: Form, k: int, n_columns: int) -> float:
+def _bic(log_likelihood: float, n_rows: float, form: Form, k: int, n_columns: int) -> float:
     return form.n_parameters(k, n_columns) * math.log(n_rows) - 2 * log_likelihood
 
 
 def _label(problem: Problem, estimate: Estimate) -> Clustering:
-    points, gaussians = problem.space.points, estimate.gaussians
+    space, gaussians = problem.space, estimate.gaussians
     while True:
         labeller = LikeliestComponent.of(gaussians)
-        labels, probabilities, log_likelihood = classify(points, gaussians, labeller.labels)
+        labels, probabilities, log_likelihood = classify(
+            space.points, gaussians, labeller.labels, space.weights
+        )
         used = np.isin(labeller.labels, np.flatnonzero(cluster_sizes(labels)))
         if used.all():
             break
         gaussians = gaussians.take(used)
-    bic = _bic(log_likelihood, len(points), estimate.form, *gaussians.means.shape)
+
+    def bic(n_rows: float) -> float:
+        scaled = log_likelihood * (n_rows / space.total_weight)
+        return _bic(scaled, n_rows, estimate.form, *gaussians.means.shape)
+
+    bics = [Measure("bic", bic(count_copies(space.weights) or space.n_rows))]
+    if space.is_weighted:
+        note = "On the effective number of rows, as copies add no evidence. Choices go by this."
+        bics.append(Measure("effective_bic", bic(space.effective_rows), note=note))
     return Clustering(
         labels,
         labeller,
         probabilities=probabilities,
         converged=estimate.converged,
-        measures=(Measure("log_likelihood", log_likelihood), Measure("bic", bic)),
+        measures=(Measure("log_likelihood", log_likelihood), *bics),
         cautions=_cautions(problem.options, estimate, len(gaussians.means)),
         chosen={"covariance": estimate.form.name},
     )

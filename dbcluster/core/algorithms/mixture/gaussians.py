@@ -8,6 +8,7 @@ import numpy as np
 
 from dbcluster.core.algorithms.labellers import Labeller
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Labels
+from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import inline, kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, sum_rows
@@ -101,14 +102,17 @@ class LikeliestComponent(Labeller, rule="likeliest_component"):
         return replace(self, anchors=marginal.as_anchors(), n_columns=marginal.means.shape[1])
 
 
-def classify(points: Floats, gaussians: Gaussians, names: Labels) -> tuple[Labels, Floats, float]:
+def classify(
+    points: Floats, gaussians: Gaussians, names: Labels, weights: Floats = NO_WEIGHTS
+) -> tuple[Labels, Floats, float]:
     """The name of each row's likeliest component, its probability, and the log-likelihood."""
 
-    def work(chunk: Floats, labels: Labels, probabilities: Floats) -> Floats:
-        return np.array([_classify_chunk(chunk, gaussians, names, labels, probabilities)])
+    def work(chunk: Floats, own: Floats, labels: Labels, probabilities: Floats) -> Floats:
+        return np.array([_classify_chunk(chunk, own, gaussians, names, labels, probabilities)])
 
     labels, probabilities = allocate(len(points), np.int32), allocate(len(points))
-    [total] = sum_rows(work, points, writes=[labels, probabilities], size=chunk_size(len(points)))
+    size = chunk_size(len(points))
+    [total] = sum_rows(work, points, weights, writes=[labels, probabilities], size=size)
     return labels, probabilities, float(total)
 
 
@@ -119,14 +123,19 @@ def chunk_size(n_rows: int) -> int:
 
 @kernel
 def _classify_chunk(
-    points: Floats, gaussians: Gaussians, names: Labels, labels: Labels, probabilities: Floats
+    points: Floats,
+    weights: Floats,
+    gaussians: Gaussians,
+    names: Labels,
+    labels: Labels,
+    probabilities: Floats,
 ) -> float:
     log_likelihood = 0.0
     for start in range(0, len(points), BLOCK_ROWS):
         posteriors, best, log_densities = e_step(points[start : start + BLOCK_ROWS], gaussians)
         for i in range(len(best)):
             labels[start + i], probabilities[start + i] = names[best[i]], posteriors[best[i], i]
-            log_likelihood += log_densities[i]
+            log_likelihood += log_densities[i] * (weights[start + i] if len(weights) else 1.0)
     return log_likelihood
 
 
