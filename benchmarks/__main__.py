@@ -1,48 +1,81 @@
-"""Runs the named benchmarks, or all of them, and prints a Markdown table for each."""
+"""Runs the named benchmarks, or all of them, and prints one Markdown table."""
 
 import importlib
+import multiprocessing
 import os
-import subprocess
 import sys
+import time
 
-from benchmarks.harness import Row, Timing
-from dbcluster.runtime.memory import readable
+from benchmarks.harness import Row
 from dbcluster.runtime.threads import limit_blas
 
-SUBJECTS = [
-    "jobs", "groups", "labels", "upgrade", "reading", "tables", "kmeans", "trees", "density",
-    "hdbscan", "kmedoids", "mixture", "som", "measures", "choice", "quality", "models", "report",
-    "interfaces", "shapes", "exploring", "waiting", "scale",
-]  # fmt: skip
+# The modules, with their headings. The last three are slow, and so come last.
+SUBJECTS = {
+    "labels": "Whole jobs on 1M x 16, k 32",
+    "jobs": "The plain request",
+    "tables": "Whole jobs on other kinds of data",
+    "shapes": "Whole jobs on other shapes",
+    "groups": "Grouped jobs",
+    "kmeans": "K-means, the fit alone",
+    "trees": "Trees, the fit alone",
+    "density": "Single linkage and DBSCAN, the fit alone",
+    "hdbscan": "HDBSCAN, the fit alone",
+    "kmedoids": "K-medoids, the fit alone",
+    "mixture": "Mixtures, the fit alone",
+    "som": "Self-organising maps, the fit alone",
+    "measures": "Measures alone",
+    "models": "Looking up and predicting",
+    "report": "Reports and summary views",
+    "reading": "Small queries in a busy database",
+    "exploring": "Comparing runs",
+    "interfaces": "Interfaces and features",
+    "waiting": "Starting, compiling and queueing",
+    "quality": "The plain request on real tables",
+    "scale": "Scale",
+    "upgrade": "Upgrading",
+}
 
 
 def main() -> None:
-    if unknown := set(sys.argv[1:]) - set(SUBJECTS):
+    subjects = sys.argv[1:] or list(SUBJECTS)
+    if unknown := set(subjects) - set(SUBJECTS):
         sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {', '.join(SUBJECTS)}.")
-    if len(sys.argv) == 2:
-        _show(sys.argv[1])
-        return
-    # A process each, so that one's memory and thread pools don't weigh on the next.
-    for subject in sys.argv[1:] or SUBJECTS:
-        subprocess.run([sys.executable, "-m", "benchmarks", subject], check=True)
+    os.environ["DBCLUSTER_PRECOMPILE"] = "false"  # an idle worker would slow the peers
+    _print("work", "ours", "peer", "its time", "ratio", "target", "notes")
+    print("|---|--:|---|--:|--:|---|---|", flush=True)
+    if failed := [subject for subject in subjects if not _succeeds(subject)]:
+        sys.exit(f"These failed: {' '.join(failed)}.")
+
+
+def _succeeds(subject: str) -> bool:
+    """In a process of its own, so that its memory, threads and errors don't reach the next."""
+    _print(f"**{SUBJECTS[subject]}**")
+    started = time.perf_counter()
+    process = multiprocessing.get_context("fork").Process(target=_show, args=[subject])
+    process.start()
+    process.join()
+    if process.exitcode:
+        _print(f"**`{subject}` failed here**")
+    if not sys.stdout.isatty():  # where it would break up the table
+        print(f"{subject} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
+    return not process.exitcode
 
 
 def _show(subject: str) -> None:
-    print(f"\n### {subject}\n")
-    print("| work | ours | peer | its time | ratio | target | memory, ours / peer | notes |")
-    print("|---|--:|---|--:|--:|---|--:|---|", flush=True)
-    os.environ["DBCLUSTER_PRECOMPILE"] = "false"  # an idle worker would slow the peers
     limit_blas()  # as in a worker; `timed_peer` lifts it
     for row in importlib.import_module(f"benchmarks.{subject}").rows():
-        print(f"| {' | '.join(_cells(row))} |", flush=True)
+        _print(*_cells(row))
+
+
+def _print(*cells: str) -> None:
+    print(f"| {' | '.join([*cells, *[''] * (7 - len(cells))])} |", flush=True)
 
 
 def _cells(row: Row) -> list[str]:
-    ratio = f"**{row.peer_seconds / row.seconds:.2f}x**" if row.peer_seconds else ""
-    timings = [each for each in (row.seconds, row.peer_seconds) if isinstance(each, Timing)]
-    memory = " / ".join(readable(each.added_bytes) for each in timings)
-    times = _time(row.seconds), row.peer, _time(row.peer_seconds)
-    return [row.work, *times, ratio, row.target, memory, row.quality]
+    ours, theirs = row.times
+    ratio = f"{theirs / ours:.3g}x" if theirs else ""
+    target = f"{row.target}, **missed**" if row.is_missed else row.target
+    return [row.work, _time(ours), row.peer, _time(theirs), ratio, target, row.quality]
 
 
 def _time(seconds: float | None) -> str:

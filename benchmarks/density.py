@@ -32,6 +32,11 @@ def rows() -> Iterator[Row]:
     yield _beside_dbscan("DBSCAN, 500k GPS points, eps 100 m", city, 100)
     yield _with_estimated_eps("DBSCAN, 500k GPS points, eps estimated", city)
     yield _wide_beside_scikit_learn()
+    wide = Problem(Space(blobs(100_000, 64, 20, 1)))
+    seconds, ours = timed(lambda: DBSCAN.begin(wide, silent)(0, silent))
+    yield Row(
+        "DBSCAN, 100k x 64, eps estimated", seconds, "under 10 s", quality=f"{ours.k} clusters"
+    )
 
 
 def _time_fit(algorithm: Algorithm, space: Space, options: Options) -> tuple[float, Clustering]:

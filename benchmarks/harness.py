@@ -1,10 +1,11 @@
-"""What every benchmark shares: data, timing and the result row. Memory is read on Linux."""
+"""What every benchmark shares: data, timing and the result row."""
 
+import math
 import os
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -12,17 +13,24 @@ from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 
+_ENOUGH_SECONDS = 3  # work that has taken this long is not repeated
+_TARGET = re.compile(r"(?P<ratio>[\d.]+)x|under (?P<limit>[\d.]+) (?P<unit>m?s)")
+
 
 class Timing(float):
-    """Seconds, with the most resident memory that the work added to its process."""
+    """The best of several times, in seconds."""
 
-    added_bytes: int
+    times: list[float]
     had_every_thread = False
 
 
 @dataclass(frozen=True)
 class Row:
-    """Ours beside one peer. With no peer, `target` is a limit on our own time."""
+    """Ours beside one peer, or alone.
+
+    `target` is empty, or opens with a least ratio ("2x") or a limit ("under 5 ms"). Where it goes
+    on to ask more, as in "2x, WSS no higher", `holds` tells whether that is so.
+    """
 
     work: str
     seconds: float
@@ -30,10 +38,33 @@ class Row:
     peer: str = ""
     peer_seconds: float | None = None
     quality: str = ""
+    holds: bool = True
 
     def __post_init__(self) -> None:
-        if isinstance(self.peer_seconds, Timing) and not self.peer_seconds.had_every_thread:
-            raise ValueError(f"{self.peer} must be timed with timed_peer")
+        is_ours = self.peer.startswith("our ")
+        if isinstance(self.peer_seconds, Timing) and not is_ours:
+            assert self.peer_seconds.had_every_thread, f"time {self.peer} with timed_peer"
+
+    @property
+    def times(self) -> tuple[float, float | None]:
+        """Ours and the peer's, each the best of as many tries as the slower one had."""
+        ours, theirs = self.seconds, self.peer_seconds
+        if isinstance(ours, Timing) and isinstance(theirs, Timing):
+            repeats = min(len(ours.times), len(theirs.times))
+            return min(ours.times[:repeats]), min(theirs.times[:repeats])
+        return ours, theirs
+
+    @property
+    def is_missed(self) -> bool:
+        if self.target in ("", "none"):
+            return False
+        if not (target := _TARGET.match(self.target)):
+            raise ValueError(f"{self.target!r} is neither a ratio nor a limit")
+        ours, theirs = self.times
+        if target["ratio"]:
+            return theirs / ours < float(target["ratio"]) or not self.holds
+        limit = float(target["limit"]) / (1000 if target["unit"] == "ms" else 1)
+        return ours >= limit or not self.holds
 
 
 def blobs(n_rows: int, n_columns: int, k: int, spread: float, seed: int = 0) -> np.ndarray:
@@ -43,22 +74,26 @@ def blobs(n_rows: int, n_columns: int, k: int, spread: float, seed: int = 0) -> 
     return centres[rng.integers(k, size=n_rows)] + rng.normal(size=(n_rows, n_columns))
 
 
-def timed(
-    work: Callable[[], Result], repeats: int = 3, pid: int | None = None
-) -> tuple[Timing, Result]:
-    """The best of `repeats` times, and the last result. Slow work is repeated less.
+def wss(points: np.ndarray, labels: np.ndarray) -> float:
+    """The summed squared distance to the clusters' means, by one rule for every contestant."""
+    order = np.argsort(labels, kind="stable")
+    clusters = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    return math.fsum(len(rows) * points[rows].var(axis=0).sum() for rows in clusters)
 
-    `pid` is the process that does the work, where that is not this one.
-    """
+
+def timed(
+    work: Callable[[], Result], repeats: int = 3, before: Callable[[], object] = lambda: None
+) -> tuple[Timing, Result]:
+    """The best of up to `repeats` times, and the last result. `before` precedes each, untimed."""
     times: list[float] = []
-    before = reset_peak_memory(pid)
-    while len(times) < repeats and sum(times) < 12:
-        result = None
+    while len(times) < repeats and sum(times) < _ENOUGH_SECONDS:
+        result = None  # frees the last one
+        before()
         started = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - started)
     best = Timing(min(times))
-    best.added_bytes = max(0, peak_memory(pid) - before)
+    best.times = times
     return best, result
 
 
@@ -68,14 +103,3 @@ def timed_peer(work: Callable[[], Result], repeats: int = 3) -> tuple[Timing, Re
         seconds, result = timed(work, repeats)
     seconds.had_every_thread = True
     return seconds, result
-
-
-def reset_peak_memory(pid: int | None = None) -> int:
-    """Gives the resident bytes from which the new peak starts."""
-    Path(f"/proc/{pid or 'self'}/clear_refs").write_text("5")
-    return peak_memory(pid)
-
-
-def peak_memory(pid: int | None = None) -> int:
-    status = Path(f"/proc/{pid or 'self'}/status").read_text()
-    return 1024 * int(status.split("VmHWM:")[1].split()[0])

@@ -1,41 +1,42 @@
 """Each way to ask and each feature, with default options, until its results can be queried."""
 
-import os
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
-from unittest.mock import patch
 
 import pandas as pd
 
 import dbcluster
 from benchmarks.harness import Row, blobs, timed
-from benchmarks.service import Service, database, service
-from dbcluster.service.background import background_worker
+from benchmarks.service import Service, service
 
 
 def rows() -> Iterator[Row]:
-    yield from _starts()
     with service() as running:
         yield from _client(running)
+        times = {}
         for n_rows in (2000, 50_000):
             running.load("points", blobs(n_rows, 6, 5, 3))
             running.connection.execute("CREATE VIEW sided AS SELECT *, x1 > 0 AS side FROM points")
-            for name, work in _features(running).items():
-                work()  # loads what the warm-up does not
-                yield Row(f"{name}, {n_rows:,} x 6", float(timed(work)[0]), "")
+            times[n_rows] = {name: _warm(work) for name, work in _features(running).items()}
+        for name, seconds in times[50_000].items():
+            note = f"{1000 * times[2000][name]:.0f} ms on 2,000 rows"
+            yield Row(f"{name}, 50k x 6", seconds, "", quality=note)
+
+
+def _warm(work: Callable[[], object]) -> float:
+    work()  # loads what the worker's own warm-up does not
+    return timed(work, 2)[0]
 
 
 def _client(running: Service) -> Iterator[Row]:
     script = "import time; t = time.time(); from dbcluster import connect; print(time.time() - t)"
     seconds = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(3))
-    yield Row("importing the client", seconds, "0.5 s")
+    yield Row("importing the client", seconds, "under 0.5 s")
     db, frame = dbcluster.connect(running.url), pd.DataFrame(blobs(100_000, 10, 8, 3))
     seconds, _ = timed(lambda: db.run(frame).labels)
-    yield Row("a 100,000 x 10 DataFrame to its labels, k chosen", float(seconds), "2 s")
+    yield Row("a 100,000 x 10 DataFrame to its labels, k chosen", float(seconds), "under 2 s")
 
 
 def _features(running: Service) -> dict:
@@ -56,20 +57,10 @@ def _features(running: Service) -> dict:
         "Ward, k chosen": partial(run, algorithm="agglomerative"),
         "SOM": partial(run, algorithm="som", k=5),
         "DBSCAN, eps estimated": partial(run, algorithm="dbscan"),
+        "HDBSCAN": partial(run, algorithm="hdbscan"),
+        "mixture": partial(run, algorithm="mixture", k=5),
+        "`auto`": partial(run, algorithm="auto"),
         "`cut`": partial(running.finish, "SELECT dbcluster.cut(%s, 8)", tree),
         "`evaluate`": partial(running.finish, "SELECT dbcluster.evaluate('sided', 'side')"),
         "`score`": partial(running.finish, "SELECT dbcluster.score('m', 'points')"),
     }
-
-
-def _starts() -> Iterator[Row]:
-    with database() as running, tempfile.TemporaryDirectory() as cache:
-        running.load("points", blobs(2000, 6, 5, 3))
-
-        def start_and_run() -> None:
-            with background_worker(running.url, log=Path(cache, "log")):
-                running.run("points", k=5)
-
-        with patch.dict(os.environ, XDG_CACHE_HOME=cache):
-            for name in ("first start, which compiles", "later start"):
-                yield Row(f"a worker's {name}, and a job", float(timed(start_and_run, 1)[0]), "")

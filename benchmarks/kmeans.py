@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.cluster import KMeans
 from superkmeans import SuperKMeans
 
-from benchmarks.harness import Row, blobs, timed, timed_peer
+from benchmarks import real_data
+from benchmarks.harness import Row, blobs, timed, timed_peer, wss
 from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Clustering, Problem
 from dbcluster.core.data.progress import silent
@@ -24,12 +25,16 @@ ITERATIONS = 30
 
 
 def rows() -> Iterator[Row]:
-    _fit(Problem(Space(blobs(100_000, 2, 150, 50))), 150)
+    for width in 2, 100:  # loads the kernels
+        _fit(Problem(Space(blobs(50_000, width, 150, 50))), 150)
     for name, n_rows, n_columns, k, spread in SHAPES:
         points = blobs(n_rows, n_columns, k, spread)
         yield _with_defaults(name, points, k)
         yield _from_same_start(name, points, k)
     yield _beside_superkmeans(name, points, k)  # the last shape, as it is made for wide rows
+    titles = real_data.film_titles()
+    yield _with_defaults("20k x 384 real embeddings, k 100", titles, 100)
+    yield _beside_superkmeans("20k x 384 real embeddings, k 100", titles, 100)
     many = Problem(Space(blobs(100_000, 16, 10_000, 2.0)))
     yield Row(
         "k-means defaults, 100k x 16, k 10,000",
@@ -45,29 +50,22 @@ def _fit(problem: Problem, k: int) -> Clustering:
 def _with_defaults(name: str, points: np.ndarray, k: int) -> Row:
     seconds, ours = timed(lambda: _fit(Problem(Space(points)), k))
     peer_seconds, peer = timed_peer(lambda: KMeans(k, random_state=0).fit(points))
-    wss = _wss(points, ours.centres, ours.labels)
-    quality = f"WSS {wss / peer.inertia_:.4f} of scikit-learn's"
+    quality = f"WSS {wss(points, ours.labels) / peer.inertia_:.4f} of scikit-learn's"
     return Row(f"k-means defaults, {name}", seconds, "3x", "scikit-learn", peer_seconds, quality)
 
 
 def _beside_superkmeans(name: str, points: np.ndarray, k: int) -> Row:
     singles = points.astype(np.float32)
 
-    def fit_and_label() -> tuple[np.ndarray, np.ndarray]:
+    def fit_and_label() -> np.ndarray:
         model = SuperKMeans(k, points.shape[1])
-        centres = model.train(singles)
-        return centres, model.assign(singles, centres)
+        return model.assign(singles, model.train(singles))
 
     seconds, ours = timed(lambda: _fit(Problem(Space(points)), k))
-    peer_seconds, (centres, labels) = timed_peer(fit_and_label)
-    ratio = _wss(points, ours.centres, ours.labels) / _wss(points, centres, labels)
-    quality = f"WSS {ratio:.4f} of SuperKMeans'"
-    target = "level, WSS no higher"
-    return Row(f"k-means defaults, {name}", seconds, target, "SuperKMeans", peer_seconds, quality)
-
-
-def _wss(points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> float:
-    return ((points - centres[labels]) ** 2).sum()
+    peer_seconds, labels = timed_peer(fit_and_label)
+    ratio = wss(points, ours.labels) / wss(points, labels)
+    work, quality = f"k-means defaults, {name}", f"WSS {ratio:.4f} of SuperKMeans'"
+    return Row(work, seconds, "1x, WSS no higher", "SuperKMeans", peer_seconds, quality, ratio <= 1)
 
 
 def _from_same_start(name: str, points: np.ndarray, k: int) -> Row:

@@ -27,7 +27,7 @@ def _mixed_table(n_rows: int) -> Space:
 
 def rows() -> Iterator[Row]:
     points = blobs(10_000, 8, 10, spread=2)
-    _cost(Space(points[:100]), 10)
+    _cost(Space(points), 10)  # loads the kernels
     seconds, cost = timed(lambda: _cost(Space(points), 10))
     peer_seconds, peer = timed_peer(
         lambda: kmedoids.fasterpam(pairwise_distances(points), 10, random_state=0)
@@ -39,6 +39,7 @@ def rows() -> Iterator[Row]:
         "kmedoids FasterPAM",
         peer_seconds,
         f"cost {cost / peer.loss - 1:+.3%}",
+        holds=cost <= 1.001 * peer.loss,
     )
 
     table = _mixed_table(200_000)

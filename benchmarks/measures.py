@@ -17,10 +17,10 @@ from dbcluster.options import Options
 
 
 def rows() -> Iterator[Row]:
-    _silhouette(*_fitted(1000, 16, 10, 2), Options())
+    _silhouette(*_fitted(1000, 16, 10, 2), Options(silhouette="exact"))  # loads the kernels
     yield _exact_silhouette()
-    yield _default_measures("1M x 16, k 32", *_fitted(1_000_000, 16, 32, 2), "0.2 s")
-    yield _default_measures("100k x 384, k 256", *_fitted(100_000, 384, 256, 0.3), "0.35 s")
+    yield _default_measures("1M x 16, k 32", *_fitted(1_000_000, 16, 32, 2), "under 0.2 s")
+    yield _default_measures("100k x 384, k 256", *_fitted(100_000, 384, 256, 0.3), "under 0.35 s")
 
 
 def _fitted(n_rows: int, n_columns: int, k: int, spread: float) -> tuple[Space, Clustering]:
@@ -36,7 +36,7 @@ def _silhouette(space: Space, clustering: Clustering, options: Options) -> Measu
 def _exact_silhouette() -> Row:
     space, clustering = _fitted(50_000, 16, 10, 2)
     seconds, ours = timed(lambda: _silhouette(space, clustering, Options(silhouette="exact")))
-    peer_seconds, theirs = timed_peer(lambda: silhouette_score(space.points, clustering.labels), 1)
+    peer_seconds, theirs = timed_peer(lambda: silhouette_score(space.points, clustering.labels))
     quality = f"differs by {np.abs(theirs - ours.value):.0e}"
     work = "exact silhouette, 50k x 16, k 10"
     return Row(work, seconds, "10x", "scikit-learn", peer_seconds, quality)

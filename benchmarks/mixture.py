@@ -14,10 +14,11 @@ from dbcluster.options import Options
 
 
 def rows() -> Iterator[Row]:
-    _log_likelihood(blobs(20_000, 2, 3, 3), 3, "full")
+    for form in "full", "diag":  # loads the kernels
+        _log_likelihood(blobs(20_000, 2, 3, 3), 3, form)
     yield _row("300k x 10, k 12", blobs(300_000, 10, 12, 1.5), 12, "full", "5x")
     yield _row("50k x 128, k 20", blobs(50_000, 128, 20, 0.5), 20, "diag", "2x")
-    yield _row("2k x 4, k 5", blobs(2_000, 4, 5, 2), 5, "full", "level")
+    yield _row("2k x 4, k 5", blobs(2_000, 4, 5, 2), 5, "full", "1x")
 
 
 def _log_likelihood(points: np.ndarray, k: int, form: str) -> float:
@@ -30,6 +31,8 @@ def _row(name: str, points: np.ndarray, k: int, form: str, speed: str) -> Row:
     peer_seconds, peer = timed_peer(
         lambda: GaussianMixture(k, covariance_type=form, random_state=0).fit(points)
     )
-    quality = f"log-likelihood {ours / len(points) - peer.score(points):+.1e} a row"
+    gain = ours / len(points) - peer.score(points)
+    quality = f"log-likelihood {gain:+.1e} a row"
     target = f"{speed}, likelihood no lower"
-    return Row(f"mixture, {form}, {name}", seconds, target, "scikit-learn", peer_seconds, quality)
+    work = f"mixture, {form}, {name}"
+    return Row(work, seconds, target, "scikit-learn", peer_seconds, quality, gain > -1e-6)

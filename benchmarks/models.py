@@ -55,7 +55,7 @@ def _prediction(
 ) -> Iterator[Row]:
     running.run(table, k=k, model=table)
     running.value("SELECT dbcluster.share(%s, 'analyst')", table)
-    for function, own_target in ("predict", target), ("why", "none"):
+    for function, own_target in ("predict", target), ("why", ""):
         query = f"""
             SELECT count(DISTINCT id) FROM {table} t, dbcluster.{function}('{table}', to_jsonb(t))
             WHERE id <= 1000 AND segment_name IS NOT NULL
@@ -71,7 +71,7 @@ def _predictions(running: Service, reader: psycopg.Connection[Any]) -> Iterator[
         running.load(table, blobs(5000, width, k, spread=2))
         yield from _prediction(running, reader, table, k, f"{width} features", "under 1 ms")
     running.load_vectors("embedded", blobs(2000, 384, 32, spread=0.3))
-    yield from _prediction(running, reader, "embedded", 32, "one vector of 384", "none")
+    yield from _prediction(running, reader, "embedded", 32, "one vector of 384", "")
 
 
 def rows() -> Iterator[Row]:

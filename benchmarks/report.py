@@ -46,7 +46,8 @@ def _reports(running: Service, url: str, runs: dict[str, int]) -> Iterator[Row]:
         seconds, _ = timed(write, repeats=1)
         cpu_seconds = os.times().children_user - before
         quality = f"{path.stat().st_size / 1e6:.1f} MB; {cpu_seconds:.1f} s of CPU"
-        yield Row(f"Report, 1M rows, {name}", seconds, "10 s, 5 MB", quality=quality)
+        work, is_small = f"Report, 1M rows, {name}", path.stat().st_size < 5e6
+        yield Row(work, seconds, "under 10 s and 5 MB", quality=quality, holds=is_small)
 
 
 def _views(url: str) -> Row:
@@ -64,7 +65,7 @@ def _views(url: str) -> Row:
     return Row(
         f"Slowest of {len(times)} summary views, 4M labels stored",
         times[slowest[0]],
-        "100 ms",
+        "under 100 ms",
         quality=", ".join(f"{view} {1000 * times[view]:.0f} ms" for view in slowest),
     )
 

@@ -1,16 +1,17 @@
 """How time and memory grow with the rows: in memory, under a limit, and on Dask."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
 
 import numpy as np
-from distributed import LocalCluster
+import psutil
 
-from benchmarks.harness import Row, peak_memory, timed
-from benchmarks.service import Service, database, with_worker
+from benchmarks.harness import Row
+from benchmarks.service import Service, database, with_dask, with_worker
 from dbcluster.runtime.memory import readable
 
 _LIMIT = "--memory-limit", "1GB"
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
 def rows() -> Iterator[Row]:
@@ -27,23 +28,25 @@ def rows() -> Iterator[Row]:
             while missing := n_rows - running.value("SELECT max(id) FROM growing"):
                 running.append("growing", draw(min(missing, 1_000_000)))
             if n_rows <= 10_000_000:
-                yield _job(running, n_rows, "in memory")
+                yield _job(with_worker(running), n_rows, "in memory")
             if n_rows >= 10_000_000:
-                yield _job(running, n_rows, "`--memory-limit 1GB`", *_LIMIT)
+                yield _job(with_worker(running, *_LIMIT), n_rows, "`--memory-limit 1GB`")
             if n_rows == 10_000_000:
-                with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as dask:
-                    flags = "--dask", dask.scheduler_address
-                    yield _job(running, n_rows, "two local Dask workers", *flags)
+                yield _job(with_dask(running), n_rows, "two local Dask workers")
 
 
-def _job(idle: Service, n_rows: int, mode: str, *flags: str) -> Row:
-    with with_worker(idle, *flags) as running:
+def _job(fresh_worker: AbstractContextManager[Service], n_rows: int, mode: str) -> Row:
+    """A first run, on a worker of its own so that the peak is this job's."""
+    with fresh_worker as running:
         running.run("small", {"read": "direct"}, k=32)
-        running.settle()
-        seconds, run_id = timed(
-            lambda: running.run("growing", {"read": "direct"}, k=32), 1, running.compute_pid
-        )
-        peak = readable(peak_memory(running.compute_pid))
-    phases = ", ".join(f"{name} {time:.1f}" for name, time in running.phases(run_id).items())
-    note = f"{seconds / n_rows * 1e6:.1f} µs a row; peak resident {peak}; {phases}"
-    return Row(f"{n_rows:,} x 16, k 32, {mode}", seconds, "linear", quality=note)
+        running.delete_runs()
+        seconds, run_id = running.timed(lambda: running.run("growing", {"read": "direct"}, k=32), 1)
+        peak = max(_peak_bytes(each.pid) for each in psutil.Process(running.worker_pid).children())
+    note = f"{seconds / n_rows * 1e6:.1f} µs a row; peak resident {readable(peak)}"
+    work = f"{n_rows:,} x 16, k 32, {mode}"
+    return Row(work, seconds, "", quality=f"{note}; {running.phases_text(run_id)}")
+
+
+def _peak_bytes(pid: int) -> int:
+    """On Linux."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])

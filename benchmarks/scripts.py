@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from benchmarks.service import Service
 
+EXPERT = "expert's script"
 _table_numbers = itertools.count()
 
 

@@ -1,14 +1,14 @@
 """A running dbcluster for the benchmarks: a durable server, a warm worker and a connection."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import psutil
 import psycopg
+from distributed import LocalCluster
 from psycopg.types.json import Jsonb
 
 from benchmarks.harness import Result, Timing, timed
@@ -27,7 +27,7 @@ class Service:
     server: Server
     url: str
     connection: psycopg.Connection[Any]
-    compute_pid: int | None = None  # the worker's child
+    worker_pid: int | None = None
 
     def run(self, source: str, options: dict[str, Any] | None = None, **columns: Any) -> int:
         """From the INSERT until the results can be queried."""
@@ -37,9 +37,24 @@ class Service:
         return self.finish(insert, *row.values())
 
     def timed(self, work: Callable[[], Result], repeats: int = 3) -> tuple[Timing, Result]:
-        """With the worker's memory, on a settled server."""
-        self.settle()
-        return timed(work, repeats, self.compute_pid)
+        """On a settled server. Jobs after the first find their keys stored."""
+        self.vacuum()
+        return timed(work, repeats)
+
+    def timed_first_run(self, source: str, options: dict, **columns: Any) -> tuple[Timing, int]:
+        """A warm worker's job, with a direct read, that finds no keys stored."""
+
+        def start_afresh() -> None:
+            self.delete_runs()
+            self.vacuum()
+
+        job = partial(self.run, source, options | {"read": "direct"}, **columns)
+        job()  # loads the kernels
+        return timed(job, before=start_afresh)
+
+    def delete_runs(self) -> None:
+        self.connection.execute("SELECT dbcluster.delete_model(model) FROM dbcluster.models")
+        self.connection.execute("SELECT dbcluster.delete_run(run_id) FROM dbcluster.runs")
 
     def finish(self, query: str, *arguments: Any) -> int:
         """Run a query that gives a job's id, and wait for that job."""
@@ -54,9 +69,17 @@ class Service:
         query = "SELECT value FROM dbcluster.metrics WHERE run_id = %s AND metric = %s"
         return self.value(query, run_id, name)
 
+    def labels(self, run_id: int) -> np.ndarray:
+        """In the order of the keys, which are integers."""
+        query = "SELECT array_agg(cluster ORDER BY key_int) FROM dbcluster.assignments"
+        return np.array(self.value(f"{query} WHERE run_id = %s", run_id))
+
     def phases(self, run_id: int) -> dict[str, float]:
         query = "SELECT phase, seconds FROM dbcluster.run_phases WHERE run_id = %s"
         return dict(self.connection.execute(query, (run_id,)).fetchall())
+
+    def phases_text(self, run_id: int) -> str:
+        return ", ".join(f"{name} {time:.2f}" for name, time in self.phases(run_id).items())
 
     def load(self, table: str, points: np.ndarray) -> None:
         """A table of id, x1, x2 and so on, vacuumed as a settled table would be."""
@@ -87,11 +110,14 @@ class Service:
             write_binary(copy, [np.arange(first, first + len(columns[0])), *columns])
 
     def settle(self, table: str = "") -> None:
+        """As `vacuum`, with fresh statistics."""
+        self.vacuum(f"ANALYZE {table}")
+
+    def vacuum(self, what: str = "") -> None:
         """Finish the server's background work, so that it does not fall into a timing."""
         with psycopg.connect(self.server.url(database="bench"), autocommit=True) as admin:
-            admin.execute(f"VACUUM ANALYZE {table}")
+            admin.execute(f"VACUUM {what}")
             admin.execute("CHECKPOINT")
-        time.sleep(0.2)
 
 
 @contextmanager
@@ -112,9 +138,17 @@ def database() -> Iterator[Service]:
 @contextmanager
 def with_worker(idle: Service, *flags: str) -> Iterator[Service]:
     with background_worker(idle.url, *flags, log=idle.server.folder / "worker.log") as worker:
-        children = psutil.Process(worker.pid).children()
-        compute = max(children, key=lambda child: child.memory_info().rss)
-        yield replace(idle, compute_pid=compute.pid)
+        yield replace(idle, worker_pid=worker.pid)
+
+
+@contextmanager
+def with_dask(idle: Service) -> Iterator[Service]:
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as dask,
+        with_worker(idle, "--dask", dask.scheduler_address) as running,
+    ):
+        yield running
 
 
 @contextmanager

@@ -5,20 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 
-from benchmarks import scripts
-from benchmarks.harness import Row, blobs, timed_peer
+from benchmarks import real_data, scripts
+from benchmarks.harness import Row, blobs, timed_peer, wss
 from benchmarks.service import Service, service
 
-_PEER = "connectorx, scikit-learn, ADBC"
-_DIRECT = {"read": "direct"}
+# No logs and no clipping, so that both fit the same points.
+_AS_THE_SCRIPT = {"scale": "standard", "log": []}
 
 
 def rows() -> Iterator[Row]:
     rng = np.random.default_rng(0)
     with service() as running:
         for name, points, k in [
+            ("327k x 6 real flights, k 8", real_data.flights(), 8),
             ("500k x 1, k 5", blobs(500_000, 1, 5, 10), 5),
             ("500k x 4, k 2", blobs(500_000, 4, 2, 3), 2),
             ("200k x 8, k 1,000", blobs(200_000, 8, 1000, 5), 1000),
@@ -28,32 +29,25 @@ def rows() -> Iterator[Row]:
             ("300k x 4, k 8, 81 distinct rows", rng.integers(3, size=(300_000, 4)) * 1.0, 8),
             ("100k x 8, k chosen", blobs(100_000, 8, 6, 3), None),
         ]:
-            running.load("shape", points)
-            yield _beside_script(running, name, "shape", k)
-
-        running.load("shape", blobs(300_000, 8, 10, 2))
-        for name, key in [("uuid", "md5(id::text)::uuid"), ("text", "'user-' || md5(id::text)")]:
-            running.connection.execute(f"""
-                CREATE TABLE by_{name} AS
-                SELECT {key} AS id, x1, x2, x3, x4, x5, x6, x7, x8 FROM shape;
-                ALTER TABLE by_{name} ADD PRIMARY KEY (id)
-            """)
-            yield _beside_script(running, f"300k x 8, k 10, {name} keys", f"by_{name}", 10)
-        yield _wide_vectors(running, 20_000)
+            yield _beside_script(running, name, points, k)
+        yield _vectors(running, "20k x 384 real embeddings, k 50", real_data.film_titles(), 50)
+        yield _vectors(running, "20k x 1,536 pgvector, k 20", blobs(20_000, 1536, 20, 0.2), 20)
 
 
-def _beside_script(running: Service, name: str, table: str, k: int | None) -> Row:
-    seconds, run_id = running.timed(lambda: running.run(table, _DIRECT, k=k))
+def _beside_script(running: Service, name: str, points: np.ndarray, k: int | None) -> Row:
+    running.load("shape", points)
+    features = [f"x{i + 1}" for i in range(points.shape[1])]
+    seconds, run_id = running.timed_first_run("shape", _AS_THE_SCRIPT, features=features, k=k)
 
     def script() -> float:
-        found = scripts.read_arrow(running, f"SELECT * FROM {table}", by_id=table == "shape")
-        points = scripts.as_matrix(found, found.column_names[1:])
-        fit = _fit(StandardScaler(copy=False).fit_transform(points), k)
+        found = scripts.read_arrow(running, "SELECT * FROM shape")
+        fit = _fit(StandardScaler(copy=False).fit_transform(scripts.as_matrix(found, features)), k)
         scripts.write_labels(running, found["id"], fit.labels_)
         return fit.inertia_
 
-    peer_seconds, wss = timed_peer(script)
-    return Row(name, seconds, "2x", _PEER, peer_seconds, _quality(running, run_id, wss))
+    peer_seconds, peer_wss = timed_peer(script)
+    note = _quality(scale(points), running.labels(run_id), peer_wss)
+    return Row(name, seconds, "2x", scripts.EXPERT, peer_seconds, note)
 
 
 def _fit(points: np.ndarray, k: int | None) -> KMeans:
@@ -65,23 +59,20 @@ def _fit(points: np.ndarray, k: int | None) -> KMeans:
     )
 
 
-def _wide_vectors(running: Service, n_rows: int) -> Row:
-    running.load_vectors("wide", blobs(n_rows, 1536, 20, 0.2))
-    seconds, run_id = running.timed(lambda: running.run("wide", _DIRECT, k=20))
+def _vectors(running: Service, work: str, vectors: np.ndarray, k: int) -> Row:
+    running.load_vectors("wide", vectors)
+    seconds, run_id = running.timed_first_run("wide", {}, k=k)
 
     def script() -> float:
-        keys, points = scripts.read_vectors(running, "wide", 1536)
-        fit = _fit(points, 20)
+        keys, points = scripts.read_vectors(running, "wide", vectors.shape[1])
+        fit = _fit(points, k)
         scripts.write_labels(running, keys, fit.labels_)
         return fit.inertia_
 
-    peer_seconds, wss = timed_peer(script)
-    work, peer = (
-        f"{n_rows // 1000}k x 1,536 pgvector, k 20",
-        "binary COPY, scikit-learn, ADBC",
-    )
-    return Row(work, seconds, "2x", peer, peer_seconds, _quality(running, run_id, wss))
+    peer_seconds, peer_wss = timed_peer(script)
+    note = _quality(vectors, running.labels(run_id), peer_wss)
+    return Row(work, seconds, "2x", "binary COPY, scikit-learn, ADBC", peer_seconds, note)
 
 
-def _quality(running: Service, run_id: int, peer_wss: float) -> str:
-    return f"WSS {running.metric(run_id, 'wss') / peer_wss:.3f} of the script's"
+def _quality(points: np.ndarray, labels: np.ndarray, peer_wss: float) -> str:
+    return f"WSS {wss(points, labels) / peer_wss:.3f} of the script's"

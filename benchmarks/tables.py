@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler, normalize
 
 from benchmarks import scripts
-from benchmarks.harness import Row, blobs, timed_peer
+from benchmarks.harness import Row, blobs, timed_peer, wss
 from benchmarks.service import Service, service
 from dbcluster.core.geometry.space import EARTH_RADIUS_METRES
 
@@ -37,20 +37,12 @@ def rows() -> Iterator[Row]:
         yield _mixed(running)
 
 
-def _direct(running: Service, source: str, options: dict, **columns) -> tuple[float, int]:
-    running.run(source, options | {"read": "direct"}, **columns)  # compiles what is not warmed up
-    return running.timed(lambda: running.run(source, options | {"read": "direct"}, **columns))
-
-
 def _embeddings(running: Service) -> Iterator[Row]:
     k, width = 100, 384
     vectors = normalize(blobs(100_000, width, k, 0.3))
     running.load_vectors("documents", vectors)
-    seconds, run_id = _direct(running, "documents", {"distance": "cosine"}, k=k)
-    query = (
-        "SELECT array_agg(cluster ORDER BY key_int) FROM dbcluster.assignments WHERE run_id = %s"
-    )
-    ours = _cosine_cost(vectors, np.array(running.value(query, run_id)))
+    seconds, run_id = running.timed_first_run("documents", {"distance": "cosine"}, k=k)
+    ours = _cosine_cost(vectors, running.labels(run_id))
 
     def by_faiss(points: np.ndarray) -> np.ndarray:
         model = faiss.Kmeans(width, k, spherical=True, seed=0)
@@ -79,7 +71,7 @@ def _cosine_cost(vectors: np.ndarray, labels: np.ndarray) -> float:
 def _gps(running: Service) -> Iterator[Row]:
     running.load("places", blobs(500_000, 2, 200, 40) * 0.002 + (48.86, 2.35))
     options = {"distance": "haversine", "eps": 50, "min_points": 10}
-    seconds, run_id = _direct(running, "places", options, algorithm="dbscan")
+    seconds, run_id = running.timed_first_run("places", options, algorithm="dbscan")
 
     def script() -> np.ndarray:
         table = scripts.read_arrow(running, "SELECT * FROM places")
@@ -102,9 +94,9 @@ def _mixed(running: Service) -> Row:
     running.load("raw", blobs(200_000, 9, 8, 1.5))
     running.connection.execute(_MIXED_TABLE)
     features = _NUMBERS + _CATEGORIES
-    seconds, run_id = _direct(running, "mixed", {"missing": "impute"}, features=features, k=8)
+    seconds, run_id = running.timed_first_run("mixed", {}, features=features, k=8)
 
-    def script() -> float:
+    def script() -> tuple[np.ndarray, np.ndarray, float]:
         numbers = ", ".join(f"{name}::float8" for name in _NUMBERS)
         table = scripts.read_arrow(
             running, f"SELECT id, {numbers}, plan, region, channel FROM mixed"
@@ -116,9 +108,10 @@ def _mixed(running: Service) -> Row:
         points = np.hstack([StandardScaler(copy=False).fit_transform(values), *flags])
         fit = KMeans(8, random_state=0, copy_x=False).fit(points)
         scripts.write_labels(running, table["id"].to_numpy(), fit.labels_)
-        return fit.inertia_
+        return table["id"].to_numpy(), points, fit.inertia_
 
-    peer_seconds, wss = timed_peer(script)
-    note = f"WSS {running.metric(run_id, 'wss') / wss:.3f} of the script's"
+    peer_seconds, (keys, points, peer_wss) = timed_peer(script)
+    ours = wss(points, running.labels(run_id)[keys - 1])
+    note = f"WSS {ours / peer_wss:.3f} of the script's, on the script's features"
     work = "200k rows of 6 numbers and 3 categories, imputed, k 8"
-    return Row(work, seconds, "2x", "connectorx, scikit-learn, ADBC", peer_seconds, note)
+    return Row(work, seconds, "2x", scripts.EXPERT, peer_seconds, note)

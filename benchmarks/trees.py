@@ -31,6 +31,10 @@ def rows() -> Iterator[Row]:
     yield _divisive_beside_r(blobs(2_000, 8, 10, 2))
     seconds, result = _time_ours(DIVISIVE, points, Options())
     yield Row("divisive, 20k x 8", seconds, "under 60 s", quality=_coefficient(result))
+    copies = np.random.default_rng(0).integers([2, 3, 3, 4], size=(100_000, 4)).astype(float)
+    seconds, result = _time_ours(DIVISIVE, copies, Options())
+    work = "divisive, 100k x 4, 72 distinct rows"
+    yield Row(work, seconds, "under 1 s", quality=_coefficient(result))
 
 
 def _time_ours(
@@ -55,11 +59,12 @@ def _divisive_beside_r(points: np.ndarray) -> Row:
     work = "divisive, 2,000 x 8"
     seconds, result = _time_ours(DIVISIVE, points, Options())
     if shutil.which("Rscript") is None:
-        return Row(work, seconds, "50x R, which is not installed", quality=_coefficient(result))
+        return Row(work, seconds, "", quality="not compared, as R is not installed")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "points.txt")
         np.savetxt(path, points)
         printed = subprocess.check_output(["Rscript", "-e", _R_DIANA.lstrip(), path], text=True)
+    seconds = seconds.times[0]  # as R runs once
     peer_seconds, *heights = map(float, printed.split())
     quality = _agreement(result, np.sort(heights))
     return Row(work, seconds, "50x", "R cluster::diana", peer_seconds, quality)
