@@ -23,8 +23,8 @@ BEGIN
             USING ERRCODE = 'DC001', HINT = 'Give a smaller k.';
     END IF;
     job.base_run := base.run_id;
-    SELECT source, features, key, base.algorithm, truth, columns
-    INTO job.source, job.features, job.key, job.algorithm, job.truth, job.columns
+    SELECT source, features, key, base.algorithm, truth, columns, (asked - 'k') || (job.asked - 'options')
+    INTO job.source, job.features, job.key, job.algorithm, job.truth, job.columns, job.asked
     FROM dbcluster.jobs WHERE id = base.run_id;
     RETURN job;
 END
@@ -78,6 +78,7 @@ BEGIN
     job.asked := jsonb_strip_nulls(jsonb_build_object('features', job.features, 'key', job.key,
         'algorithm', job.algorithm, 'k', job.k, 'options', without_row_keys(job.options)));
     job.task := CASE
+        WHEN job.base_run IS NOT NULL AND source IS NULL AND job.model IS NOT NULL THEN 'fit'  -- a promotion
         WHEN job.base_run IS NOT NULL AND source IS NULL THEN 'cut'
         WHEN job.base_run IS NOT NULL THEN 'score'
         WHEN job.labels IS NOT NULL THEN 'evaluate'
@@ -89,6 +90,8 @@ BEGIN
     THEN
         RAISE 'model "%" belongs to another role', job.model
             USING ERRCODE = 'insufficient_privilege', HINT = 'Choose another name.';
+    ELSIF is_promotion(job) THEN
+        RETURN as_promotion(job);
     ELSIF job.task = 'fit' AND job.model IS NOT NULL AND job.options -> 'inherit' IS DISTINCT FROM 'false' THEN
         SELECT base.origin INTO origin FROM settings_to_inherit(job.model) AS base;
     END IF;
@@ -132,6 +135,9 @@ DECLARE
         WHERE nspname = NEW.source_schema AND relname = NEW.source_name);
 BEGIN
     SELECT * INTO job FROM dbcluster.jobs WHERE id = NEW.job_id;
+    IF is_promotion(job) AND job.status = 'running' THEN
+        RETURN NEW;  -- The worker copies a tree's input, whose source may be gone.
+    END IF;
     PERFORM check_source(source, NEW.source_name);
     PERFORM check_columns(job, source);
     NEW.layout := input_layout(job, source);

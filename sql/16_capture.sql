@@ -116,4 +116,4 @@ END
 $$;
 
 CREATE OR REPLACE TRIGGER capture AFTER INSERT ON dbcluster.jobs
-FOR EACH ROW WHEN (NEW.task <> 'cut') EXECUTE FUNCTION dbcluster_private.capture_input();
+FOR EACH ROW WHEN (NEW.task = 'score' OR NEW.base_run IS NULL) EXECUTE FUNCTION dbcluster_private.capture_input();

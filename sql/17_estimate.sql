@@ -80,6 +80,10 @@ DECLARE
     quick_sample integer;
     remedy text := format('To stop it, call dbcluster.cancel(%s).', NEW.id);
 BEGIN
+    IF is_promotion(NEW) THEN  -- Its time goes into storing keys and anchors.
+        PERFORM store_estimate(NEW.id, 0.05 + 5e-6 * r.n_rows) FROM runs r WHERE run_id = NEW.base_run;
+        RETURN NULL;
+    END IF;
     SELECT * INTO n_rows, n_columns FROM input_size(NEW);
     seconds := 0.05 + n_rows * (0.7e-6 + 0.03e-6 * n_columns);  -- to read, measure and write
     IF NEW.options ->> 'distance' = 'precomputed' THEN

@@ -187,6 +187,10 @@ BEGIN
     -- A tree's kept input is packed, so it goes whole.
     DELETE FROM chunks WHERE job_id = run.run_id;
     DELETE FROM inputs WHERE job_id = run.run_id;
+    -- So do a cut's anchors, and it can then no longer be promoted.
+    DELETE FROM packed_anchors WHERE run_id = run.run_id;
+    DELETE FROM distributions WHERE run_id = run.run_id AND run.model IS NULL;
+
     PERFORM forget_current(model, label.block, label.slot) FROM models
     WHERE model = run.model AND run.keyset = (SELECT keyset FROM runs WHERE run_id = published_run);
     DELETE FROM exemplars WHERE run_id = run.run_id AND row_key = key;

@@ -14,11 +14,6 @@ BEGIN
 END
 $$;
 
--- Its rows were numbered as they were read, so a number means nothing outside the run and its cuts.
-CREATE OR REPLACE FUNCTION dbcluster_private.has_no_key(run dbcluster_private.runs)
-RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN run.key IS NULL AND run.options ->> 'distance' IS DISTINCT FROM 'precomputed';
-
 CREATE OR REPLACE FUNCTION dbcluster_private.check_comparable(a dbcluster_private.runs, b dbcluster_private.runs)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN

@@ -63,7 +63,7 @@ BEGIN
             ('as_of', 'The date of the sizes.'),
             ('assigned_at', 'When the run that gave this label ended.'),
             ('attempts', 'Times that a worker took the job.'),
-            ('base_run', 'The tree that was cut, or the version that scored.'),
+            ('base_run', 'The tree that was cut, the version that scored, or the run that was promoted.'),
             ('bcv', 'Sum of the distances between all pairs of centres.'),
             ('category', 'The value that this row is about, where the feature is a category.'),
             ('cause', 'published (a fit, or a return to a version) or scored.'),

@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from psycopg.types.json import Jsonb
+
 from dbcluster.client.errors import NotFoundError
 from dbcluster.client.export import export
 from dbcluster.client.session import Record, Session, translated_errors
@@ -131,6 +133,12 @@ class Run(HasViews):
         """The rows that each pair of clusters shares, and the adjusted Rand index of the whole."""
         other_id = other.id if isinstance(other, Run) else int(other)
         return self._session.frame("SELECT * FROM dbcluster.compare(%s, %s)", [self.id, other_id])
+
+    def promote(self, model: str, *, publish: bool = True) -> "Run":
+        """Make this run the model's next version, with the same labels. Gives that version."""
+        options = Jsonb({"publish": publish})
+        run_id = self._session.call("promote", run_id=self.id, model=model, options=options)
+        return Run(self._session, run_id, self._rows).wait()
 
     def delete(self) -> None:
         self._session.call("delete_run", run_id=self.id)

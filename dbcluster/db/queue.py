@@ -56,6 +56,11 @@ class Job:
         return ALGORITHMS[self.algorithm]
 
     @property
+    def is_promotion(self) -> bool:
+        """A fit that takes its results from `base_run`, and has no input."""
+        return self.task == "fit" and self.base_run is not None
+
+    @property
     def claim(self) -> dict[str, int]:
         return {"id": self.id, "token": self.token}
 

@@ -164,7 +164,7 @@ def _join_keyset(connection: Connection, job: Job, keys: PackedKeys) -> Slots | 
 
 def _earlier_keyset(connection: Connection, job: Job, kind: str) -> int | None:
     """That of the run that the job builds on, or of its model, or of its like on this source."""
-    if job.base_run is not None:
+    if job.task in ("cut", "score"):
         choice = "r.run_id = j.base_run"
     elif job.model is not None:
         choice = """

@@ -46,6 +46,17 @@ class PackedKeys:
         return _search(_as_matrix(self.values), order, _as_matrix(wanted), is_wanted)
 
 
+def unpack_keys(kind: str, packed: Packed) -> Ints | Packed:
+    """The reverse of `PackedKeys`: the values of `Keys` of that kind."""
+    if kind == "int":
+        return packed.view(">i8").astype(np.int64) ^ _SIGN_BIT
+    if kind == "uuid":
+        digits = np.frombuffer(packed.tobytes().hex().encode(), np.uint8).reshape(-1, 32)
+        texts = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+        return np.ascontiguousarray(texts).view("S36")[:, 0]
+    return packed
+
+
 def _as_matrix(keys: Packed) -> Bytes:
     return np.ascontiguousarray(keys).view(np.uint8).reshape(len(keys), keys.itemsize)
 
