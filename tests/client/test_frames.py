@@ -125,3 +125,17 @@ def test_a_model_knows_a_frames_rows_by_their_key(client):
     assert model.predict(later).segment_name.equals(scoring.segment_names)
     assert model.predict({"x": 0.3}).segment_name.tolist() == ["Low"]
     assert client.run(later, model="m").info["key"] == "Customer ID"
+
+
+def test_a_frames_run_is_compared_promoted_and_explained(client):
+    frame = pd.DataFrame({"x": [9.0, 0, 1, 8, 0.5], "y": [1.0, 2, 1, 2, 1]}, index=list("edcba"))
+    run = client.run(frame, ["x", "y"], k=2, scale="none")
+    version = run.promote("kept")
+    assert version.labels.equals(run.labels)
+    assert run.compare(version).to_numpy().tolist() == [[1, 1, 3, 1], [2, 2, 2, 1]]
+    assert not run.promote("kept", publish=False).info["is_published"]
+
+    reasons = client.model("kept").why(frame)
+    assert list(reasons.index) == list("eeddccbbaa")
+    assert list(reasons.feature) == ["x", "y"] * 5
+    assert list(reasons.segment_name[::2]) == list(version.segment_names)

@@ -55,6 +55,8 @@ def populate(user, reader_role):
     user.fit("gaps", distance="precomputed", algorithm="agglomerative", k=2)
     user.fit("shoppers", algorithm="dbscan", eps=1e-9, **PLAIN)
     user.fit("shoppers", algorithm="agglomerative", sample=12, k=3, **PLAIN).cut(k=2)
+    kept = user.fit("shoppers", algorithm="dbscan", eps=0.3, **PLAIN)
+    user.finish(user.value("SELECT dbcluster.promote(%s, 'kept')", kept.id))
     user.fit("twins", algorithm="agglomerative", k=1, truth="colour")
     user.evaluate("shoppers", labels="colour", truth="flat", **PLAIN)
     user.failure("shoppers", missing="error", **PLAIN)
