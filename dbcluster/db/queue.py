@@ -61,6 +61,11 @@ class Job:
         return self.task == "fit" and self.base_run is not None
 
     @property
+    def needs_version_tables(self) -> bool:
+        """A model's runs do, and so does one that may be promoted."""
+        return bool(self.model) or (self.task != "evaluate" and self.key is not None)
+
+    @property
     def claim(self) -> dict[str, int]:
         return {"id": self.id, "token": self.token}
 

@@ -16,6 +16,7 @@ from dbcluster.pipeline.groups import run_groups
 from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.outcome import lay_out
 from dbcluster.pipeline.prepare import Dataset, prepare_dataset
+from dbcluster.pipeline.promote import promote
 from dbcluster.pipeline.read import Reading, read
 from dbcluster.pipeline.run import Run
 from dbcluster.pipeline.version import version
@@ -26,6 +27,9 @@ from dbcluster.runtime import spill
 def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
     with ExitStack() as job_end:
         job_end.callback(spill.reset)
+        if job.is_promotion:
+            promote(connections.engine, job, monitor)
+            return
         with monitor.phase("read") as progress:
             reading = read(connections, job, job_end, progress)
         if reading.options.group_by:

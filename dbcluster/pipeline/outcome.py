@@ -42,9 +42,9 @@ class Outcome:
     tables: dict[str, Any]  # the others, by name
     keys: Keys  # of the labelled rows
     labels: RowLabels
-    parts: list[Part]  # none without a model
+    parts: list[Part]  # none if it can never be a model's
     scored_by: StoredVersion | None
-    version_tables: Callable[[], Tables] = dict  # makes those that only a model's runs have
+    version_tables: Callable[[], Tables] = dict  # makes those that only a model needs
 
     @property
     def n_source_rows(self) -> int:
@@ -58,10 +58,11 @@ class Outcome:
 def lay_out(run: Run) -> Outcome:
     data, labelling = run.data, run.labelling
     parts = []
-    if run.job.model:
+    if run.job.needs_version_tables:
         assert data.prepared
         labels_only = Clustering(labelling.clustering.labels)
-        parts = [Part(labels_only, labelling.numbers, data.prepared.features, data.described)]
+        described = data.described if run.job.model else []
+        parts = [Part(labels_only, labelling.numbers, data.prepared.features, described)]
     scorer = run.scored_by.stored if run.scored_by else None
     row, tables, labels = run_row(run), result_tables(run), row_labels(run)
     later = partial(version_tables, run)

@@ -1,6 +1,6 @@
 """A promotion: an exploratory run becomes a model's version, from its stored results alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from sqlalchemy import Connection, Engine
@@ -31,10 +31,9 @@ _MOST_PLACED = 100_000
 class StoredPart(Part):
     """Its rows are gone, so its anchors stand in for them where segments are matched by place."""
 
-    row_counts: dict[int | None, int] | None = None
+    row_counts: dict[int | None, int] = field(default_factory=dict)
 
     def sizes(self) -> dict[int | None, int]:
-        assert self.row_counts is not None
         return self.row_counts
 
 
@@ -44,7 +43,7 @@ def promote(engine: Engine, job: Job, monitor: Monitor) -> None:
         outcome = _read(connection, job)
     with writing_keys(engine, job, outcome.keys) as slots:
         with monitor.phase("version"):
-            change = version(engine, outcome, slots())
+            change = version(engine, outcome, slots).change
         with monitor.phase("write"):
             _write(engine, outcome, slots(), change, monitor)
 
@@ -60,7 +59,9 @@ def _read(connection: Connection, job: Job) -> Outcome:
     return Outcome(job, {**stored.run, "options": options}, {}, keys, labels, parts, None)
 
 
-def _write(engine: Engine, outcome: Outcome, slots: Slots, change: Change, monitor: Monitor) -> None:
+def _write(
+    engine: Engine, outcome: Outcome, slots: Slots, change: Change, monitor: Monitor
+) -> None:
     job = outcome.job
     with finishing(engine, job, slots) as connection:
         # The bulk goes first, so that the model is locked only for the rest.

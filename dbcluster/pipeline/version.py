@@ -151,7 +151,7 @@ def _match_part(
     part: Part, earlier: StoredVersion, shared: Flows, next_id: int, seed: int
 ) -> list[Lineage]:
     # A refit on fewer rows shrinks every segment. One on more rows need not grow any of them.
-    n_rows = len(part.clustering.labels)
+    n_rows = sum(part.sizes().values())
     old_sizes = {
         row["segment_id"]: min(row["size"], row["share"] * n_rows) for row in earlier.clusters
     }

@@ -22,6 +22,7 @@ from dbcluster.db.results import keysets, models
 from dbcluster.db.results.copy import with_json
 from dbcluster.db.results.keysets import Slots
 from dbcluster.db.results.labels import write_labels
+from dbcluster.db.results.packed_anchors import can_pack, write_packed_anchors
 from dbcluster.db.results.write import LARGE_TABLES, finishing, write_tables
 from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.outcome import Outcome
@@ -69,7 +70,9 @@ def write(
     monitor: Monitor,
     progress: Progress,
 ) -> None:
-    job, tables = outcome.job, outcome.tables | dict(versioning.tables if versioning else {})
+    job, tables = outcome.job, dict(outcome.tables)
+    tables |= versioning.tables if versioning else outcome.version_tables()
+    packed = tables.pop("anchors") if not job.model and can_pack(tables.get("anchors")) else None
     has_tree = bool(tables.get("nodes"))
     with finishing(engine, job, slots) as connection:
         # The bulk goes first, so that the model is locked only for the rest.
@@ -81,25 +84,35 @@ def write(
         row = with_json(outcome.row) | {"keyset": slots.keyset, "key_list": key_list}
         if versioning is None:
             write_tables(connection, job, {"runs": [row]} | tables)
+            if packed:
+                write_packed_anchors(connection, job.id, packed)
         else:
             change, model = versioning.change, models.lock_model(connection, job)
             if model != change.model:
                 change = plan_change(connection, outcome, slots, model)
             write_tables(connection, job, {"runs": [row | {"version": change.version}]})
-            add_to_model = _add_scoring if outcome.scored_by else _add_version
+            add_to_model = _add_scoring if outcome.scored_by else add_version
             add_to_model(connection, outcome, change, tables | _segment_tables(tables, change))
         keysets.list_keys_of_small_runs(connection, slots)
         if chunks_to_keep and has_tree:
             keep_snapshot(connection, job, chunks_to_keep, outcome.n_source_rows)
-        phases = [{"phase": name, "seconds": time} for name, time in monitor.seconds().items()]
-        write_tables(connection, job, {"phases": phases})
+        write_phases(connection, job, monitor)
+
+
+def write_phases(connection: Connection, job: Job, monitor: Monitor) -> None:
+    phases = [{"phase": name, "seconds": time} for name, time in monitor.seconds().items()]
+    write_tables(connection, job, {"phases": phases})
 
 
 def _segment_tables(tables: dict[str, Any], change: Change) -> dict[str, Any]:
     clusters = tables["clusters"]
     segment_ids = [change.segment_of[number] for number in clusters["cluster"].tolist()]
+    with_segments = {**clusters, "segment_id": np.array(segment_ids, np.int32)}
+    return {"clusters": with_segments} | change_tables(change)
+
+
+def change_tables(change: Change) -> dict[str, Any]:
     return {
-        "clusters": {**clusters, "segment_id": np.array(segment_ids, np.int32)},
         "transitions": change.transitions,
         "segment_events": [
             {"segment_id": each.segment_id, "event": each.event, "related": each.related}
@@ -108,7 +121,7 @@ def _segment_tables(tables: dict[str, Any], change: Change) -> dict[str, Any]:
     }
 
 
-def _add_version(
+def add_version(
     connection: Connection, outcome: Outcome, change: Change, tables: dict[str, Any]
 ) -> None:
     job, model = outcome.job, change.model

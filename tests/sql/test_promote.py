@@ -74,7 +74,7 @@ def test_labels_move_into_the_keyset_of_an_existing_model(ann, key):
     run = ann.fit("everyone", key="k", algorithm="mixture", k=4)
     version = promote(run)
     assert labels(version) == labels(run)
-    assert {model.current[key].segment_id == old for key, old in before.items()} == {True}
+    assert before.items() <= {key: row.segment_id for key, row in model.current.items()}.items()
     moves = version.view("transitions")
     assert sum(row.count for row in moves if row.from_segment_id is None) == 120
     assert sum(row.count for row in moves if row.from_segment_id == row.to_segment_id) == 480

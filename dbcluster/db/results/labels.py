@@ -77,7 +77,7 @@ def earlier_clusters(
         if not (stored := driver(connection).execute(query, arguments, binary=True).fetchall()):
             continue
         blocks, present, packed, others, other_clusters = zip(*stored, strict=True)
-        clusters = _unpack_clusters(packed)
+        clusters = unpack_clusters(packed)
         clusters[read_bits(others)] = list(chain(*filter(None, other_clusters)))
         rows = batch.rows[np.searchsorted(batch.blocks, blocks)]
         both = read_bits(present) & (rows >= 0)
@@ -92,7 +92,7 @@ def _pack_clusters(clusters: Clusters) -> NDArray[np.void]:
     return planes.view(f"V{planes.shape[1]}")[:, 0]
 
 
-def _unpack_clusters(packed: tuple[bytes, ...]) -> Clusters:
+def unpack_clusters(packed: tuple[bytes, ...]) -> Clusters:
     planes = np.array(packed)[:, None].view(np.uint8).reshape(len(packed), -1, SLOTS)
     numbers = np.zeros((len(packed), SLOTS), np.int32)
     for byte in range(planes.shape[1]):

@@ -15,6 +15,13 @@ from dbcluster.db.results.copy import Columns
 _PART_BYTES = 1 << 22
 
 
+def can_pack(anchors: Columns | None) -> bool:
+    """Not where a run's groups differ in their method or in the length of their points."""
+    if not anchors or "row_key" not in anchors:
+        return False
+    return anchors["point"].ndim == 2 and not np.ma.is_masked(anchors["row_key"])
+
+
 def write_packed_anchors(connection: Connection, run_id: int, anchors: Columns) -> None:
     fields = np.dtype([(name, each.dtype, each.shape[1:]) for name, each in anchors.items()])
     n_rows, size = len(anchors["position"]), max(1, _PART_BYTES // fields.itemsize)
@@ -30,13 +37,10 @@ def write_packed_anchors(connection: Connection, run_id: int, anchors: Columns) 
 
 
 def read_packed_anchors(connection: Connection, run_id: int) -> Iterator[Columns]:
-    """Part by part, as columns of the table `anchors`."""
+    """Part by part, as columns of the table `anchors`. Integer keys may still be integers."""
     query = "SELECT anchors FROM dbcluster_private.packed_anchors WHERE run_id = %s AND part = %s"
     part = 0
     while stored := driver(connection).execute(query, (run_id, part), binary=True).fetchone():
         rows = np.load(io.BytesIO(stored[0]), allow_pickle=False)
-        columns = {name: rows[name] for name in rows.dtype.names}
-        if columns["row_key"].dtype.kind == "i":  # spelling them out was left until now
-            columns["row_key"] = columns["row_key"].astype("S20")
-        yield columns
+        yield {name: rows[name] for name in rows.dtype.names}
         part += 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from psycopg import sql
-from sqlalchemy import Connection, RowMapping, text
+from sqlalchemy import Connection, text
 
 from dbcluster.db.connect import driver
 from dbcluster.db.input.keys import Keys
@@ -16,6 +16,7 @@ from dbcluster.db.results.keysets import SLOTS
 from dbcluster.db.results.labels import RowLabels, unpack_clusters
 from dbcluster.db.results.packed_anchors import read_packed_anchors
 from dbcluster.db.results.packed_keys import unpack_keys
+from dbcluster.db.results.stored import Row
 from dbcluster.db.results.write import LARGE_TABLES
 from dbcluster.errors import InputError
 from dbcluster.runtime import spill
@@ -46,7 +47,7 @@ _RESULT_TABLES = """
 """
 
 
-def read_labels(connection: Connection, run: RowMapping) -> tuple[Keys, RowLabels]:
+def read_labels(connection: Connection, run: Row) -> tuple[Keys, RowLabels]:
     """In the order of the keys, as a job has them. The transaction must see one snapshot."""
     widest = "SELECT max(length(keys)) FROM dbcluster_private.key_blocks WHERE keyset = :keyset"
     key_width = connection.scalar(text(widest), {"keyset": run["keyset"]}) // SLOTS
@@ -77,7 +78,7 @@ def read_labels(connection: Connection, run: RowMapping) -> tuple[Keys, RowLabel
     # forget() leaves fewer labels than the run had rows.
     columns = {name: values[:n_rows] for name, values in columns.items()}
     if (order := Keys(run["key_kind"], columns["keys"]).order()) is not None:
-        columns = {name: per_row(all.take, order, dtype=all.dtype) for name, all in columns.items()}
+        columns = {n: per_row(each.take, order, dtype=each.dtype) for n, each in columns.items()}
     return Keys(run["key_kind"], columns.pop("keys")), RowLabels(**columns)
 
 
@@ -86,13 +87,14 @@ def _by_slot(sent: tuple[bytes | None, ...]) -> NDArray[np.float64]:
     return np.stack([fixed_array(each, ">f8", 1) if each else nothing for each in sent])
 
 
-def copy_large_tables(connection: Connection, job: Job, run: RowMapping) -> None:
+def copy_large_tables(connection: Connection, job: Job, run: Row) -> None:
     """They need no row in `runs`. A cut's version gets the tree as its own."""
     for table, columns in _result_tables(connection):
         if table in LARGE_TABLES:
             _copy(connection, table, columns, _tree(run) if table == "nodes" else job.base_run, job)
     for part in read_packed_anchors(connection, run["run_id"]):
-        write_table(connection, "anchors", job.id, part)
+        keys = Keys(run["key_kind"], part["row_key"])
+        write_table(connection, "anchors", job.id, {**part, "row_key": keys.as_bytes()})
     _copy_input(connection, job, _tree(run))
 
 
@@ -104,7 +106,7 @@ def copy_run(connection: Connection, job: Job, changed: dict[str, Any]) -> None:
         text("""
             INSERT INTO dbcluster_private.runs
             SELECT new.* FROM dbcluster_private.runs r, jsonb_populate_record(
-                r, CAST(:changed AS jsonb) || jsonb_build_object('options', r.options - 'height'
+                r, CAST(:changed AS jsonb) || jsonb_build_object('options', r.options
                     || jsonb_build_object('height', NULL, 'publish', CAST(:publish AS boolean)))
             ) AS new
             WHERE r.run_id = :base_run AND dbcluster_private.has_version_tables(r)
@@ -133,13 +135,13 @@ def set_segments(connection: Connection, job: Job, segment_of: dict[int, int]) -
     )
 
 
-def _tree(run: RowMapping) -> int | None:
+def _tree(run: Row) -> int | None:
     return run["base_run"] if run["task"] == "cut" else run["run_id"]
 
 
 def _result_tables(connection: Connection) -> list[tuple[str, list[str]]]:
     """Found in the catalog, so that a new one is not forgotten. Those of models are empty here."""
-    found = connection.execute(text(_RESULT_TABLES)).tuples()
+    found = connection.execute(text(_RESULT_TABLES))
     return [(table, columns) for table, columns in found if table not in _NOT_COPIED]
 
 

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, text
 from dbcluster.db.connect import driver
 from dbcluster.db.input.chunks import VALUE_KINDS
 from dbcluster.db.input.wire import fixed_array
+from dbcluster.db.results.packed_anchors import read_packed_anchors
 from dbcluster.errors import InputError
 
 _BATCH_VALUES = 1_000_000
@@ -147,6 +148,12 @@ def _anchors(connection: Connection, run_id: int) -> Mapping[int, NDArray[np.flo
         cursor = driver(connection).execute(query, (run_id, start, start + size), binary=True)
         for number, data in cursor:
             batches[number].append(fixed_array(data, ">f8", 2))
+    for part in read_packed_anchors(connection, run_id):
+        rows = np.column_stack([part["cluster"], part["point"]])
+        numbers = part.get("group_number", np.zeros(len(rows), np.int32))
+        present, starts = np.unique(numbers, return_index=True)
+        for number, own in zip(present.tolist(), np.split(rows, starts[1:]), strict=True):
+            batches[number].append(own)
     found = {number: np.concatenate(each, dtype=np.float64) for number, each in batches.items()}
     return defaultdict(lambda: np.empty((0, 1)), found)
 

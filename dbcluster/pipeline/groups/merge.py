@@ -70,7 +70,7 @@ def merge(job: Job, reading: Reading, found: Mapping[Group, Result | str]) -> Ou
     ]
     if parts and len(kept):
         assert labels.distances is not None
-        _add_drift_tables(tables, reading, parts, labels.distances, row["options"]["distance"])
+        _add_drift_tables(job, tables, reading, parts, labels.distances, row["options"]["distance"])
     return Outcome(job, row, tables, all_keys.take(kept[order]), labels, parts, reading.version)
 
 
@@ -219,7 +219,12 @@ def _labels(results: Results, offsets: Offsets, order: Ints) -> RowLabels:
 
 
 def _add_drift_tables(
-    tables: dict[str, Any], reading: Reading, parts: list[Part], distances: Floats, distance: Any
+    job: Job,
+    tables: dict[str, Any],
+    reading: Reading,
+    parts: list[Part],
+    distances: Floats,
+    distance: Any,
 ) -> None:
     """Drift is measured over all groups. For that, group 0 lists the features with no steps."""
     by_name = [{column.name: column for column in part.features} for part in parts]
@@ -236,7 +241,7 @@ def _add_drift_tables(
         tables["features"] += [
             row | {"group_number": 0} for row in recipe_tables(recipe)["features"]
         ]
-    tables["distributions"] = distributions(columns, recipe, distances, fitted)
+    tables["distributions"] = distributions(job, columns, recipe, distances, fitted)
 
 
 def _stacked(columns: list[Column]) -> Column:

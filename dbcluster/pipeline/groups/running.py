@@ -41,7 +41,7 @@ def run_groups(
         except InputError as error:
             raise InputError(f"in the group '{group.value}': {error}") from None
         outcome = lay_out(found)
-        if job.model:
+        if job.needs_version_tables:
             outcome.tables.update(outcome.version_tables())
         if plotted := outcome.tables["projections"]:
             step = -(-len(plotted["cluster"]) // n_plotted)

@@ -34,7 +34,7 @@ def run_row(run: Run) -> dict[str, Any]:
         "structure": run.review.structure,
         "converged": bool(clustering.converged),
         "options": options,
-        "settings": _settings(run) if job.task == "fit" else None,
+        "settings": _settings(run) if job.task in ("fit", "cut") else None,
         "labeller": clustering.labeller.settings() if clustering.labeller else None,
         "axes": list(geometry.projection.axes) if geometry else None,
     }

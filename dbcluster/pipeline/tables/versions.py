@@ -1,4 +1,4 @@
-"""The tables that only a model's runs have."""
+"""The tables that only a model needs. An exploratory run has them too, in case it is promoted."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column
+from dbcluster.core.data.sampling import sample_rows
 from dbcluster.core.models.drift import (
     category_edges,
     decile_edges,
@@ -15,22 +16,24 @@ from dbcluster.core.models.drift import (
 from dbcluster.core.models.samples import stand_ins
 from dbcluster.core.prepare import Prepared, Recipe
 from dbcluster.core.prepare.transform import original_units, recoder
+from dbcluster.db.queue import Job
 from dbcluster.db.results.copy import Columns, Rows
 from dbcluster.pipeline.run import Run
 
 # Stands beside the features in `drift`, and speaks for vectors, which have no bins of their own.
 _DISTANCE = "(distance to centre)"
+_EXPLORATORY_ROWS = 100_000  # for the distributions of a run that has no model
 
 
 def version_tables(run: Run) -> dict[str, Any]:
     prepared, geometry = run.data.prepared, run.review.geometry
-    if not prepared or not prepared.features or not geometry:
+    if not (run.job.needs_version_tables and prepared and prepared.features and geometry):
         return {}
     tables: dict[str, Any] = {}
     if not run.options.group_by:  # else they are measured once, over the rows of all groups
         fitted = run.scored_by.stored.distributions if run.scored_by else []
         tables["distributions"] = distributions(
-            prepared.features, prepared.recipe, geometry.internal.distances, fitted
+            run.job, prepared.features, prepared.recipe, geometry.internal.distances, fitted
         )
     if not run.scored_by:
         tables |= {"anchors": _anchors(run), "stand_ins": _stand_ins(run, prepared)}
@@ -54,12 +57,21 @@ def _anchors(run: Run) -> Columns:
         "point": labeller.anchors,
     }
     if labeller.rows is not None:
-        columns["row_key"] = run.data.keys.take(labeller.rows).as_bytes()
+        keys = run.data.keys.take(labeller.rows)
+        # Integers are slow to spell out, and packed anchors can do without.
+        is_packed = not run.job.model and not run.options.group_by
+        columns["row_key"] = keys.values if is_packed else keys.as_bytes()
     return columns
 
 
-def distributions(features: list[Column], recipe: Recipe, distances: Floats, fitted: Rows) -> Rows:
+def distributions(
+    job: Job, features: list[Column], recipe: Recipe, distances: Floats, fitted: Rows
+) -> Rows:
     """A scoring counts in the bins of its version, which has the `fitted` ones."""
+    if not job.model and len(distances) > _EXPLORATORY_ROWS:
+        some = sample_rows(len(distances), _EXPLORATORY_ROWS, np.random.default_rng(0))
+        features = [each if each.kind == "vector" else each.take(some) for each in features]
+        distances = distances[some]
     fitted_edges = {row["feature"]: np.array(row["edges"]) for row in fitted}
 
     def of_numbers(name: str, values: Floats) -> dict[str, Any]:
