@@ -88,3 +88,20 @@ def test_this_schema_opens_each_frozen_dump_whole(path, major):
         with site.cluster.database(migrated=False) as fresh:
             migrate(fresh.engine)
             assert schema_of(site, site.db) == schema_of(site, fresh)
+
+
+@pytest.mark.parametrize("major", MAJORS)
+def test_an_exploratory_run_of_the_first_release_is_promoted_only_through_a_new_cut(major):
+    with new_site(major) as site:
+        site.restore(json.loads(gzip.decompress((FROZEN / "0.1.0.json.gz").read_bytes()))["dump"])
+        migrate(site.db.engine)
+        ann, promote = site.db.ann, "SELECT dbcluster.promote(%s, 'promoted')"
+        ann.execute(SHOPPERS)
+        [cut] = ann.rows("""
+            SELECT * FROM dbcluster.runs WHERE task = 'cut' AND n_fitted < n_rows AND model IS NULL
+        """)
+        for run_id in cut.run_id, cut.base_run:
+            assert "an earlier release stored it" in ann.refusal(promote, run_id)
+        again = Result(ann, cut.base_run).cut(k=2)
+        ann.finish(ann.value(promote, again.id))
+        assert ann.score("promoted", "shoppers").labels == again.labels

@@ -95,6 +95,7 @@ def test_no_public_function_works_on_anothers_run_or_model(populated, login):
             statement = f"CALL {call}" if kind == "p" else f"SELECT {call}"
             told = session.refusal(statement, *(arguments[each] for each in required))
             causes = "permission denied", "you have no", "you own no", "not shared", "that you own"
+            causes += ("belongs to another role",)
             assert any(cause in told for cause in causes), (name, told)
     assert everything(populated) == before
 

@@ -32,7 +32,7 @@ def write_packed_anchors(connection: Connection, run_id: int, anchors: Columns) 
             rows, file = np.empty(min(size, n_rows - start), fields), io.BytesIO()
             for name, column in anchors.items():
                 rows[name] = column[start : start + size]
-            np.save(file, rows, allow_pickle=False)
+            np.save(file, rows)
             copy.write_row((run_id, part, file.getbuffer()))
 
 
@@ -41,6 +41,6 @@ def read_packed_anchors(connection: Connection, run_id: int) -> Iterator[Columns
     query = "SELECT anchors FROM dbcluster_private.packed_anchors WHERE run_id = %s AND part = %s"
     part = 0
     while stored := driver(connection).execute(query, (run_id, part), binary=True).fetchone():
-        rows = np.load(io.BytesIO(stored[0]), allow_pickle=False)
+        rows = np.load(io.BytesIO(stored[0]))  # which refuses Python objects
         yield {name: rows[name] for name in rows.dtype.names}
         part += 1
