@@ -115,9 +115,8 @@ def test_a_cut_or_scoring_takes_nothing_that_it_would_ignore(ann):
     run = ann.fit("t", features=["x"], k=2, model="m", **TREE)
     for column in ("labels", "algorithm", "model"):
         insert = f"INSERT INTO dbcluster.jobs (base_run, source, k, {column}) VALUES (%s,%s,%s,'y')"
-        assert "a promotion takes" in ann.refusal(insert, run.id, None, 2)
-    cut = "INSERT INTO dbcluster.jobs (base_run, k, key) VALUES (%s, 2, 'id')"
-    assert "a cut takes" in ann.refusal(cut, run.id)
+        task = "promotion" if column == "model" else "cut"
+        assert f"a {task} takes" in ann.refusal(insert, run.id, None, 2)
         assert "a scoring takes" in ann.refusal(insert, run.id, "t", None)
 
 

@@ -105,6 +105,19 @@ def test_it_agrees_with_predict_on_every_kind_of_feature(db, ann):
             assert predicted is None or (other not in (own, None) and round(total, 9) in (0, 1))
 
 
+def test_the_runner_up_is_of_the_rows_own_group(ann):
+    plant(ann, places=PLACES, sizes=SIZES)
+    ann.execute("ALTER TABLE people ADD shop int; UPDATE people SET shop = id % 2")
+    model = Model(ann)
+    run = model.fit(features=["x1", "x2", "x3"], k=3, scale="none", group_by="shop")
+    group_of = {row.segment_name: row.group_value for row in run.view("clusters")}
+    for shop in "01":
+        first, *_ = why(model, x1=50, x2=30.5, x3=9, shop=int(shop))
+        assert first.feature == "x2"
+        assert group_of[first.segment_name] == group_of[first.runner_up_name] == shop
+    assert why(model, x1=50, x2=30.5, x3=9, shop=2) == []
+
+
 def test_a_single_segment_has_no_runner_up(ann):
     model = Model(ann)
     model.fit(plant(ann), k=1)
