@@ -40,6 +40,9 @@ def add_labels(owner: psycopg.Connection, runs: str, n_keys: int) -> int:
         WHERE ({runs}) AND hashint8(i * 1000 + run_id) % 20 <> 0
     """).rowcount
     owner.execute("""
+        UPDATE dbcluster_private.runs r SET n_rows = counted.n_rows
+        FROM (SELECT run_id, count(*) AS n_rows FROM dbcluster_private.labels GROUP BY 1) AS counted
+        WHERE counted.run_id = r.run_id;
         SELECT dbcluster_private.publish_run(model, published_run) FROM dbcluster_private.models
         WHERE published_run IS NOT NULL
     """)
