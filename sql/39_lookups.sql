@@ -6,13 +6,17 @@
 -- `shown_runs`, finds a run's rows by an index, and looks the rest up by primary key. See also
 -- 45_statistics.sql.
 
+CREATE OR REPLACE FUNCTION dbcluster_private.costly_zero(run bigint)
+RETURNS integer LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 2000 AS 'BEGIN RETURN 0; END';
+
 -- Every run. The two conditions always hold, but the planner thinks that each keeps one run in 200.
--- So it prices a query over a model's whole history like one over a single run.
+-- So it prices a query over a model's whole history like one over a single run. The second seems
+-- costly, so that going through all runs still looks worse than looking up the right ones.
 CREATE OR REPLACE VIEW dbcluster_private.shown_runs WITH (security_invoker) AS
 SELECT run_id, model, version, is_published, task, finished_at, base_run, algorithm, k, n_rows, n_fitted, axes,
     keyset, key_list
 FROM dbcluster_private.runs
-WHERE run_id * 0 = 0 AND k * 0 = 0;
+WHERE run_id * 0 = 0 AND dbcluster_private.costly_zero(run_id) = 0;
 
 -- These functions are inlined. As aggregates they give exactly one row, so in a LEFT JOIN the
 -- planner can only look that row up, and drops the join from a query that doesn't use it.

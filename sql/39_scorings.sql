@@ -10,12 +10,12 @@ END;
 CREATE OR REPLACE VIEW dbcluster_private.shown_scorings WITH (security_invoker) AS
 SELECT r.model, r.version, r.run_id, r.finished_at, r.base_run, r.algorithm, r.n_rows, r.key_list, r.task,
     r.run_id = (SELECT newest_run FROM dbcluster_private.models WHERE model = r.model) AS is_current,
-    fit.finished_at AS fitted_at, l.previous_run, previous.finished_at AS previous_at, l.is_partial
+    l.fitted_at, l.previous_run, l.previous_at, l.is_partial
 FROM dbcluster_private.shown_runs r
 LEFT JOIN LATERAL (
-    SELECT min(previous_run) AS previous_run, bool_or(is_partial) AS is_partial
+    SELECT min(previous_run) AS previous_run, bool_or(is_partial) AS is_partial,
+        min((SELECT finished_at FROM dbcluster_private.end_of(previous_run))) AS previous_at,
+        (SELECT finished_at FROM dbcluster_private.end_of(r.base_run)) AS fitted_at
     FROM dbcluster_private.labellings WHERE run_id = r.run_id
 ) AS l ON true
-LEFT JOIN LATERAL dbcluster_private.end_of(r.base_run) fit ON true
-LEFT JOIN LATERAL dbcluster_private.end_of(l.previous_run) previous ON true
 WHERE r.task = 'score';
