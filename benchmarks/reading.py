@@ -17,6 +17,11 @@ from dbcluster.db.connect import open_engine
 from dbcluster.db.schema.migrate import migrate
 from dbcluster.embedded import Server, embedded_server
 
+_MOST_DRIFTED = """
+    SELECT * FROM dbcluster.drift WHERE model = 'wide' AND kind = 'feature'
+    ORDER BY psi DESC LIMIT 10
+"""
+
 
 def rows() -> Iterator[Row]:
     with embedded_server(autovacuum="off") as server, _connect(server, "postgres") as admin:
@@ -36,8 +41,7 @@ def rows() -> Iterator[Row]:
                 yield _slowest(analyst, small, f"every view of a 100-row model, {setting}")
                 few = busy_year.queries_on_a_few_rows(analyst, "large")
                 yield _slowest(analyst, few, f"a few rows of a 1M-row model, {setting}")
-                drift = "SELECT * FROM dbcluster.drift WHERE model = 'wide'"
-                yield _slowest(analyst, [drift], f"drift of 1,599 features, {setting}")
+                yield _slowest(analyst, [_MOST_DRIFTED], f"ten of 1,599 features, {setting}")
                 admin.execute("ANALYZE")
 
 
