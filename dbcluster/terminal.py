@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,6 +14,7 @@ from dbcluster.client.run import Run
 from dbcluster.client.session import Record
 
 _MOST_LINES, _MOST_NAMES = 15, 20
+_MOST_GROUPED_CLUSTERS = 60
 _ROLE_ORDER = {"key": 0, "feature": 1, "ignored": 3}
 _STRUCTURES = {
     "natural": "They are natural groups, with gaps between them.",
@@ -49,6 +50,7 @@ def summary(run: Run) -> Record:
     info = run.info
     views = ["clusters", "run_columns", "warnings", "metrics"]
     views += ["transitions", "drift"] if info["task"] == "score" else []
+    views += ["groups"] if info["group_by"] else []
     return (
         info
         | {"options": json.loads(info["options"])}
@@ -62,16 +64,19 @@ def show_run(run: Record) -> None:
         f"Run {run['run_id']}{version}: "
         f"{run['algorithm']} found {run['k']} clusters in {_rows(run)}."
     )
-    if run["structure"]:
-        say(_STRUCTURES[run["structure"]])
-    name = "segment_name" if run["model"] else "cluster"
-    _table(
-        ["segment" if run["model"] else "cluster", "rows", "share", "description"],
-        (
-            [row[name], f"{row['size']:,}", f"{row['share']:.1%}", row["description"]]
-            for row in run["clusters"]
-        ),
-    )
+    heading, name = ("segment", "segment_name") if run["model"] else ("cluster", "cluster")
+    if run["group_by"]:
+        _show_groups(run, heading, name)
+    else:
+        if run["structure"]:
+            say(_STRUCTURES[run["structure"]])
+        _table(
+            [heading, "rows", "share", "description"],
+            (
+                [row[name], f"{row['size']:,}", f"{row['share']:.1%}", row["description"]]
+                for row in run["clusters"]
+            ),
+        )
     _show_columns(run["run_columns"])
     _show_warnings(run["warnings"])
     _table(
@@ -80,9 +85,35 @@ def show_run(run: Record) -> None:
     )
 
 
+def _show_groups(run: Record, heading: str, name: str) -> None:
+    """The largest groups, each with its clusters."""
+    groups = [row for row in run["groups"] if not row["reason"]]
+    verdicts = Counter(row["structure"] for row in groups).most_common()
+    say(
+        f'{len(groups):,} groups by "{run["group_by"]}" were each clustered by themselves: '
+        + ", ".join(f"{count:,} with {verdict} clusters" for verdict, count in verdicts)
+        + "."
+    )
+    clusters = defaultdict(list)
+    for row in run["clusters"]:
+        figures = f"{row['size']:,}", f"{row['share_of_group']:.1%}", row["description"]
+        clusters[row["group_value"]].append([row[name], *figures])
+    lines: list[list[Any]] = []
+    groups.sort(key=lambda row: row["n_rows"])
+    while groups and len(lines) < _MOST_GROUPED_CLUSTERS:
+        value = groups.pop()["group_value"]
+        lines += [[None if i else value, *line] for i, line in enumerate(clusters[value])]
+    _table([run["group_by"], heading, "rows", "of group", "description"], lines)
+    if groups:
+        say(f"\nThe other {len(groups):,} groups are in dbcluster.groups and dbcluster.clusters.")
+
+
 def show_scoring(run: Record) -> None:
     say(f'Run {run["run_id"]}: version {run["version"]} of "{run["model"]}" scored {_rows(run)}.')
     shares = [row for row in run["drift"] if row["kind"] == "share"]
+    if run["group_by"] and len(shares) > _MOST_GROUPED_CLUSTERS:
+        shares = sorted(shares, key=lambda row: -row["psi"])[:_MOST_LINES]
+        say("These segments' shares changed most. dbcluster.drift has them all.")
     sizes = {row["segment_id"]: row["size"] for row in run["clusters"]}
     sizes[-1] = run["n_rows"] - sum(sizes.values())
     _table(

@@ -49,19 +49,22 @@ EXCEPTION WHEN data_exception THEN
 END
 $$;
 
--- Refuses a fit whose first rows already show too many groups. The worker counts the rest.
-CREATE OR REPLACE FUNCTION dbcluster_private.check_group_count(job dbcluster.jobs, source regclass, user_path text)
-RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+-- The groups in the source's first rows, to the next power of two, for the estimate of the job's time.
+-- Refuses a fit that has too many even there. The worker counts the rest.
+CREATE OR REPLACE FUNCTION dbcluster_private.rough_group_count(job dbcluster.jobs, source regclass, user_path text)
+RETURNS integer LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     most constant integer := least(10000, 100000 / job.k);
-    test constant text := (
-        SELECT format('pg_catalog.count(DISTINCT %s) > %s', group_expression(name, type_id), most)
-        FROM source_columns(source) WHERE name = job.options ->> 'group_by');
+    is_over constant boolean[] := probe(source, ARRAY(
+        SELECT format('pg_catalog.count(DISTINCT %s) > %s', group_expression(name, type_id), bound)
+        FROM source_columns(source), unnest(most || ARRAY(SELECT 1 << generate_series(0, 13))) WITH ORDINALITY AS bound
+        WHERE name = job.options ->> 'group_by' ORDER BY ordinality), 100000, user_path);
 BEGIN
-    IF (probe(source, ARRAY[test], 100000, user_path))[1] THEN
+    IF is_over[1] THEN
         RAISE '"%" has too many values: the limit is % groups%', job.options ->> 'group_by', most,
             CASE WHEN most < 10000 THEN format(' for k = %s, or 100000 clusters in all', job.k) ELSE '' END
             USING ERRCODE = 'DC001', HINT = 'Group by a coarser column, or fit views that each hold some of the groups.';
     END IF;
+    RETURN 1 << cardinality(array_positions(is_over, true));
 END
 $$;

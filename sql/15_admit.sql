@@ -53,7 +53,7 @@ BEGIN
         'key_spelling', key_spelling(source, job.key), 'key_types', key_types(source, job.key)));
     PERFORM check_columns(job, source);
     IF job.task = 'fit' AND job.options ? 'group_by' THEN
-        PERFORM check_group_count(job, source, user_path);
+        job.asked['rough_group_count'] := to_jsonb(rough_group_count(job, source, user_path));
     END IF;
     RETURN job;
 END

@@ -108,7 +108,7 @@ BEGIN
     END IF;
 
     job.options := inherited || given;
-    job.asked := jsonb_strip_nulls(((base.settings -> 'asked') - 'options' - 'groups_keep') || job.asked || jsonb_build_object(
+    job.asked := jsonb_strip_nulls(((base.settings -> 'asked') - '{options, groups_keep, rough_group_count}'::text[]) || job.asked || jsonb_build_object(
         'options', without_row_keys(coalesce(base.settings #> '{asked, options}', '{}') || given)));
     -- Each group has choices of its own, which the worker hands on by the same rules.
     IF job.options ->> 'group_by' IS NOT NULL AND NOT is_regrouped THEN

@@ -76,6 +76,8 @@ DECLARE
     n_rows float8;
     n_columns float8;
     seconds float8;
+    n_groups constant float8 := coalesce((NEW.asked ->> 'rough_group_count')::float8,
+        (SELECT greatest(count(*), 1) FROM groups WHERE run_id = NEW.base_run));
     fitting float8 := 0;
     quick_sample integer;
     remedy text := format('To stop it, call dbcluster.cancel(%s).', NEW.id);
@@ -86,14 +88,15 @@ BEGIN
     END IF;
     SELECT * INTO n_rows, n_columns FROM input_size(NEW);
     seconds := 0.05 + n_rows * (0.7e-6 + 0.03e-6 * n_columns);  -- to read, measure and write
+    seconds := seconds + 0.003 * (n_groups - 1);  -- what each run costs, however small
     IF NEW.options ->> 'distance' = 'precomputed' THEN
         n_rows := sqrt(2 * n_rows);  -- The input's rows are pairs.
     END IF;
     IF NEW.options ->> 'silhouette' = 'exact' THEN
-        seconds := seconds + 1.7e-11 * n_rows ^ 2 * greatest(n_columns, 8);
+        seconds := seconds + 1.7e-11 * n_rows ^ 2 / n_groups * greatest(n_columns, 8);
     END IF;
     IF NEW.task = 'fit' THEN
-        fitting := fit_seconds(NEW, least(n_rows, (NEW.options ->> 'sample')::float8), n_columns);
+        fitting := n_groups * fit_seconds(NEW, least(n_rows / n_groups, (NEW.options ->> 'sample')::float8), n_columns);
     END IF;
     seconds := seconds + coalesce(fitting, 0);
     PERFORM store_estimate(NEW.id, seconds);
@@ -101,7 +104,7 @@ BEGIN
     IF seconds >= 60 THEN
         SELECT max(size) INTO quick_sample FROM unnest('{5000, 10000, 20000, 50000, 100000}'::int[]) AS size
         WHERE fitting > seconds / 2 AND (traits(NEW.algorithm) ->> 'samples')::boolean
-          AND size < n_rows AND (size = 5000 OR fit_seconds(NEW, size, n_columns) <= 10);
+          AND size < n_rows / n_groups AND (size = 5000 OR n_groups * fit_seconds(NEW, size, n_columns) <= 10);
         IF quick_sample IS NOT NULL THEN
             remedy := format('It is far quicker with the option "sample": %s, which fits on that many rows '
                 'and labels the others by nearness. %s', quick_sample, remedy);

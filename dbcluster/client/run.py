@@ -36,6 +36,8 @@ class Run(HasViews):
     assignments = View(BY_KEY)
     excluded_rows = View("row_key")
     clusters = View("cluster")
+    groups = View("group_number")
+    group_metrics = View("group_value, metric")
     centroids = View("cluster, feature")
     warnings = View("code, message")
     run_columns = View("position")

@@ -59,8 +59,12 @@ def chunk_results(
     """
     size = min(CHUNK_ROWS, 1 << (max(size, 1).bit_length() - 1))
     arrays = [*reads, *writes]
-    if sharded := next((array for array in arrays if isinstance(array, Sharded)), None):
-        yield from sharded.run_pass(work, size, reads, writes)
+    for array in arrays:
+        if type(array) is not np.ndarray and isinstance(array, Sharded):  # the first is quicker
+            yield from array.run_pass(work, size, reads, writes)
+            return
+    if 0 < len(arrays[0]) <= size:  # a job with many small groups makes a great many such passes
+        yield work(*[array[:size] for array in arrays])
         return
 
     def run(start: int) -> Result:

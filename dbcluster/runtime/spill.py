@@ -143,7 +143,9 @@ def trim() -> None:
 def allocate(shape: int | tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
     """Zeros. Use it for whatever has an entry per row and lives for more than a moment."""
     shape, dtype = (shape,) if isinstance(shape, int) else shape, np.dtype(dtype)
-    if _store.keeps_in_memory(n_bytes := math.prod(shape) * dtype.itemsize):
+    if (n_bytes := math.prod(shape) * dtype.itemsize) < mmap.PAGESIZE:  # not worth counting
+        return np.zeros(shape, dtype)
+    if _store.keeps_in_memory(n_bytes):
         return _store.count(np.zeros(shape, dtype), n_bytes)
     return _store.on_disk(shape, dtype)
 

@@ -1,7 +1,7 @@
 """Spreads work over the cores, with results that don't depend on how many there are."""
 
-import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +15,13 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+
+class _Local(threading.local):
+    most = sys.maxsize  # of the threads, that calls from this one may use
+
+
 _pool = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="kernel")
-_local = threading.local()
+_local = _Local()
 _count = os.cpu_count() or 1
 
 
@@ -42,13 +47,13 @@ def set_thread_count(count: int) -> None:
 
 def thread_count() -> int:
     """The threads that a `map_items` call from here would use."""
-    return min(getattr(_local, "most", _count), _count)
+    return min(_local.most, _count)
 
 
 @contextmanager
 def at_most(n_threads: int) -> Iterator[None]:
     """Limits the `map_items` calls of this thread."""
-    before = getattr(_local, "most", math.inf)
+    before = _local.most
     _local.most = min(before, n_threads)
     try:
         yield
@@ -84,4 +89,6 @@ def map_items(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
 
 def map_ranges(work: Callable[[int, int], Result], total: int, size: int) -> list[Result]:
     """`work(start, stop)` over fixed ranges of `size` that cover `total`, in order."""
+    if 0 < total <= size:
+        return [work(0, total)]
     return map_items(lambda start: work(start, min(start + size, total)), range(0, total, size))

@@ -18,7 +18,7 @@ from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey
 from dbcluster.runtime.rowwise import map_rows, zeros_beside
 
 _NINES = [10.0**digits - 1 for digits in range(2, 16)]
-_NUMBER_CODES = np.array(
+_NUMBER_CODES = np.sort(
     [
         *(sign * nines for sign in (1, -1) for nines in _NINES),
         *(
@@ -79,9 +79,10 @@ def _find_codes(survey: Survey) -> list[float]:
     column = survey.column
     # A code too rare for the sample still shows as the least or the greatest value.
     seen = np.append(survey.distinct, survey.extremes)
-    suspects = np.unique(seen[_could_be_code(column, seen)])
-    if not len(suspects) or len(survey.ascending) < ENOUGH_VALUES:
+    is_suspect = _could_be_code(column, seen)
+    if not is_suspect.any() or len(survey.ascending) < ENOUGH_VALUES:
         return []
+    suspects = np.unique(seen[is_suspect])
     others = survey.ascending[~np.isin(survey.ascending, suspects)]
     if len(others) < ENOUGH_VALUES / 3 or _are_prices(column, others):
         return []
@@ -105,7 +106,8 @@ def _could_be_code(column: Column, values: Floats) -> Bools:
     if column.kind not in ("number", "money"):
         return np.zeros(len(values), np.bool_)
     codes = _NUMBER_CODES.astype(np.float32) if column.is_single else _NUMBER_CODES
-    return np.isin(values, codes) | ((values == 0) & bool(globe_axis(column.name)))
+    is_listed = codes.take(codes.searchsorted(values), mode="clip") == values
+    return is_listed | ((values == 0) & bool(globe_axis(column.name)))
 
 
 def _are_prices(column: Column, values: Floats) -> bool:

@@ -45,6 +45,8 @@ def is_constant(low: Floats, high: Floats) -> bool:
 def _differ_only_by_rounding(low: Floats, high: Floats) -> Bools:
     """As do 0.1 + 0.2 and 0.3, or shares that add up to 1. Also true where there is no value."""
     span, size = high - low, np.fmax(np.abs(low), np.abs(high))
+    if (span > 1e-3 * size + 1e-8).all():  # as nearly always
+        return np.zeros(span.shape, np.bool_)
     # A few steps between whole numbers are no rounding, however large the numbers are.
     steps = np.where(span < 1, _DOUBLE_ROUNDINGS, 2)
     is_single = (low == low.astype(np.float32)) & (high == high.astype(np.float32)) & (span < 0.01)

@@ -51,7 +51,9 @@ class Survey:
 
     @cached_property
     def distinct(self) -> Floats:
-        return self.ascending[np.diff(self.ascending / 2, prepend=-np.inf) > 0]
+        is_first = np.ones(len(self.ascending), np.bool_)
+        is_first[1:] = self.ascending[1:] > self.ascending[:-1]
+        return self.ascending[is_first]
 
     @cached_property
     def extremes(self) -> Floats:

@@ -102,7 +102,8 @@ def with_json(row: Mapping[str, Any]) -> dict[str, Any]:
 
 def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:
     encoded = np.array([(text or "").encode() for text in texts], dtype=np.bytes_)
-    return np.ma.masked_array(encoded, [text is None for text in texts])
+    nulls = [text is None for text in texts]
+    return np.ma.masked_array(encoded, nulls) if any(nulls) else encoded
 
 
 def encode_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:
