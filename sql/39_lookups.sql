@@ -48,12 +48,6 @@ BEGIN ATOMIC
     FROM dbcluster_private.groups WHERE run_id = run AND group_number = number;
 END;
 
-CREATE OR REPLACE FUNCTION dbcluster_private.group_of_cluster(run bigint, number integer)
-RETURNS TABLE (group_value text) LANGUAGE sql STABLE PARALLEL SAFE
-BEGIN ATOMIC
-    SELECT min(group_value) FROM dbcluster_private.clusters WHERE run_id = run AND cluster = number;
-END;
-
 -- The names of the elements of a group's centres.
 CREATE OR REPLACE FUNCTION dbcluster_private.dimensions_of(run bigint, number integer)
 RETURNS TABLE (names text[]) LANGUAGE sql STABLE PARALLEL SAFE

@@ -67,5 +67,4 @@ SELECT run_id, cluster, row_key, x, y, silhouette, axes[1] AS x_name, axes[2] AS
     model, version, is_published, segment_id, segment_name, group_value
 FROM dbcluster_private.projections
 JOIN dbcluster_private.shown_runs USING (run_id)
-LEFT JOIN dbcluster_private.group_of_cluster(run_id, cluster) ON true
 LEFT JOIN dbcluster_private.segment_of(model, run_id, cluster) ON true;

@@ -48,6 +48,7 @@ def upgrade() -> None:
         );
         CREATE INDEX groups_by_value ON dbcluster_private.groups (run_id, group_value);
         ALTER TABLE dbcluster_private.clusters ADD group_value text;
+        ALTER TABLE dbcluster_private.projections ADD group_value text;
         DROP FUNCTION IF EXISTS dbcluster_private.dimensions_of(bigint);
     """)
     for table, key in BY_GROUP.items():

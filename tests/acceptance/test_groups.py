@@ -111,6 +111,21 @@ def test_many_groups_give_the_same_on_any_number_of_cores(ann, monkeypatch):
     assert error.startswith("in the group '7': \"x1\" is NULL")
 
 
+def test_rows_are_weighted_within_their_group(ann):
+    stores(ann, [60, 70, 20])
+    ann.execute("ALTER TABLE stores ADD w int; UPDATE stores SET w = id % 4 * (store < 3)::int")
+    request = {"row_weight": "w", "exclude": ["kind", "colour"]}
+    model = Model(ann)
+    result = model.fit("stores", group_by="store", **request)
+    assert "0 or NULL in every row" in result.view("groups", "group_number")[2].reason
+    assert model.score("stores").labels == result.labels
+    request = {"row_weight": "w", "features": XY, "k": 3}
+    grouped = ann.fit("stores", group_by="store", **request)
+    assert_same_as_alone(ann, grouped, "2", ann.fit(only(ann, 2), **request))
+    ann.execute("UPDATE stores SET w = -1 WHERE id = 9")
+    assert "at key 9" in ann.failure("stores", group_by="store", **request)
+
+
 def test_the_run_sums_up_its_groups(ann):
     stores(ann, [60, 90, 120], [2, 3, 4])
     ann.execute("ALTER TABLE stores ADD floor float8; UPDATE stores SET floor = 101.5 * store")

@@ -135,7 +135,8 @@ def _name_group(result: Result, group: Group, slot: Slot, n_rows: int) -> None:
     assert group.value is not None
     clusters = result.tables["clusters"]
     clusters["share"] = clusters["share"] * (result.row["n_rows"] / max(n_rows, 1))
-    clusters["group_value"] = np.full(len(clusters["share"]), group.value.encode())
+    for table in filter(None, [clusters, result.tables["projections"]]):
+        table["group_value"] = np.full(_length(table), group.value.encode())
 
     name = identifier(slot.name)
     subject = f"to_jsonb({name}) #>> '{{}}'" if slot.kind == "json" else name

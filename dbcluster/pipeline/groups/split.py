@@ -14,6 +14,7 @@ from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import MAX_GROUPS, MAX_K, Options, is_for_every_fit
 from dbcluster.pipeline.columns import choose_parts
 from dbcluster.pipeline.read import Reading
+from dbcluster.pipeline.row_weights import read_weights
 from dbcluster.runtime.rowwise import map_rows
 from dbcluster.runtime.spill import adopt
 
@@ -75,7 +76,8 @@ def with_chosen_columns(job: Job, reading: Reading, groups: list[Group]) -> tupl
     if len(choices) == len(candidates):  # then each group says why it cannot be clustered
         choices = {}
     fields = [each for each in source.fields if each.slot.name not in choices]
-    parts = choose_parts(job, Source(source.keys, fields), options)
+    weights, _ = read_weights(source, needs_some=True)
+    parts = choose_parts(job, Source(source.keys, fields), weights, options)
     choices |= parts.choices
 
     given = {each.slot.name: each for each in fields}
