@@ -7,6 +7,7 @@ from benchmarks import busy_year
 JIT_ABOVE_COST = 100_000  # PostgreSQL's default
 # Less than one scan of a large run's keys.
 MOST_BUFFERS = 1000
+BUFFERS_A_ROW = 10  # to look up its cluster and its segment
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,8 @@ def too_costly(reader, queries):
         [explained] = reader.value(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {query}")
         plan = explained["Plan"]
         buffers = plan["Shared Hit Blocks"] + plan["Shared Read Blocks"]
-        if buffers > MOST_BUFFERS + 4 * plan["Actual Rows"] or plan["Total Cost"] > JIT_ABOVE_COST:
+        allowed = MOST_BUFFERS + BUFFERS_A_ROW * plan["Actual Rows"]
+        if buffers > allowed or plan["Total Cost"] > JIT_ABOVE_COST:
             found[query] = buffers, plan["Total Cost"]
     return found
 

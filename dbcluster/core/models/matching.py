@@ -61,8 +61,8 @@ def match_refit(
     rest = {
         pair: n for pair, n in flows.items() if pair[0] not in in_place and pair[1] not in taken
     }
-    whole = {(old, new): max(sizes[new], old_sizes[old]) for old, new in in_place.items()}
-    return match_segments({**rest, **whole}, old_sizes, clusters, next_id)
+    rest |= {(old, new): max(sizes[new], old_sizes[old]) for old, new in in_place.items()}
+    return match_segments(rest, old_sizes, clusters, next_id)
 
 
 def untraceable(shared: Flows, sizes: Mapping[int | None, int]) -> list[int | None]:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -235,7 +236,7 @@ def _write_keys(connection: Connection, keyset: int, keys: PackedKeys, batch: Ba
 
 def _list_keys(connection: Connection, key_list: int, keys: PackedKeys, batch: Batch) -> None:
     blocks, slots = np.nonzero(batch.present)
-    columns = {
+    columns: dict[str, NDArray[Any]] = {
         "key_list": np.broadcast_to(np.int64(key_list), len(slots)),
         "block": batch.blocks[blocks],
         "slot": slots.astype(np.int16),
