@@ -147,3 +147,11 @@ def test_the_memory_estimate_is_close_above_the_peak():
 def test_overflow_is_an_input_error():
     with pytest.raises(InputError, match="overflows"):
         fit(line(0, 1, 1e200))
+
+
+def test_many_copies_of_few_rows_stay_together():
+    distinct = np.random.default_rng(0).normal(size=(50, 3))
+    result = fit(Space(np.tile(distinct, (2000, 1))), 50)
+    assert (result.labels.reshape(2000, 50) == result.labels[:50]).all()
+    assert np.count_nonzero(result.tree.heights) == 49
+    assert result.tree.heights[-1] == pytest.approx(distance_matrix(Space(distinct)).max())

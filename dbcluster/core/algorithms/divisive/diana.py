@@ -2,7 +2,8 @@
 
 All rows start in one cluster. To split a cluster, the row that is farthest from the others on
 average starts a splinter group. Rows that are nearer to that group than to the rest then join it,
-one at a time. A split's height is the diameter of the cluster.
+one at a time. A split's height is the diameter of the cluster. Equal rows move together, so the
+time depends on the distinct rows alone.
 
 Every cluster is split in the end, so the splits are put in order only once their heights are known.
 Sums of distances are handed down and diameters are gathered from below, so a split costs its
@@ -26,9 +27,10 @@ from dbcluster.core.algorithms.divisive.splinter_group import (
     sum_distances,
 )
 from dbcluster.core.algorithms.trees import cut_tree, parents, require_finite, tree_from_edges
-from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.findings import Measure
 from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.geometry.duplicates import first_copies
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import map_items, map_ranges
 
@@ -36,23 +38,32 @@ _FIRST_SUMS = 0.25  # their share of the time
 
 
 def begin(problem: Problem, progress: Progress) -> Clusterer:
-    tree = _tree(_divide(problem.space, progress))
+    firsts = first_copies(problem.space.points)
+    distinct, copies = np.unique(firsts, return_counts=True)
+    division = _divide(problem.space.take(distinct), copies.astype(float), progress)
+    tree = _tree(division, distinct, firsts)
     measures = (_coefficient(tree),)
     progress(1.0)
     return lambda k, _: replace(cut_tree(problem.space, tree, k), measures=measures)
 
 
 def memory(problem: Problem, k: int) -> int:
-    return problem.space.points.nbytes + 192 * problem.space.n_rows
+    return 3 * problem.space.points.nbytes + 240 * problem.space.n_rows
 
 
-def _divide(space: Space, progress: Progress) -> Division:
+def _divide(space: Space, copies: Floats, progress: Progress) -> Division:
     n_rows = space.n_rows
-    sums = _first_sums(space, part(progress, 0, _FIRST_SUMS))
+    sums = _first_sums(space, copies, part(progress, 0, _FIRST_SUMS))
     require_finite(sums)
     starts, stops = np.zeros((2, n_rows), np.int64)
     division = Division(
-        np.arange(n_rows), sums, np.full(n_rows, sums.max()), starts, stops, np.zeros(n_rows)
+        np.arange(n_rows),
+        copies,
+        sums,
+        np.full(n_rows, sums.max()),
+        starts,
+        stops,
+        np.zeros(n_rows),
     )
     clusters = [(0, n_rows)]
     while clusters:
@@ -64,11 +75,11 @@ def _divide(space: Space, progress: Progress) -> Division:
     return division
 
 
-def _first_sums(space: Space, progress: Progress) -> Floats:
+def _first_sums(space: Space, copies: Floats, progress: Progress) -> Floats:
     rows, columns, sums = np.arange(space.n_rows), space.points.T.copy(), np.empty(space.n_rows)
 
     def work(start: int, stop: int) -> None:
-        sum_distances(space, rows, columns, sums, start, stop)
+        sum_distances(space, rows, copies, columns, sums, start, stop)
         progress(stop / space.n_rows)
 
     map_ranges(work, space.n_rows, 128)
@@ -91,10 +102,18 @@ def _advance(
     return [(start, cut), (cut, stop)]
 
 
-def _tree(division: Division) -> Tree:
-    heights = diameters(division)
-    order = np.lexsort(((division.stops - division.starts)[1:], heights))
-    return tree_from_edges(division.rows[order], division.rows[order + 1], heights[order])
+def _tree(division: Division, distinct: Ints, firsts: Ints) -> Tree:
+    """Copies join at height 0, from the last row back. Then the splits are undone, lowest first."""
+    heights, rows = diameters(division), distinct[division.rows]
+    n_before = np.append(0, np.cumsum(division.copies[division.rows]))
+    order = np.lexsort(((n_before[division.stops] - n_before[division.starts])[1:], heights))
+    grouped = np.argsort(firsts, kind="stable")[::-1]
+    repeats = np.flatnonzero(firsts[grouped] != grouped)
+    return tree_from_edges(
+        np.concatenate([grouped[repeats + 1], rows[order]]),
+        np.concatenate([grouped[repeats], rows[order + 1]]),
+        np.concatenate([np.zeros(len(repeats)), heights[order]]),
+    )
 
 
 def _coefficient(tree: Tree) -> Measure:

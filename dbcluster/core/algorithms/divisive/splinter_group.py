@@ -17,6 +17,7 @@ class Division(NamedTuple):
     """A cluster is a range of positions, and a split is named by the position that it cuts at."""
 
     rows: Ints  # ascending within a cluster
+    copies: Floats  # by row, not by position: how many equal rows it stands for
     sums: Floats  # of the distances to the row's own cluster
     exact_sums: Floats  # at a cluster's start: its largest sum when last added up anew
     starts: Ints  # of the cluster that was split here
@@ -28,6 +29,7 @@ class _Split(NamedTuple):
     """A cluster that is being split, with one entry per row."""
 
     rows: Ints
+    copies: Floats
     sums: Floats
     columns: Floats
     to_splinter: Floats  # the sum of the distances to the splinter group
@@ -37,16 +39,16 @@ class _Split(NamedTuple):
 
 
 @fast_kernel
-def _total(values: Floats) -> float:
+def _total(values: Floats, copies: Floats) -> float:
     total = 0.0
     for j in range(len(values)):
-        total += values[j]
+        total += values[j] * copies[j]
     return total
 
 
 @kernel
 def sum_distances(
-    space: Space, rows: Ints, columns: Floats, sums: Floats, start: int, stop: int
+    space: Space, rows: Ints, copies: Floats, columns: Floats, sums: Floats, start: int, stop: int
 ) -> None:
     """Fill `sums[start:stop]` with distances to the other `rows`, a cached block at a time."""
     width = min(2048, 32 + 100_000 // len(columns))
@@ -58,7 +60,7 @@ def sum_distances(
             distances(space.metric, space.table, space.points[rows[i]], columns, first, out)
             if first <= i < first + width:
                 out[i - first] = 0.0  # under gower, a row with no values is 1 from itself
-            sums[i] += _total(out)
+            sums[i] += _total(out, copies[first:])
 
 
 @kernel
@@ -75,37 +77,43 @@ def split_to_the_end(space: Space, division: Division, start: int, stop: int) ->
 @kernel
 def start_split(space: Space, division: Division, start: int, stop: int) -> _Split:
     rows, sums = division.rows[start:stop], division.sums[start:stop]
-    columns = np.empty((space.points.shape[1], len(rows)))
+    copies, columns = np.empty(len(rows)), np.empty((space.points.shape[1], len(rows)))
     for j in range(len(rows)):
+        copies[j] = division.copies[rows[j]]
         for f in range(len(columns)):
             columns[f, j] = space.points[rows[j], f]
     if _largest(sums) * _MOST_SHRINKAGE < division.exact_sums[start]:
-        sum_distances(space, rows, columns, sums, ZERO, len(rows))
+        sum_distances(space, rows, copies, columns, sums, ZERO, len(rows))
         division.exact_sums[start] = _largest(sums)
     size = len(rows)
     return _Split(
-        rows, sums, columns, np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
+        rows, copies, sums, columns, np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     )
 
 
 @kernel
 def grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
     """Move the next rows to a splinter group of `n_moved`, and tell if more may follow."""
-    rows, sums, columns, to_splinter, has_left, gains, farthest = split
-    n_rows = len(rows)
-    out, tie = np.empty(n_rows), _TIE * _largest(sums) / n_rows
+    rows, copies, sums, columns, to_splinter, has_left, gains, farthest = split
+    n_rows, total, moved = len(rows), 0.0, 0.0  # the last two count copies
+    for j in range(n_rows):
+        total += copies[j]
+        moved += copies[j] if has_left[j] else 0.0
+    out, tie = np.empty(n_rows), _TIE * _largest(sums) / total
     for size in range(n_moved + 1, n_moved + 1 + BATCH_ROWS):
         leaving = (
-            _first_best(gains, tie, tie) if size > 1 else _first_best(sums, -np.inf, tie * n_rows)
+            _first_best(gains, tie, tie) if size > 1 else _first_best(sums, -np.inf, tie * total)
         )
         if leaving < 0 or size == n_rows:
             return False
         has_left[leaving] = -np.inf
         distances(space.metric, space.table, space.points[rows[leaving]], columns, ZERO, out)
         out[leaving] = 0.0
-        per_moved, per_other = 1 / size, 1 / max(n_rows - size - 1, 1)
+        n_leaving = copies[leaving]
+        moved += n_leaving
+        per_moved, per_other = 1 / moved, 1 / max(total - moved - 1, 1.0)
         for j in range(n_rows):
-            to_splinter[j] += out[j]
+            to_splinter[j] += n_leaving * out[j]
             farthest[j] = max(farthest[j], out[j])
             to_rest = sums[j] - to_splinter[j]
             gains[j] = to_rest * per_other - to_splinter[j] * per_moved + has_left[j]
