@@ -151,3 +151,16 @@ def test_any_thread_count_gives_the_same():
     results = [with_threads(count, lambda: fit(points, 5, grid=[6, 6])) for count in (1, 3)]
     assert np.array_equal(results[0].labels, results[1].labels)
     assert results[0].measures == results[1].measures
+
+
+@pytest.mark.parametrize(
+    ("grid", "topology"), [([40, 30], "hexagonal"), ([12, 10, 9], "rectangular")]
+)
+def test_a_large_maps_shortcuts_cost_no_quality(grid, topology, monkeypatch):
+    points, _ = planted(1500, 5, 6, spread=3, seed=2)
+    quick = measures(fit(points, 6, grid=grid, topology=topology, epochs=40))
+    monkeypatch.setattr(training, "_LARGE_MAP", 10_000)
+    plain = measures(fit(points, 6, grid=grid, topology=topology, epochs=40))
+    assert quick != plain
+    assert quick["quantization_error"] < 1.02 * plain["quantization_error"]
+    assert quick["topographic_error"] < plain["topographic_error"] + 0.04  # seeds differ so

@@ -99,4 +99,4 @@ def _group_units(
 def memory(problem: Problem, k: int) -> int:
     n_rows, n_columns = problem.space.points.shape
     n_units = math.prod(_grid(problem))
-    return 24 * n_rows + 8 * (n_columns + 32) * (8 * n_units + 4 * min(n_rows, _GROUPING_ROWS))
+    return 32 * n_rows + 8 * (n_columns + 32) * (8 * n_units + 4 * min(n_rows, _GROUPING_ROWS))

@@ -2,6 +2,10 @@
 
 Each presented row pulls its best-matching unit towards itself, and the units around that one on
 the lattice less strongly. The pull and its radius shrink as training goes on.
+
+A large map takes two shortcuts. While the radius is wide, many units move as one and few rows place
+them, so most rows are skipped. And a row's winner is mostly sought near its last one, as in
+Kohonen's shortcut winner search.
 """
 
 import math
@@ -21,6 +25,11 @@ from dbcluster.runtime.jit import kernel
 LAST_RADIUS = 0.3
 LAST_RATE_SHARE = 0.04
 _GAUSSIAN_REACH = 7.5  # in radii; the pull beyond is under 1e-12
+_LARGE_MAP = 1024  # units
+_STEPS_PER_PATCH = 400  # are enough for the radius-squared units that move as one
+_MOST_STEPS_PER_UNIT = 100  # a longer schedule skips no greater share of its rows
+_SEARCH_REACH = 4  # lines of the lattice, beyond the radius
+_EPOCHS_PER_FULL_SEARCH = 8
 _WORK_PER_REPORT = 2**27
 _PCA_ROWS = 2_000
 _SUBSPACE_SIZE = 12
@@ -47,12 +56,13 @@ def train(
 ) -> Floats:
     """Presents the rows, shuffled anew in each epoch. Weights are measured from `origin`."""
     columns = weights.T.copy()
+    winners = np.full(len(points) if len(weights) > _LARGE_MAP else 0, -1)
     batch = max(_WORK_PER_REPORT // columns.size, 1)
     for step in range(0, schedule.n_steps, len(points)):
         order = rng.permutation(len(points))
         for start in range(0, len(order), batch):
             rows = order[start : start + batch]
-            _present(points, origin, rows, step + start, schedule, lattice, columns)
+            _present(points, origin, rows, step + start, schedule, lattice, columns, winners)
             progress((step + start + len(rows)) / schedule.n_steps)
     return columns.T.copy()
 
@@ -66,23 +76,34 @@ def _present(
     schedule: Schedule,
     lattice: Lattice,
     columns: Floats,
+    winners: Ints,
 ) -> None:
+    """`winners` holds each row's last one on a large map, and is otherwise empty."""
     point, squared = np.empty(len(origin)), np.empty(columns.shape[1])
     cells, spacing = lattice.cells, lattice.spacing
     factors = np.empty((3, max(cells[0, -1], cells[1, -1], cells[2, -1]) + 2))
     units_per_x = len(squared) // (lattice.positions[-1, 0] + 1)
+    thinning = min(schedule.n_steps / len(squared), _MOST_STEPS_PER_UNIT) / _STEPS_PER_PATCH
     for i in range(len(rows)):
-        for f in range(len(point)):
-            point[f] = points[rows[i], f] - origin[f]
-        squared_distances(point, columns, 0, squared)
-        winner = max(two_nearest(squared)[0], 0)
-
-        time = (first_step + i) / schedule.n_steps
-        rate = schedule.rate * LAST_RATE_SHARE**time
+        row, step = rows[i], first_step + i
+        time = step / schedule.n_steps
         radius = schedule.radius * (LAST_RADIUS / schedule.radius) ** time
+        start, stop = 0, len(squared)
+        if len(winners):
+            if step % max(int(thinning * radius * radius), 1):
+                continue
+            if winners[row] >= 0 and (step // len(points) + row) % _EPOCHS_PER_FULL_SEARCH:
+                start, stop = _band(winners[row], int(radius) + _SEARCH_REACH, units_per_x, stop)
+        for f in range(len(point)):
+            point[f] = points[row, f] - origin[f]
+        squared_distances(point, columns, start, squared[start:stop])
+        winner = start + max(two_nearest(squared[start:stop])[0], 0)
+        if len(winners):
+            winners[row] = winner
+
+        rate = schedule.rate * LAST_RATE_SHARE**time
         reach = int(radius * (1.0 if schedule.is_bubble else _GAUSSIAN_REACH) + 0.5)
-        start = max(winner // units_per_x - reach, 0) * units_per_x
-        stop = min((winner // units_per_x + reach + 1) * units_per_x, len(squared))
+        start, stop = _band(winner, reach, units_per_x, len(squared))
         rates = squared[start:stop]  # for the units within reach; the distances are done with
         if schedule.is_bubble:
             _bubble(cells, spacing, winner, radius, rate, start, rates)
@@ -92,6 +113,13 @@ def _present(
             target, weights = point[f], columns[f, start:stop]
             for j in range(len(rates)):
                 weights[j] += rates[j] * (target - weights[j])
+
+
+@kernel
+def _band(unit: int, reach: int, units_per_x: int, n_units: int) -> tuple[int, int]:
+    """The range of the units whose x is within `reach` of this one's."""
+    x = unit // units_per_x
+    return max(x - reach, 0) * units_per_x, min((x + reach + 1) * units_per_x, n_units)
 
 
 @kernel
