@@ -5,8 +5,6 @@ from typing import NamedTuple
 from dbcluster.report.queries import Record, Results
 from dbcluster.report.wording import figure, percent
 
-PSI_MOVED, PSI_CHANGED = 0.1, 0.25
-
 _GROUPS = {
     "Separation": {
         "silhouette": ("Silhouette", "From -1 to 1. Over 0.5 is well separated, under 0.25 weak."),

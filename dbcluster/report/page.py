@@ -1,18 +1,20 @@
-"""Fills the template with a run's words, tables and pictures."""
+"""Fills the templates with a run's words, tables and pictures."""
 
 from collections import defaultdict
-from datetime import UTC
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
+from dbcluster.algorithms import ALGORITHMS
 from dbcluster.db.schema.installation import RELEASE
-from dbcluster.report import summary, wording
+from dbcluster.report import change, grids, summary, wording
+from dbcluster.report.cards import make_cards, worthiest
 from dbcluster.report.measures import grouped_readings
 from dbcluster.report.pictures import draw_pictures
-from dbcluster.report.queries import Results
-from dbcluster.report.roster import GREY, Roster, ink_on
-
-_LINEAGES = {"new": "new", "split": "split from", "merged": "merged from"}
+from dbcluster.report.queries import CARDS, Results
+from dbcluster.report.roster import Roster, ink_on
+from dbcluster.report.rules import in_words
+from dbcluster.report.verdict import judge
 
 
 def render_page(results: Results) -> str:
@@ -26,42 +28,56 @@ def render_page(results: Results) -> str:
     environment.filters |= {
         "percent": wording.percent,
         "shortened": wording.shortened,
+        "counted": wording.counted,
+        "moment": wording.moment,
         "thousands": "{:,}".format,
+        "breakable": _breakable,
         "ink": ink_on,
+        "in_words": in_words,
     }
     roster = Roster(results)
+    cards = make_cards(results, roster)
+    sentences = [
+        *summary.opening(results, roster),
+        worthiest(results, cards),
+        *change.headlines(results),
+    ]
     return environment.get_template("page.html").render(
+        results=results,
         run=results.run,
-        finished=f"{results.run.finished_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
-        title=summary.title(results, roster),
-        sentences=summary.sentences(results, roster),
-        figures=summary.headline_figures(results, roster),
-        warnings=results.warnings,
         roster=roster,
-        grey=GREY,
+        title=summary.title(results, roster),
+        opening=" ".join(filter(None, sentences)),
+        cards=cards[:CARDS],
+        smaller=cards[CARDS:],
+        verdict=judge(results, roster),
+        movement=change.movement(results, roster),
+        drift=change.drift(results, roster),
+        uses=summary.column_uses(results),
+        reduction=summary.reduction(results),
+        reason_for_k=summary.reason_for_k(results),
+        algorithms=ALGORITHMS,
+        profiles=grids.profiles(results, roster),
+        centres=grids.centres(results, roster),
+        contingency=grids.contingency(results, roster),
+        pictures=draw_pictures(results, roster),
         rules={each.cluster: each for each in results.rules},
         scores=_scores(results),
-        lineages=_lineages(results),
-        pictures=draw_pictures(results, roster),
         readings=grouped_readings(results),
         settings=summary.settings(results),
         release=RELEASE,
     )
 
 
+def _breakable(text: str) -> Markup:
+    """Lets a line break after an underscore, rather than in the middle of a column's word."""
+    return escape(text).replace("_", Markup("_<wbr>"))
+
+
 def _scores(results: Results) -> dict[str, dict[int, float]]:
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for each in results.cluster_metrics:
         scores[each.metric][each.cluster] = each.value
+    for each in results.certainties:
+        scores["probability"][each.cluster] = each.probability
     return dict(sorted(scores.items()))
-
-
-def _lineages(results: Results) -> dict[int, str]:
-    """Where a segment came from. A first version, where all are new, has nothing to tell."""
-    if results.run.version == 1:
-        return {}
-    return {
-        each.segment_id: f"{_LINEAGES[each.event]} {each.related_segments or ''}".strip()
-        for each in results.segments
-        if each.event in _LINEAGES
-    }

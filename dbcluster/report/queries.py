@@ -12,12 +12,14 @@ from sqlalchemy import Connection, Engine, Row, text
 from dbcluster.algorithms import ALGORITHMS
 from dbcluster.db.schema.installation import require_installed
 from dbcluster.errors import InputError
+from dbcluster.report.amounts import choose_amounts
 
 Record = Row[Any]
 Records = Sequence[Record]
 
 LISTED_CLUSTERS = 1_000
 DRAWN_CLUSTERS = 100
+CARDS = 12
 DRAWN_COLUMNS = 24
 _LEAVES, _MOST_LEAVES = 50, 120
 _KEY_TYPES = {"key_int": "bigint", "key_uuid": "uuid", "key_text": "text"}
@@ -26,23 +28,31 @@ _KEY_TYPES = {"key_int": "bigint", "key_uuid": "uuid", "key_text": "text"}
 @dataclass(frozen=True)
 class Results:
     run: Record
-    sizes: list[int]  # of every cluster, largest first
     tree: Records  # the last merges and the nodes that they join, in the order of making
     leaf_clusters: dict[int, int]  # for each leaf of `tree`, the cluster of one row under it
+    amounts: list[str]  # the columns that a cluster's worth is told in
+    totals: Records  # each cluster's share of them
+    sizes: Records  # of every cluster, largest first
     clusters: Records
     features: Records
+    columns: Records
     warnings: Records
     metrics: Records
     cluster_metrics: Records
+    certainties: Records
     rules: Records
-    profiles: Records
+    traits: Records  # each cluster's own strongest profile rows
+    profiles: Records  # the columns that differ most between clusters
+    keywords: Records
+    exemplars: Records
     centroids: Records
     projections: Records
     k_scores: Records
+    candidates: Records
     som_units: Records
     contingency: Records
     segments: Records
-    transitions: Records
+    moves: Records
     drift: Records
 
     def metric(self, name: str) -> float | None:
@@ -57,15 +67,46 @@ def _largest(limit: int) -> str:
 
 _LISTED = f"run_id = :id AND cluster IN ({_largest(LISTED_CLUSTERS)})"
 _DRAWN = f"run_id = :id AND cluster IN ({_largest(DRAWN_CLUSTERS)})"
+_CARDS = f"run_id = :id AND cluster IN ({_largest(CARDS)})"
+
+# A scoring takes its verdict from its version's fit. Movement counts from `compared_at`.
+_RUN = """
+    SELECT r.*, r.options::jsonb AS settings, coalesce(r.structure, fit.structure) AS verdict,
+        s.fitted_at, s.n_total, s.is_partial,
+        coalesce(s.previous_at, (
+            SELECT max(finished_at) FROM dbcluster.runs
+            WHERE model = r.model AND finished_at < r.finished_at AND version = (
+                SELECT min(from_version) FROM dbcluster.transitions WHERE run_id = :id)
+        )) AS compared_at
+    FROM dbcluster.runs r
+    LEFT JOIN dbcluster.runs fit ON fit.run_id = r.base_run AND r.task = 'score'
+    LEFT JOIN (SELECT * FROM dbcluster.scorings WHERE run_id = :id) s ON true
+    WHERE r.run_id = :id"""
+
+# Columns that have a total, the largest first. A column of 0 and 1 is no amount.
+_SUMMED = f"""
+    SELECT feature FROM dbcluster.profiles
+    WHERE {_CARDS} AND category IS NULL AND share_of_total IS NOT NULL AND right(typical, 1) <> '%'
+    GROUP BY feature ORDER BY max(overall_mean) DESC, feature"""
+
+_TOTALS = f"""
+    SELECT cluster, feature, share_of_total FROM dbcluster.profiles
+    WHERE {_LISTED} AND feature = ANY (CAST(:features AS text[])) AND share_of_total IS NOT NULL"""
 
 _QUERIES = {
+    "sizes": """
+        SELECT cluster, size, colour FROM dbcluster.clusters WHERE run_id = :id
+        ORDER BY size DESC, cluster""",
     "clusters": f"""
-        SELECT cluster, size, share, description, label, segment_id, segment_name
+        SELECT cluster, size, share, description, label, segment_id, segment_name, colour
         FROM dbcluster.clusters WHERE run_id = :id
         ORDER BY size DESC, cluster LIMIT {LISTED_CLUSTERS}""",
     "features": """
         SELECT feature, kind, log, count(*) AS width FROM dbcluster.preparation WHERE run_id = :id
         GROUP BY position, feature, kind, log ORDER BY position""",
+    "columns": """
+        SELECT column_name, role, treatment, reason FROM dbcluster.run_columns
+        WHERE run_id = :id ORDER BY position""",
     "warnings": "SELECT code, message FROM dbcluster.warnings WHERE run_id = :id ORDER BY 1, 2",
     "metrics": """
         SELECT metric, value, sample_size, note FROM dbcluster.metrics WHERE run_id = :id""",
@@ -76,6 +117,10 @@ _QUERIES = {
     "rules": f"""
         SELECT cluster, condition, precision, coverage FROM dbcluster.rules
         WHERE {_LISTED} AND condition <> 'TRUE'""",
+    "traits": f"""
+        SELECT cluster, feature, category, mean, overall_mean, typical, effect
+        FROM dbcluster.profiles WHERE {_CARDS} AND rank <= {DRAWN_COLUMNS} AND mean IS NOT NULL
+        ORDER BY cluster, rank""",
     # `place` ranks the features and categories by their strongest effect in any cluster.
     "profiles": f"""
         WITH cells AS (
@@ -87,25 +132,30 @@ _QUERIES = {
             FROM cells
         ), counted AS (SELECT *, max(place) OVER () AS n_columns FROM placed)
         SELECT * FROM counted WHERE place <= {DRAWN_COLUMNS} ORDER BY place, cluster""",
-    # Vectors have no profiles, so their centres stand in.
+    "keywords": f"""
+        SELECT cluster, term, share FROM dbcluster.keywords WHERE {_CARDS}
+        ORDER BY cluster, rank""",
+    "exemplars": f"""
+        SELECT cluster, row_key FROM dbcluster.exemplars
+        WHERE {_CARDS} AND kind IN ('namesake', 'typical') AND row_key IS NOT NULL
+        ORDER BY cluster, kind, rank""",
+    # Vectors have no profiles. The centres of a short one stand in; an embedding's mean nothing.
     "centroids": f"""
-        WITH cells AS (
-            SELECT cluster, feature, scaled_value - avg(scaled_value) OVER same AS gap,
-                max(scaled_value) OVER same - min(scaled_value) OVER same AS strength
-            FROM dbcluster.centroids
-            WHERE {_DRAWN} AND scaled_value IS NOT NULL AND NOT EXISTS (
-                SELECT FROM dbcluster.profiles WHERE run_id = :id AND NOT described)
-            WINDOW same AS (PARTITION BY feature)
-        ), placed AS (
-            SELECT *, dense_rank() OVER (ORDER BY strength DESC, feature) AS place FROM cells
-        )
-        SELECT * FROM placed WHERE place <= {DRAWN_COLUMNS} ORDER BY place, cluster""",
+        SELECT cluster, feature, value, scaled_value FROM dbcluster.centroids
+        WHERE {_DRAWN} AND value IS NOT NULL AND scaled_value IS NOT NULL
+          AND (SELECT count(*) FROM dbcluster.preparation WHERE run_id = :id) <= {DRAWN_COLUMNS}
+          AND NOT EXISTS (SELECT FROM dbcluster.keywords WHERE run_id = :id)
+          AND NOT EXISTS (SELECT FROM dbcluster.profiles WHERE run_id = :id AND NOT described)
+        ORDER BY length(feature), feature""",
     "projections": """
         SELECT cluster, x, y, silhouette, x_name, y_name
         FROM dbcluster.projections WHERE run_id = :id ORDER BY row_key""",
     "k_scores": """
         SELECT k, metric, value FROM dbcluster.k_scores
         WHERE run_id = :id AND value IS NOT NULL ORDER BY k""",
+    "candidates": """
+        SELECT algorithm, k, score, chosen FROM dbcluster.candidates WHERE run_id = :id
+        ORDER BY chosen DESC, score DESC NULLS LAST, algorithm""",
     "som_units": """
         SELECT x, y, z, hits, u_height, cluster FROM dbcluster.som_units
         WHERE run_id = :id ORDER BY unit""",
@@ -122,14 +172,28 @@ _QUERIES = {
     "segments": """
         SELECT segment_id, segment_name, event, related_segments FROM dbcluster.segments
         WHERE run_id = :id ORDER BY segment_id""",
-    "transitions": """
-        SELECT from_version, from_segment_id, from_segment_name, to_segment_id, count AS n_rows
-        FROM dbcluster.transitions WHERE run_id = :id ORDER BY from_segment_id, to_segment_id""",
     "drift": """
-        SELECT kind, segment_id, feature, fit_value, value, shift, psi FROM dbcluster.drift
-        WHERE run_id = :id AND kind IN ('share', 'feature')
+        SELECT kind, segment_id, feature, fit_value, value, fit_text, value_text, psi
+        FROM dbcluster.drift WHERE run_id = :id AND kind IN ('share', 'feature')
         ORDER BY psi DESC NULLS LAST, feature, segment_id""",
 }
+
+# A scoring's `n_total` also counts the rows that it lacks, which keep their segment.
+_MOVES_OF_SCORING = """
+    SELECT version AS from_version, from_segment_id, from_segment_name, to_segment_id,
+        to_segment_name, n_scored AS n_rows, count AS n_total
+    FROM dbcluster.movement WHERE run_id = :id ORDER BY from_segment_id, to_segment_id"""
+_MOVES_OF_FIT = """
+    SELECT from_version, from_segment_id, from_segment_name, to_segment_id, to_segment_name,
+        count AS n_rows
+    FROM dbcluster.transitions WHERE run_id = :id ORDER BY from_segment_id, to_segment_id"""
+
+_CERTAINTIES = """
+    SELECT cluster, avg(probability) AS probability FROM dbcluster.projections p, LATERAL (
+        SELECT probability FROM dbcluster.assignments
+        WHERE run_id = :id AND {column} = CAST(p.row_key AS {type}) LIMIT 1
+    ) AS label
+    WHERE run_id = :id AND probability IS NOT NULL GROUP BY cluster"""
 
 _NODES = """
     SELECT node, left_node, right_node, height, size, row_key FROM dbcluster.tree_nodes
@@ -160,16 +224,25 @@ def read_results(engine: Engine, run_id: int) -> Results:
         # Row security inflates the estimates, and compiling would outlast these queries.
         connection.exec_driver_sql("SET LOCAL jit = off")
         run = _finished_run(connection, run_id)
-        sizes = "SELECT size FROM dbcluster.clusters WHERE run_id = :id ORDER BY size DESC"
         tree, leaf_clusters = _top_of_tree(connection, run)
+        certainties = _certainties(connection, run)
         # Statistics promise one row for a new run, and nested loops over its clusters would crawl.
         connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
+        found = {name: _read(connection, query, run_id) for name, query in _QUERIES.items()}
+        amounts = choose_amounts(
+            [each.feature for each in _read(connection, _SUMMED, run_id)],
+            long_tailed={each.feature for each in found["features"] if each.log},
+        )
+        moves = _MOVES_OF_SCORING if run.task == "score" else _MOVES_OF_FIT
         return Results(
             run,
-            [each.size for each in _read(connection, sizes, run_id)],
             tree,
             leaf_clusters,
-            **{name: _read(connection, query, run_id) for name, query in _QUERIES.items()},
+            amounts,
+            totals=_read(connection, _TOTALS, run_id, features=amounts),
+            certainties=certainties,
+            moves=_read(connection, moves, run_id),
+            **found,
         )
 
 
@@ -178,8 +251,7 @@ def _read(connection: Connection, query: str, run_id: int, **arguments: Any) -> 
 
 
 def _finished_run(connection: Connection, run_id: int) -> Record:
-    query = "SELECT *, options::jsonb AS settings FROM dbcluster.runs WHERE run_id = :id"
-    if runs := _read(connection, query, run_id):
+    if runs := _read(connection, _RUN, run_id):
         return runs[0]
     for job in _read(connection, "SELECT status, error FROM dbcluster.jobs WHERE id = :id", run_id):
         if job.status in ("queued", "running"):
@@ -197,6 +269,17 @@ def _finished_run(connection: Connection, run_id: int) -> Record:
     )
 
 
+def _by_key(query: str, run: Record) -> str:
+    return query.format(column=run.key_column, type=_KEY_TYPES[run.key_column])
+
+
+def _certainties(connection: Connection, run: Record) -> Records:
+    """Each cluster's mean probability among the sampled rows, where a model gives such."""
+    if run.algorithm not in ALGORITHMS or not ALGORITHMS[run.algorithm].has_likelihood:
+        return []
+    return _read(connection, _by_key(_CERTAINTIES, run), run.run_id)
+
+
 def _top_of_tree(connection: Connection, run: Record) -> tuple[Records, dict[int, int]]:
     if run.task not in ("fit", "cut") or not ALGORITHMS[run.algorithm].builds_tree:
         return [], {}
@@ -206,7 +289,7 @@ def _top_of_tree(connection: Connection, run: Record) -> tuple[Records, dict[int
     children = [child for merge in merges for child in (merge.left_node, merge.right_node)]
     nodes = [child for child in children if child <= last_hidden]
     leaves = _NODES.format("node = ANY (CAST(:nodes AS integer[]))")
-    clusters = _LEAF_CLUSTERS.format(column=run.key_column, type=_KEY_TYPES[run.key_column])
+    clusters = _by_key(_LEAF_CLUSTERS, run)
     return (
         [*_read(connection, leaves, run.run_id, nodes=nodes), *merges],
         {each.top: each.cluster for each in _read(connection, clusters, run.run_id, nodes=nodes)},

@@ -6,12 +6,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.typing import ColorType
 
 from dbcluster.report.queries import DRAWN_CLUSTERS, Record, Results
-from dbcluster.report.wording import shortened
 
 NOISE = -1
 GREY = "#b4bac2"
-# Six of Okabe and Ito's colours and two of Tol's, which stay apart under colour blindness.
-PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#882255")
 
 
 @dataclass(frozen=True)
@@ -19,13 +16,14 @@ class Cluster:
     cluster: int
     number: int  # as shown: a model's segment id, which lasts from version to version
     name: str
-    size: int
-    share: float
-    description: str
+    colour: str
+    size: int = 0
+    description: str = ""
 
     @property
-    def colour(self) -> str:
-        return colour_of(self.cluster)
+    def is_named(self) -> bool:
+        """Whether its name says more than its number."""
+        return self.name not in (f"Cluster {self.number}", f"Segment {self.number}")
 
 
 class Roster:
@@ -35,22 +33,27 @@ class Roster:
         self.noun = "cluster" if results.run.model is None else "segment"
         self.listed = [_cluster(row) for row in results.clusters]
         self.drawn = self.listed[:DRAWN_CLUSTERS]
-        self.count = len(results.sizes)
-        self.n_noise = results.run.n_rows - sum(results.sizes)
+        self.sizes: list[int] = [each.size for each in results.sizes]  # of the unlisted too
+        self.count = len(self.sizes)
+        self.noise = Cluster(NOISE, NOISE, "Noise", GREY, results.run.n_rows - sum(self.sizes))
         self.by_cluster = {each.cluster: each for each in self.listed}
+        self._by_number = {each.number: each for each in [*self.listed, self.noise]}
+        self._colours: dict[int, str] = {each.cluster: each.colour for each in results.sizes}
+        self._segment_names = {each.segment_id: each.segment_name for each in results.segments}
+        for each in results.moves:
+            self._segment_names[each.from_segment_id] = each.from_segment_name
+            self._segment_names[each.to_segment_id] = each.to_segment_name
 
-    def tick(self, cluster: Cluster) -> str:
-        return self.tick_for(cluster.number, cluster.name)
+    def colour_of(self, cluster: int) -> str:
+        return self._colours.get(cluster, GREY)
 
-    def tick_for(self, number: int, name: str) -> str:
-        if number == NOISE:
-            return "Noise"
-        if name.lower() == f"{self.noun} {number}":
-            return name
-        return f"{shortened(name, 22)} · {number}"
+    def segment(self, number: int) -> Cluster:
+        """Also one that this run lacks, such as a retired one. That has no colour."""
+        name = self._segment_names.get(number) or f"Segment {number}"
+        return self._by_number.get(number) or Cluster(0, number, name, "#e9ecf0")
 
     def note_on_colours(self) -> str:
-        if self.count <= len(PALETTE):
+        if len(set(self._colours.values())) == self.count:
             return ""
         return f" Colours repeat, so {self.noun}s are numbered where there is room, largest first."
 
@@ -58,11 +61,6 @@ class Roster:
         if len(self.drawn) == self.count:
             return ""
         return f" Only the {len(self.drawn)} largest of {self.count:,} {self.noun}s are drawn."
-
-
-def colour_of(cluster: int) -> str:
-    """Colours repeat beyond the palette, so pictures also number their clusters."""
-    return GREY if cluster == NOISE else PALETTE[(cluster - 1) % len(PALETTE)]
 
 
 def ink_on(background: ColorType) -> str:
@@ -76,4 +74,4 @@ def _cluster(row: Record) -> Cluster:
     given = row.segment_name or row.label
     name = f"Cluster {row.cluster}" if given is None else given
     number = row.segment_id or row.cluster
-    return Cluster(row.cluster, number, name, row.size, row.share, row.description or "")
+    return Cluster(row.cluster, number, name, row.colour, row.size, row.description or "")

@@ -3,12 +3,29 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from datetime import UTC, datetime
+
+_LARGE = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
 
 
 def figure(value: float, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"
+
+
+def quantity(value: float, digits: int = 3) -> str:
+    """A column's value. There is no comma below 10,000, so that a year reads as one."""
+    for size, suffix in _LARGE:
+        if 0.9995 * size <= abs(value) < 999.5 * size:
+            return f"{value / size:.{digits}g}{suffix}"
+    text = figure(value, digits)
+    return text.replace(",", "") if abs(value) < 10_000 else text
+
+
+def moment(time: datetime) -> str:
+    utc = time.astimezone(UTC)
+    return f"{utc.day} {utc:%b %Y, %H:%M} UTC"
 
 
 def percent(share: float, decimals: int = 0) -> str:
@@ -23,6 +40,10 @@ def percent(share: float, decimals: int = 0) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sampled_rows(n_drawn: int, n_rows: int) -> str:
+    return "a row" if n_drawn == n_rows else f"one of {n_drawn:,} sampled rows"
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from scipy.cluster import hierarchy
 
-from dbcluster.report.roster import PALETTE
+from dbcluster.report.roster import GREY
+from dbcluster.report.rules import in_words
 from tests.support.report import report_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
-ALWAYS = {"projection", "profiles", "silhouette"}
+ALWAYS = {"projection", "silhouette"}
 SIZES = [50, 30, 20]
 KINDS = np.repeat(["ash", "birch", "cedar"], SIZES)
 POINTS = np.repeat([[0, 0], [20, 0], [0, 30]], SIZES, axis=0) + np.random.default_rng(0).normal(
@@ -24,21 +25,30 @@ def trees(ann):
     return ann.load("trees", POINTS, kind=KINDS)
 
 
-def colours_in(section, tag):
-    styles = " ".join(each.attributes.get("style", "") for each in section.all(tag))
-    return [colour for colour in re.findall("#[0-9a-f]{6}", styles) if colour in PALETTE]
+def colours_in(part, tag, palette):
+    styles = " ".join(each.attributes.get("style", "") for each in part.all(tag))
+    return [colour for colour in re.findall("#[0-9a-f]{6}", styles) if colour in palette]
+
+
+def colours_of(result):
+    return result.values("clusters", "colour", "size DESC, cluster")
+
+
+def sizes_in(page):
+    return [int(card.all("small")[0].text.split()[0]) for card in page.cards]
 
 
 @pytest.mark.parametrize(
     ("job", "extra"),
     [
         ({}, {"choice"}),
-        ({"k": 3, "truth": "kind"}, {"contingency"}),
+        ({"k": 3, "truth": "kind"}, set()),
         ({"algorithm": "kmedoids", "k": 3, "distance": "manhattan"}, set()),
         ({"algorithm": "kmedoids", "k": 3, "distance": "gower", "features": ["x1", "kind"]}, set()),
-        ({"algorithm": "agglomerative", "k": 3, "distance": "haversine"}, {"dendrogram"}),
+        ({"algorithm": "agglomerative", "k": 3, "distance": "manhattan"}, {"dendrogram"}),
         ({"algorithm": "divisive", "k": 3}, {"dendrogram"}),
         ({"algorithm": "dbscan", "eps": 0.5}, set()),
+        ({"algorithm": "mixture", "k": 3}, set()),
         ({"algorithm": "som", "k": 3}, {"som"}),
         ({"algorithm": "som", "k": 3, "topology": "hexagonal", "grid": [31, 30]}, {"som"}),
         ({"algorithm": "som", "k": 3, "grid": [4, 3, 2]}, {"som"}),
@@ -50,18 +60,19 @@ def test_each_algorithm_gets_its_pictures_in_the_same_colours(ann, trees, tmp_pa
     page = report_of(result, tmp_path)
 
     assert page.pictures == ALWAYS | extra
-    assert [line[1:3] for line in page["clusters"].lines] == [[f"{n}", f"{n}.0%"] for n in SIZES]
-    for line, cluster, rule in zip(
-        page["clusters"].lines,
-        result.view("clusters", "cluster"),
-        result.view("rules", "cluster"),
-        strict=True,
-    ):
-        assert cluster.description in line[0]
-        assert rule.condition in line[0]
-    dots = colours_in(page["projection"], "use")
-    assert [dots.count(colour) for colour in colours_in(page["clusters"], "span")] == SIZES
-    assert colours_in(page["silhouette"], "path") == colours_in(page["clusters"], "span")
+    assert sizes_in(page) == SIZES
+    for card, cluster in zip(page.cards, result.view("clusters", "cluster"), strict=True):
+        assert cluster.description in card.text
+    rules = result.view("rules", "cluster")
+    assert [line[0].split(maxsplit=3)[3] for line in page["rules"].lines] == [
+        in_words(each.condition) for each in rules
+    ]
+    colours = colours_of(result)
+    assert colours_in(page["clusters"], "article", colours) == colours
+    dots = colours_in(page["projection"].wide, "use", colours)
+    assert [dots.count(colour) for colour in colours] == SIZES
+    assert colours_in(page["projection"].of_class("legend")[0], "span", colours) == colours
+    assert colours_in(page["silhouette"].wide, "path", colours) == colours
     assert f"mean {result.metrics['silhouette']:.2f}" in page["silhouette"].labels
     shown = {line[0].split()[-1]: line[1] for line in page["measures"].lines}
     assert shown.keys() == result.metrics.keys()
@@ -75,9 +86,9 @@ def test_heat_maps_hold_the_medians_and_the_counts(ann, trees, tmp_path):
     )
 
     medians = [np.median(part, axis=0) for part in (POINTS[:80], POINTS[80:])]
-    assert {f"{value:.3g}" for value in np.ravel(medians)} <= set(page["profiles"].labels)
-    assert {"ash", "birch", "cedar", "50", "30", "20"} <= set(page["contingency"].labels)
-    assert "partly match" in page["summary"].text
+    assert page["profiles"].grid["x2"] == [f"{each[1]:.3g}" for each in medians]
+    assert page["contingency"].grid == {"ash": ["50", ""], "birch": ["30", ""], "cedar": ["", "20"]}
+    assert "partly match" in page["verdict"].text
 
 
 def test_a_sampled_tree_and_its_cut_show_the_samples_dendrogram(ann, trees, tmp_path):
@@ -90,14 +101,15 @@ def test_one_cluster_shows_its_warning(ann, trees, tmp_path):
     result = ann.fit(trees, k=1, algorithm="agglomerative")
     page = report_of(result, tmp_path)
 
-    assert page.pictures == {"projection", "profiles", "dendrogram"}
+    assert page.pictures == {"projection", "dendrogram"}
     assert result.warnings["weak_structure"] in page["warnings"].text
     assert ["Silhouette silhouette", "undefined"] in [line[:2] for line in page["measures"].lines]
 
 
 def test_noise_is_listed_and_may_be_all_there_is(ann, tmp_path):
     some = report_of(ann.cluster([*POINTS, [90, 90]], algorithm="dbscan", eps=4), tmp_path)
-    assert some["clusters"].lines[-1][:3] == ["-1 Noise", "1", "1.0%"]
+    assert some.cards[-1].text.startswith("-1 Noise 1 row")
+    assert "1 row (1%) as noise" in some["verdict"].text
 
     page = report_of(ann.cluster(POINTS, algorithm="dbscan", eps=1e-6), tmp_path)
     assert page.pictures == {"projection"}
@@ -107,19 +119,20 @@ def test_noise_is_listed_and_may_be_all_there_is(ann, tmp_path):
 
 @pytest.mark.parametrize("points", [[[1.0]], np.ones((5, 2)), POINTS * 1e-120])
 def test_degenerate_rows_are_drawn(ann, tmp_path, points):
-    page = report_of(ann.cluster(points, k=1, algorithm="agglomerative"), tmp_path)
-    assert len(colours_in(page["projection"], "use")) == len(points)
+    result = ann.cluster(points, k=1, algorithm="agglomerative")
+    dots = colours_in(report_of(result, tmp_path)["projection"].wide, "use", colours_of(result))
+    assert len(dots) == len(points)
 
 
 def test_labels_made_elsewhere_keep_their_names(ann, trees, tmp_path):
     page = report_of(ann.evaluate(trees, labels="kind"), tmp_path)
     assert page.pictures == ALWAYS
-    assert "birch · 2" in page["profiles"].labels
+    assert "2 birch" in page["profiles"].text
 
     bare = ann.load("bare", guess=KINDS, kind=KINDS[::-1])
     page = report_of(ann.evaluate(bare, labels="guess", truth="kind"), tmp_path)
-    assert page.pictures == {"contingency"}
-    assert page["clusters"].lines[0][0].startswith("1 ash")
+    assert "contingency" in page.sections
+    assert page.cards[0].text.startswith("1 ash")
 
 
 def test_given_distances_have_no_profiles(ann, trees, tmp_path):
@@ -132,41 +145,56 @@ def test_given_distances_have_no_profiles(ann, trees, tmp_path):
     assert report_of(result, tmp_path).pictures == {"projection", "silhouette", "dendrogram"}
 
 
-def test_wide_vectors_show_the_dimensions_that_differ(ann, tmp_path):
+def test_embeddings_show_keywords_and_only_short_vectors_their_dimensions(ann, tmp_path):
     ann.execute("""
         CREATE TABLE embeddings AS
         SELECT id, ARRAY(SELECT sin(id * d) + 9 * (d = 200 + id % 2)::int
-                         FROM generate_series(1, 384) d) AS v
+                         FROM generate_series(1, 384) d) AS v,
+            ARRAY[10 * (id % 2), 7] AS pair,
+            format('my %s is late again, order %s', (ARRAY['parcel', 'refund'])[1 + id % 2], id)
+                AS body
         FROM generate_series(1, 60) id""")
-    page = report_of(ann.fit("embeddings", k=2, distance="cosine"), tmp_path)
-
-    dimensions = [label for label in page["centres"].labels if label.startswith("v[")]
-    assert len(dimensions) == 24
-    assert set(dimensions[:2]) == {"v[200]", "v[201]"}
+    page = report_of(ann.fit("embeddings", k=2, features=["v"], describe=["body"]), tmp_path)
     assert "v (384 dimensions)" in page["summary"].text
+    assert "v[" not in page.root.text
+    first = [card.of_class("keywords")[0].text for card in page.cards]
+    assert sorted("parcel" in text for text in first) == [False, True]
+
+    page = report_of(ann.fit("embeddings", k=2, features=["v"], describe=[]), tmp_path)
+    assert "v[" not in page.root.text
+    assert "For keywords, run it again" in page["clusters"].text
+
+    page = report_of(
+        ann.fit("embeddings", k=2, features=["pair"], describe=[], distance="euclidean"), tmp_path
+    )
+    assert sorted(page["centres"].grid["pair[1]"]) == ["0", "10"]
 
 
 @pytest.mark.parametrize("key", ["id", "md5(id::text)::uuid", "'k' || id", "id / 8.0"])
 def test_a_truncated_tree_has_its_cut_and_each_branch_its_cluster(ann, trees, tmp_path, key):
     ann.execute(f"CREATE TABLE keyed AS SELECT {key} AS id, x1, x2 FROM trees")
     tree = ann.fit("keyed", algorithm="agglomerative", linkage="single", k=2, scale="none")
-    picture = report_of(tree.cut(k=3), tmp_path)["dendrogram"]
+    cut = tree.cut(k=3)
+    picture, colours = report_of(cut, tmp_path)["dendrogram"], colours_of(cut)
 
     heights = hierarchy.linkage(POINTS, "single")[:, 2]
     assert f"cut at {heights[-3:-1].mean():.3g}" in picture.labels
     leaves = [int(label) for label in picture.labels[:50]]
     assert sum(leaves) == 100
     # A leaf's stem is a path that starts on the floor.
-    paths = [(each.attributes["d"].split(), colours_in_style(each)) for each in picture.all("path")]
+    paths = [
+        (each.attributes["d"].split(), colour_in_style(each, colours))
+        for each in picture.wide.all("path")
+    ]
     starts = [(float(d[1]), float(d[2]), colour) for d, colour in paths if len(d) == 6 and colour]
     floor = max(y for _, y, _ in starts)
     stems = [colour for _, y, colour in sorted(starts) if y == floor]
-    rows = [sum(n for n, own in zip(leaves, stems, strict=True) if own == c) for c in PALETTE[:3]]
+    rows = [sum(n for n, own in zip(leaves, stems, strict=True) if own == c) for c in colours]
     assert rows == SIZES
 
 
-def colours_in_style(element):
-    return next((each for each in PALETTE if each in element.attributes.get("style", "")), None)
+def colour_in_style(element, colours):
+    return next((each for each in colours if each in element.attributes.get("style", "")), None)
 
 
 def test_a_cut_by_height_is_drawn_at_that_height(ann, trees, tmp_path):
@@ -190,14 +218,14 @@ def test_many_clusters_stay_within_bounds(ann, tmp_path):
     page = report_of(tree, tmp_path)
     numbers = {str(number) for number in range(1, 101)}
     for name in ("sizes", "silhouette", "dendrogram"):
-        assert numbers <= set(page[name].labels)
-    assert len(page["clusters"].lines) == 100
+        assert len(numbers & set(page[name].labels)) >= 45  # as many as fit
+    assert (len(page.cards), len(page["smaller"].lines)) == (12, 88)
 
     page = report_of(tree.cut(k=1200), tmp_path)
-    assert len(page["clusters"].lines) == 1000
+    assert len(page.cards) + len(page["smaller"].lines) == 1000
     assert "100 largest of 1,200" in page["profiles"].text
     assert "The cut into 1,200 lies below" in page["dendrogram"].text
-    assert len(page.source) < 2e6
+    assert len(page.source) < 3e6
 
 
 def test_a_reader_sees_a_shared_model_move_and_drift(db, ann, trees, tmp_path):
@@ -209,24 +237,30 @@ def test_a_reader_sees_a_shared_model_move_and_drift(db, ann, trees, tmp_path):
     ann.execute("SELECT dbcluster.forget('woods', '1')")
 
     page = report_of(second, tmp_path, db.reader)
-    assert page.pictures == ALWAYS | {"transitions", "dendrogram"}
-    counts = second.values("transitions", "count", "count")
-    assert {str(count) for count in counts} <= set(page["transitions"].labels)
-    assert "split from 1" in page["clusters"].text
+    assert "Segment 1 had 80 rows 50 to Segment 3 30 to Segment 4" in page["movement"].text
+    assert "Split from Segment 1" in page["clusters"].text
 
     page = report_of(scoring, tmp_path, db.reader)
-    assert page.pictures == ALWAYS | {"transitions", "share-drift", "feature-drift"}
-    assert {"50.0% → 62.5%", "20.0% → 0.0%"} <= set(page["share-drift"].labels)
+    lines = page["drift"].lines
+    assert ["3 Segment 3", "50.0%", "62.5%"] in lines
+    assert ["2 Segment 2", "20.0%", "0.0%"] in lines
+    [means] = [line[1:] for line in lines if line[0].startswith("x1 changed markedly")]
+    expected = POINTS[:, 0].mean(), POINTS[:80, 0].mean() + 3
+    assert [float(each) for each in means] == pytest.approx(expected, rel=1e-3)
     assert re.search("Since the fit, .*x1.* changed markedly", page["summary"].text)
+    assert "distance to centre" not in page.root.text
+    assert "from the middle of their segment" in page["drift"].text
 
 
 def test_a_scoring_may_be_all_noise(ann, trees, tmp_path):
     ann.fit(trees, algorithm="dbscan", eps=0.5, model="woods")
     ann.execute("CREATE TABLE far AS SELECT id, x1 + 500 AS x1, x2 FROM trees")
-    page = report_of(ann.score("woods", "far"), tmp_path)
+    scoring = ann.score("woods", "far")
+    page = report_of(scoring, tmp_path)
 
-    assert [line[1] for line in page["clusters"].lines] == ["0", "0", "0", "100"]
-    assert {"to noise", "50", "30", "20"} <= set(page["transitions"].labels)
+    assert sizes_in(page) == [0, 0, 0, 100]
+    assert all(f"had {size} rows {size} to Noise" in page["movement"].text for size in SIZES)
+    assert set(colours_in(page["projection"], "use", [GREY, *colours_of(scoring)])) == {GREY}
 
 
 def test_profiles_show_dates_shares_and_close_values(ann, tmp_path):
@@ -237,5 +271,10 @@ def test_profiles_show_dates_shares_and_close_values(ann, tmp_path):
             NULL::float8 AS blank
         FROM generate_series(1, 20) id""")
     result = ann.fit("visits", k=2, features=["day", "lat", "seen"], describe=["paid", "blank"])
-    labels = set(report_of(result, tmp_path)["profiles"].labels)
-    assert {"2024-01-02", "2020-05-06", "51.501", "51.521", "paid*", "50%", "0%"} <= labels
+    grid = report_of(result, tmp_path)["profiles"].grid
+    assert {name: sorted(cells) for name, cells in grid.items() if any(cells)} == {
+        "day": ["2024-01-01", "2024-01-02"],
+        "seen": ["2020-05-05", "2020-05-06"],
+        "lat": ["51.501", "51.521"],
+        "paid*": ["0%", "50%"],
+    }

@@ -11,7 +11,6 @@ from matplotlib.colors import to_rgb
 from psycopg import sql
 
 from dbcluster.errors import InputError
-from dbcluster.report.roster import PALETTE
 from dbcluster.report.wording import percent, shortened
 from tests.support.report import report_of, write_as
 
@@ -37,9 +36,11 @@ def test_users_text_stays_text(ann, tmp_path, name):
 
     assert name in page["summary"].text
     assert name in page["clusters"].text
-    for picture in ("projection", "profiles", "contingency"):
-        assert name in page[picture].labels
-    assert f"{name} · 1" in page["profiles"].labels
+    assert name in page["projection"].labels
+    assert name in page["profiles"].grid
+    assert name in page["contingency"].grid
+    assert f"{name}1" in page["clusters"].text
+    assert name in page["columns"].text
     assert sum(label.startswith(name[:5]) for label in page["dendrogram"].labels) == 5
 
 
@@ -48,8 +49,7 @@ def test_very_long_names_are_shortened_and_stay_apart(ann, tmp_path):
     table = ann.load("long", POINTS, kind=kinds, guess=kinds)
     page = report_of(ann.evaluate(table, labels="guess", truth="kind"), tmp_path)
 
-    assert max(map(len, page["contingency"].labels)) < 30
-    assert {label[-1] for label in page["contingency"].labels if "…" in label} >= {"a", "b"}
+    assert [(len(name), name[-1]) for name in page["contingency"].grid] == [(60, "a"), (60, "b")]
 
 
 def test_runs_without_results_for_the_caller_are_refused(db, ann, tmp_path):
@@ -108,8 +108,9 @@ def test_the_report_imports_neither_numba_nor_pyplot():
     ],
     ids=["protanopia", "deuteranopia", "tritanopia"],
 )
-def test_colours_stay_apart_under_colour_blindness(eye):
-    seen = (np.array([to_rgb(each) for each in PALETTE]) ** 2.2 @ np.transpose(eye)).clip(0, 1)
+def test_colours_stay_apart_under_colour_blindness(ann, eye):
+    palette = ann.cluster(range(12), k=12).values("clusters", "colour", "cluster")
+    seen = (np.array([to_rgb(each) for each in palette]) ** 2.2 @ np.transpose(eye)).clip(0, 1)
     to_xyz = [[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]]
     x, y, z = np.cbrt(seen @ np.transpose(to_xyz)).T
     lab = np.column_stack([116 * y, 500 * (x - y), 200 * (y - z)])

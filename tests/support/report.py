@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 from dbcluster.db.connect import open_engine
 from dbcluster.report import write_report
 
-_VOID = {"meta"}
+_VOID = {"meta", "input"}
 
 
 class Element:
@@ -22,14 +22,37 @@ class Element:
         elements = (each for each in self.walk() if isinstance(each, Element))
         return [each for each in elements if tag in (None, each.tag)]
 
+    def of_class(self, name):
+        return [each for each in self.all() if name in each.attributes.get("class", "").split()]
+
+    @property
+    def wide(self):
+        """The desktop layout of a picture or a heat map."""
+        return self.of_class("wide")[0]
+
     @property
     def text(self):
         return " ".join(" ".join(each for each in self.walk() if isinstance(each, str)).split())
 
     @property
+    def facts(self):
+        """A description list's terms and values."""
+        return {a.text: b.text for a, b in zip(self.all("dt"), self.all("dd"), strict=True)}
+
+    @property
     def labels(self):
         """The texts of a picture."""
-        return [each.text for each in self.all("text")]
+        return [each.text for each in self.wide.all("text")]
+
+    @property
+    def grid(self):
+        """The cells of a heat map, by the name of their line."""
+        lines = {}
+        for body in self.wide.all("tbody"):
+            for row in body.all("tr"):
+                name, *cells = (each.text for each in row.all() if each.tag in ("th", "td"))
+                lines.setdefault(name, []).extend(cells)
+        return lines
 
     @property
     def lines(self):
@@ -39,17 +62,21 @@ class Element:
 
 
 class Page(HTMLParser):
-    """`page["clusters"]` is a section. Every element must be closed in order."""
+    """`page["verdict"]` is a section. Every element must be closed in order."""
 
     def __init__(self, source):
         super().__init__()
         self.source, self.root = source, Element("")
         self._open = [self.root]
-        self.feed(source)
+        self.feed(source.replace("<wbr>", ""))
         assert self._open == [self.root]
         parts = self.root.all("header") + self.root.all("section")
         self.sections = {each.attributes["id"]: each for each in parts}
         self.pictures = {name for name, each in self.sections.items() if each.all("svg")}
+
+    @property
+    def cards(self):
+        return self["clusters"].all("article")
 
     def __getitem__(self, name):
         return self.sections[name]

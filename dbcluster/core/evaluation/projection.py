@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.column_names import globe_axis
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.sampling import sample_rows
 from dbcluster.core.geometry.axes import leading_subspace, principal_axes
@@ -32,17 +33,18 @@ class Projection:
 def project(
     space: Space, features: Sequence[Column], labels: Labels, preferred: Ints, required: Ints
 ) -> Projection:
-    """Two numeric features are shown as they are, and anything else by principal components.
+    """A place or two numeric features are shown as they are, all else by principal components.
 
     The sample is drawn from the `preferred` rows and the noise, and holds the `required` rows.
     """
     rng = np.random.default_rng(0)
     rows = _sample(labels, preferred, required, rng)
-    if len(features) == 2 and all(column.kind in ("number", "money") for column in features):
-        x, y = features[::-1] if space.metric == HAVERSINE else features
+    place = _place(space, features, rows)
+    if place or (len(features) == 2 and all(each.kind in ("number", "money") for each in features)):
+        x, y = place or features
         xs, ys = x.values[rows], y.values[rows]
         is_polar = False
-        if space.metric == HAVERSINE:
+        if place:
             xs = continuous(xs)
             # Around a pole, neighbours differ in longitude by any amount.
             is_polar = bool(np.ptp(xs) > 180 and (ys.min() > 50 or ys.max() < -50))
@@ -52,6 +54,23 @@ def project(
     points = sample.points if space.has_coordinates else _by_landmarks(sample, rng)
     xs, ys = _principal_components(points - points.mean(axis=0), rng)
     return Projection(rows, xs, ys, ("component 1", "component 2"))
+
+
+def _place(space: Space, features: Sequence[Column], rows: Ints) -> tuple[Column, Column] | None:
+    """The longitude and the latitude, if the features have one of each."""
+    if space.metric == HAVERSINE:
+        return (features[1], features[0]) if len(features) == 2 else None
+    latitudes, longitudes = (
+        [
+            each
+            for each in features
+            if each.kind == "number"
+            and globe_axis(each.name) == axis
+            and np.abs(each.values[rows]).max(initial=0) <= limit
+        ]
+        for axis, limit in ((1, 90), (2, 360))
+    )
+    return (longitudes[0], latitudes[0]) if len(latitudes) == len(longitudes) == 1 else None
 
 
 def _sample(labels: Labels, preferred: Ints, required: Ints, rng: np.random.Generator) -> Ints:

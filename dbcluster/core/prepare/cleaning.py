@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats
+from dbcluster.core.data.column_names import globe_axis
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import category_counts
 from dbcluster.core.prepare.cautions import MAX_CATEGORIES
-from dbcluster.core.prepare.column_names import globe_axis
 from dbcluster.core.prepare.recipe import Feature
 from dbcluster.core.prepare.steps import Blank
 from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey

@@ -12,8 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools
-from dbcluster.core.prepare.cautions import holds_dates, holds_numbers
-from dbcluster.core.prepare.column_names import (
+from dbcluster.core.data.column_names import (
     globe_axis,
     names_a_calendar_part,
     names_a_code,
@@ -21,6 +20,7 @@ from dbcluster.core.prepare.column_names import (
     names_an_id,
     names_only_a_code,
 )
+from dbcluster.core.prepare.cautions import holds_dates, holds_numbers
 from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
 
 _MOST_CATEGORIES = 60

@@ -3,22 +3,23 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 
 from dbcluster.report.pictures.canvas import (
     INK,
-    WIDE,
     Picture,
-    finish,
     new_figure,
     number_ticks,
-    tag_clusters,
+    picture,
 )
+from dbcluster.report.pictures.tags import tag_clusters
 from dbcluster.report.queries import Record, Results
 from dbcluster.report.roster import Cluster, Roster
 from dbcluster.report.wording import figure, shortened, text_width
 
 _TRUNK = "#8a94a1"
 _MOST_TAGS = 25
+_LEAF_FONT = 9
 
 
 class _Top:
@@ -68,29 +69,34 @@ def dendrogram(results: Results, roster: Roster) -> Picture | None:
     if not results.tree:
         return None
     top = _Top(results, roster)
-    drawing = new_figure(WIDE, 4.2)
-    axes = drawing.subplots()
-    _draw_links(axes, top)
     cut, about_cut = _cut(results, top)
-    highest = max(cut or 0, *(each.height for each in top.merges)) or 1
-    axes.set(xlim=(-1, len(top.leaves)), ylim=(0, 1.06 * highest), ylabel="merge height")
-    axes.spines["bottom"].set_visible(False)
-    if cut and cut < highest / 12:
-        axes.set_yscale("function", functions=(lambda y: np.sqrt(np.abs(y)), np.square))
-        axes.set_ylabel("merge height (square-root scale)")
-    if cut is not None:
-        axes.axhline(cut, color=INK, lw=1, ls="--", label=f"cut at {figure(cut)}", clip_on=False)
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), borderpad=0)
-
     is_whole = len(top.leaves) == results.run.n_fitted
-    if len(top.branches) > _MOST_TAGS:
-        spans = [[top.x[leaf.node] for leaf in top.leaves_under(n)] for _, n in top.branches]
-        places = [(span[0] + span[-1]) / 2 for span in spans]
-        number_ticks(axes, places, [cluster for cluster, _ in top.branches])
-        axes.set_xlabel(roster.noun)
-    else:
-        _name_leaves(axes, top, is_whole)
-        tag_clusters(axes, ((each, top.x[n.node], n.height) for each, n in top.branches))
+
+    def draw(width: float) -> Figure:
+        drawing = new_figure(width, 4.2)
+        axes = drawing.subplots()
+        _draw_links(axes, top)
+        highest = max(cut or 0, *(each.height for each in top.merges)) or 1
+        axes.set(xlim=(-1, len(top.leaves)), ylim=(0, 1.06 * highest), ylabel="merge height")
+        axes.spines["bottom"].set_visible(False)
+        if cut and cut < highest / 12:
+            axes.set_yscale("function", functions=(lambda y: np.sqrt(np.abs(y)), np.square))
+            axes.set_ylabel("merge height (square-root scale)")
+        if cut is not None:
+            axes.axhline(
+                cut, color=INK, lw=1, ls="--", label=f"cut at {figure(cut)}", clip_on=False
+            )
+            axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), borderpad=0)
+
+        if len(top.branches) > _MOST_TAGS:
+            spans = [[top.x[leaf.node] for leaf in top.leaves_under(n)] for _, n in top.branches]
+            places = [(span[0] + span[-1]) / 2 for span in spans]
+            number_ticks(axes, places, [cluster for cluster, _ in top.branches])
+            axes.set_xlabel(roster.noun)
+        else:
+            _name_leaves(axes, top, is_whole, width)
+            tag_clusters(axes, ((each, top.x[n.node], n.height) for each, n in top.branches))
+        return drawing
 
     caption = "Branches that join low down are alike. "
     if not is_whole:
@@ -98,7 +104,7 @@ def dendrogram(results: Results, roster: Roster) -> Picture | None:
     caption += about_cut
     if any(child.height > each.height for each in top.merges for child in top.children(each)):
         caption += " A merge can lie below one that it rests on, as centroid linkage allows."
-    return finish(drawing, "dendrogram", "Dendrogram", caption)
+    return picture(draw, "dendrogram", "Dendrogram", caption)
 
 
 def _draw_links(axes: Axes, top: _Top) -> None:
@@ -133,12 +139,16 @@ def _cut(results: Results, top: _Top) -> tuple[float | None, str]:
     return highest_kept / 2 + lowest_undone / 2, "The dashed line is the cut."
 
 
-def _name_leaves(axes: Axes, top: _Top, is_whole: bool) -> None:
+def _name_leaves(axes: Axes, top: _Top, is_whole: bool, width: float) -> None:
+    room = (72 * width - 70) / (len(top.leaves) + 1)  # points for each leaf
+    if room < _LEAF_FONT + 1:
+        axes.set_xticks([])
+        return
     if is_whole:
         names = [shortened(leaf.row_key or "(forgotten)", 16) for leaf in top.leaves]
     else:
         names = [f"{leaf.size:,}" for leaf in top.leaves]
-    is_crowded = len(names) * (max(map(text_width, names)) + 1) > 160
+    is_crowded = 0.65 * _LEAF_FONT * (max(map(text_width, names)) + 0.5) > room
     axes.set_xticks(range(len(names)), names, rotation=90 * is_crowded)
-    axes.tick_params("x", length=0, pad=10, labelsize=8 if len(names) <= 60 else 6.5)
+    axes.tick_params("x", length=0, pad=10, labelsize=_LEAF_FONT)
     axes.set_xlabel("key of the row" if is_whole else "rows under the branch")

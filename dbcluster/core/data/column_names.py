@@ -43,13 +43,13 @@ _CALENDAR_NAMES = {
 _AXES = {"lat": 1, "latitude": 1, "lon": 2, "long": 2, "lng": 2, "longitude": 2}
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     """Of snake_case, camelCase or spaced names, without their digits."""
     return [word.lower() for word in _WORD.findall(name)] or [""]
 
 
 def names_an_id(name: str) -> bool:
-    words = _words(name)
+    words = words_of(name)
     last = words[-1]
     return (
         words[0] == "id"
@@ -61,11 +61,11 @@ def names_an_id(name: str) -> bool:
 
 def names_a_serial(name: str) -> bool:
     """As "order_no". The values must bear it out, since "call_number" may be a count."""
-    return _words(name)[-1].endswith(_SERIAL_ENDINGS)
+    return words_of(name)[-1].endswith(_SERIAL_ENDINGS)
 
 
 def names_a_code(name: str) -> bool:
-    words = _words(name)
+    words = words_of(name)
     if words[1:] and words[-1] in ("index", "idx"):  # as "model_type_index"
         words.pop()
     is_code_word = words[-1] in _CODE_WORDS or words[-1].endswith("code")
@@ -74,14 +74,14 @@ def names_a_code(name: str) -> bool:
 
 def names_only_a_code(name: str) -> bool:
     """As "county" or "county_code", but not "sales_county", which may be an amount."""
-    words = _words(name)
+    words = words_of(name)
     return names_a_code(name) and (len(words) == 1 or words[-1].endswith(("code", "index", "idx")))
 
 
 def names_a_calendar_part(name: str) -> bool:
-    return "".join(_words(name)) in _CALENDAR_NAMES
+    return "".join(words_of(name)) in _CALENDAR_NAMES
 
 
 def globe_axis(name: str) -> int:
     """1 for a latitude, 2 for a longitude, else 0. The last word decides: lat_lon.longitude."""
-    return next((_AXES[word] for word in _words(name)[::-1] if word in _AXES), 0)
+    return next((_AXES[word] for word in words_of(name)[::-1] if word in _AXES), 0)
