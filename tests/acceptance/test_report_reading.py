@@ -97,9 +97,7 @@ def test_a_mixture_says_how_sure_it_is(ann, tmp_path):
 def test_movement_and_drift_give_the_dates_that_they_count_from(db, ann, tmp_path):
     x = np.arange(100) % 2 * 50 + np.arange(100) / 100
     fit = ann.fit(ann.load("t", x), k=2, model="m")
-    ann.execute(
-        "SELECT dbcluster.name_segment('m', i, 'Name ' || i) FROM generate_series(1, 2) i"
-    )
+    ann.execute("SELECT dbcluster.name_segment('m', i, 'Name ' || i) FROM generate_series(1, 2) i")
     first = ann.score("m", "t")
     for days, run in ((30, fit), (7, first)):
         back = "UPDATE dbcluster_private.runs SET finished_at = now()::date - %s WHERE run_id = %s"
