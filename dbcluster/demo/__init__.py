@@ -1,10 +1,9 @@
-"""The whole service on a throwaway server: migrate, start a worker, insert a job, show results."""
+"""The whole service on a throwaway server: migrate, start a worker, run a job, show its results."""
 
 import shlex
 import signal
 from contextlib import suppress
 from pathlib import Path
-from textwrap import dedent, indent
 
 from dbcluster import terminal
 from dbcluster.client.database import connect
@@ -14,20 +13,16 @@ from dbcluster.local_service import local_service
 
 CUSTOMERS = (Path(__file__).parent / "customers.sql").read_text()
 
-_JOB = dedent("""\
-    INSERT INTO dbcluster.jobs (source, features, model, options)
-    VALUES ('customers', '{recency,orders,spend}', 'rfm', '{"describe": ["plan", "churned"]}')
-    RETURNING id;
-""")
-
 
 def run_demo(keep: bool, output: Path) -> None:
     with local_service(terminal.say) as (server, url), connect(url) as db:
-        terminal.say(f"Clustering 5,000 generated customers:\n\n{indent(_JOB, '    ')}")
         with db.engine.begin() as connection:
             driver(connection).execute(CUSTOMERS.encode())
-            [(run_id,)] = driver(connection).execute(_JOB.encode())
-        run = db.get_run(run_id).wait()
+        terminal.say(
+            "Clustering 5,000 generated customers. In SQL that is:\n\n"
+            "    CALL dbcluster.run('customers', model => 'rfm');\n"
+        )
+        run = db.run("customers", model="rfm")
         terminal.show_run(terminal.summary(run))
         run.report(output)
         terminal.say(f"\nWrote the report to {output}")
