@@ -58,7 +58,8 @@ BEGIN ATOMIC
         ) AS k
         WHERE l.run_id = run AND l.block NOT IN (SELECT unnest(passed_over))
     ) AS slots
-    WHERE dbcluster_private.is_set(present, slot);
+    WHERE dbcluster_private.is_set(present, slot)
+    OFFSET 0;  -- or else each row would carry its whole block through the join
 END;
 
 -- Aligned blocks are compared slot by slot, and only the other rows are joined by their keys.

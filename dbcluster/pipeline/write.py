@@ -71,12 +71,15 @@ def write(
     progress: Progress,
 ) -> None:
     job, tables = outcome.job, dict(outcome.tables)
-    tables |= versioning.tables if versioning else outcome.version_tables()
-    packed = tables.pop("anchors") if not job.model and can_pack(tables.get("anchors")) else None
     has_tree = bool(tables.get("nodes"))
     with finishing(engine, job, slots) as connection:
         # The bulk goes first, so that the model is locked only for the rest.
-        write_labels(connection, job, slots, outcome.labels)
+        with ThreadPoolExecutor(1, "labels") as background:  # it mostly waits for the server
+            writing = background.submit(write_labels, connection, job, slots, outcome.labels)
+            tables |= versioning.tables if versioning else outcome.version_tables()
+            writing.result()
+        is_packed = not job.model and can_pack(tables.get("anchors"))
+        packed = tables.pop("anchors") if is_packed else None
         key_list = keysets.write_key_list(connection, job, slots)
         write_tables(connection, job, {name: tables.pop(name, {}) for name in LARGE_TABLES})
         progress(0.9)
