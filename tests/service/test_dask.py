@@ -62,6 +62,19 @@ def test_a_fit_equals_one_workers(both, asked):
     assert differences(*both(lambda owner: owner.fit("big", **asked))) == {}
 
 
+def test_a_promoted_run_drifts_as_one_workers(both, database, monkeypatch):
+    monkeypatch.setattr("dbcluster.pipeline.tables.versions._EXPLORATORY_ROWS", 20_000)
+    owner, scorings = database.owner, []
+    for run in both(lambda owner: owner.fit("big", k=4)):
+        owner.finish(owner.value("SELECT dbcluster.promote(%s, %s)", run.id, f"m{run.id}"))
+        scorings.append(owner.score(f"m{run.id}", "big"))
+    spread, alone = (
+        each.values("drift", "psi", "kind, feature, segment_id, psi") for each in scorings
+    )
+    assert spread == alone
+    assert 0 < max(filter(None, spread)) < 0.01
+
+
 def test_a_start_that_empties_a_cluster(both, database):
     database.owner.execute("CREATE VIEW few AS SELECT id, id % 9 AS x FROM big")
     spread, alone = both(lambda owner: owner.fit("few", init=[1, 10, 19], read="direct"))

@@ -68,25 +68,27 @@ def distributions(
     job: Job, features: list[Column], recipe: Recipe, distances: Floats, fitted: Rows
 ) -> Rows:
     """A scoring counts in the bins of its version, which has the `fitted` ones."""
+    some = None
     if not job.model and len(distances) > _EXPLORATORY_ROWS:
         some = sample_rows(len(distances), _EXPLORATORY_ROWS, np.random.default_rng(0))
-        features = [each if each.kind == "vector" else each.take(some) for each in features]
-        distances = distances[some]
     fitted_edges = {row["feature"]: np.array(row["edges"]) for row in fitted}
 
     def of_numbers(name: str, values: Floats) -> dict[str, Any]:
         edges = fitted_edges[name] if fitted else decile_edges(values)
         return {"feature": name} | vars(measure_distribution(values, edges))
 
-    rows = [of_numbers(_DISTANCE, distances)]
+    rows = [of_numbers(_DISTANCE, distances if some is None else distances[some])]
     for column, feature in zip(features, recipe.features, strict=True):
+        if feature.kind == "vector":
+            continue
+        values = column.values if some is None else column.values[some]
         if feature.kind == "category":
             edges = category_edges(len(feature.categories))
-            found = measure_distribution(column.values, edges, recoder(column, feature.categories))
+            found = measure_distribution(values, edges, recoder(column, feature.categories))
             rows.append({"feature": column.name} | vars(found))
         elif recipe.distance == "haversine" and column is features[1]:
-            found = measure_longitudes(column.values, fitted_edges.get(column.name))
+            found = measure_longitudes(values, fitted_edges.get(column.name))
             rows.append({"feature": column.name} | vars(found))
-        elif feature.kind != "vector":
-            rows.append(of_numbers(column.name, column.values))
+        else:
+            rows.append(of_numbers(column.name, values))
     return rows
