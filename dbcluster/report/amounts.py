@@ -12,13 +12,12 @@ _MOST_AMOUNTS = 3
 _MONEY = {
     "revenue", "sales", "sale", "turnover", "profit", "spend", "spent", "spending", "amount",
     "amt", "monetary", "purchases", "payments", "paid", "balance", "cost", "charges", "fees",
-    "deposits", "donations", "income", "salary", "earnings", "gdp", "ltv", "clv", "mrr", "arr",
-    "gmv", "budget",
+    "deposits", "donations", "gdp", "ltv", "clv", "mrr", "arr", "gmv", "budget",
 }  # fmt: skip
-_COUNTS = {
+_OTHER_TOTALS = {
     "population", "pop", "inhabitants", "residents", "employees", "orders", "transactions",
     "quantity", "qty", "units", "items", "visits", "sessions", "clicks", "count", "total", "num",
-    "n",
+    "income", "salary", "earnings",
 }  # fmt: skip
 # These make a column a level, a rate or a time, whatever else its name says.
 _LEVELS = {
@@ -30,12 +29,12 @@ _LEVELS = {
 
 
 def choose_amounts(columns: Sequence[str], long_tailed: Collection[str]) -> list[str]:
-    """Money first, then counts, then other long-tailed columns, each in the given order."""
+    """Money first, then long-tailed columns, then counts and the like, each in the given order."""
     words = {name: set(words_of(name)) for name in columns}
     summable = [name for name in columns if not words[name] & _LEVELS]
     chosen = [
-        *(name for name in summable if words[name] & _MONEY and not words[name] & {"num", "n"}),
-        *(name for name in summable if words[name] & _COUNTS),
+        *(name for name in summable if words[name] & _MONEY and "num" not in words[name]),
         *(name for name in summable if name in long_tailed),
+        *(name for name in summable if words[name] & _OTHER_TOTALS),
     ]
     return list(dict.fromkeys(chosen))[:_MOST_AMOUNTS]

@@ -55,11 +55,12 @@ def make_cards(results: Results, roster: Roster) -> list[Card]:
 
 def worthiest(results: Results, cards: list[Card]) -> str:
     """A sentence on the cluster whose share of the first amount most exceeds that of the rows."""
-    if not (valued := [each for each in cards if each.worth.keys() & results.amounts[:1]]):
+    valued = [each for each in cards if each.worth.keys() & results.amounts[:1]]
+    if not valued or results.run.group_by:  # shares of different groups do not compare
         return ""
-    amount, n_rows = results.amounts[0], results.run.n_rows
-    best = max(valued, key=lambda each: each.worth[amount] - each.cluster.size / n_rows)
-    share = best.cluster.size / n_rows
+    amount = results.amounts[0]
+    best = max(valued, key=lambda each: each.worth[amount] - each.cluster.share)
+    share = best.cluster.share
     if best.worth[amount] - share < _NOTABLE_WORTH:
         return ""
     return (
@@ -92,10 +93,10 @@ def _by_cluster(rows: Records) -> defaultdict[int, list[Record]]:
 
 
 def _traits(ranked: Records) -> list[Trait]:
-    """A column at most once, and of its categories one that the cluster has, not one it lacks."""
+    """A column at most once, and of its categories only one that marks the cluster out."""
     strongest: dict[str, Record] = {}
     for each in ranked:
-        if each.category is None or each.effect > 0:
+        if each.category is None or each.effect >= _NOTABLE_EFFECT:
             strongest.setdefault(each.feature, each)
     return [_trait(each) for each in list(strongest.values())[:_MOST_TRAITS]]
 

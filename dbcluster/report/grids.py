@@ -64,6 +64,8 @@ def profiles(results: Results, roster: Roster) -> Grid | None:
         f"Each figure is the {roster.noun}'s median, or its share of rows. Red means that its "
         "average is above that of all rows, and blue below; the darker, the further."
     )
+    if results.run.group_by:
+        caption += f" Each is compared with its own {results.run.group_by}."
     if any(each.described for each in found):
         caption += " A column with * took no part in the clustering."
     if found[0].n_columns > DRAWN_COLUMNS:

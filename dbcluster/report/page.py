@@ -1,9 +1,10 @@
 """Fills the templates with a run's words, tables and pictures."""
 
+import re
 from collections import defaultdict
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from dbcluster.algorithms import ALGORITHMS
 from dbcluster.db.schema.installation import RELEASE
@@ -14,7 +15,7 @@ from dbcluster.report.pictures import draw_pictures
 from dbcluster.report.queries import CARDS, Results
 from dbcluster.report.roster import Roster, ink_on
 from dbcluster.report.rules import in_words
-from dbcluster.report.verdict import judge
+from dbcluster.report.verdict import TITLES, judge
 
 
 def render_page(results: Results) -> str:
@@ -51,6 +52,7 @@ def render_page(results: Results) -> str:
         cards=cards[:CARDS],
         smaller=cards[CARDS:],
         verdict=judge(results, roster),
+        verdict_titles=TITLES,
         movement=change.movement(results, roster),
         drift=change.drift(results, roster),
         uses=summary.column_uses(results),
@@ -70,8 +72,8 @@ def render_page(results: Results) -> str:
 
 
 def _breakable(text: str) -> Markup:
-    """Lets a line break after an underscore, rather than in the middle of a column's word."""
-    return escape(text).replace("_", Markup("_<wbr>"))
+    """Lets a line break between the words of snake_case and camelCase, rather than within one."""
+    return Markup("<wbr>").join(re.split(r"(?<=_)|(?<=[a-z])(?=[A-Z])", text))
 
 
 def _scores(results: Results) -> dict[str, dict[int, float]]:

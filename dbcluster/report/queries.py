@@ -34,6 +34,7 @@ class Results:
     totals: Records  # each cluster's share of them
     sizes: Records  # of every cluster, largest first
     clusters: Records
+    groups: Records
     features: Records
     columns: Records
     warnings: Records
@@ -77,7 +78,8 @@ _RUN = """
             SELECT max(finished_at) FROM dbcluster.runs
             WHERE model = r.model AND finished_at < r.finished_at AND version = (
                 SELECT min(from_version) FROM dbcluster.transitions WHERE run_id = :id)
-        )) AS compared_at
+        )) AS compared_at,
+        (SELECT count(*) FROM dbcluster.groups WHERE run_id = :id AND k > 0) AS n_groups
     FROM dbcluster.runs r
     LEFT JOIN dbcluster.runs fit ON fit.run_id = r.base_run AND r.task = 'score'
     LEFT JOIN (SELECT * FROM dbcluster.scorings WHERE run_id = :id) s ON true
@@ -89,21 +91,34 @@ _SUMMED = f"""
     WHERE {_CARDS} AND category IS NULL AND share_of_total IS NOT NULL AND right(typical, 1) <> '%'
     GROUP BY feature ORDER BY max(overall_mean) DESC, feature"""
 
+# The weights' column is an amount too.
 _TOTALS = f"""
     SELECT cluster, feature, share_of_total FROM dbcluster.profiles
-    WHERE {_LISTED} AND feature = ANY (CAST(:features AS text[])) AND share_of_total IS NOT NULL"""
+    WHERE {_LISTED} AND feature = ANY (CAST(:features AS text[])) AND share_of_total IS NOT NULL
+    UNION ALL
+    SELECT cluster, CAST(:weight AS text), coalesce(share, 0) FROM (
+        SELECT run_id, cluster, weight / nullif(sum(weight) OVER (PARTITION BY group_value), 0)
+        FROM dbcluster.clusters WHERE run_id = :id AND CAST(:weight AS text) IS NOT NULL
+    ) AS weights (run_id, cluster, share) WHERE {_LISTED}"""
+
+_GROUPS = """
+    SELECT group_value, k, n_rows, n_excluded, structure, reason, count(*) OVER () AS n_listed
+    FROM dbcluster.groups WHERE run_id = :id ORDER BY n_rows DESC, group_value"""
 
 _QUERIES = {
     "sizes": """
         SELECT cluster, size, colour FROM dbcluster.clusters WHERE run_id = :id
         ORDER BY size DESC, cluster""",
     "clusters": f"""
-        SELECT cluster, size, share, description, label, segment_id, segment_name, colour
+        SELECT cluster, size, coalesce(share_of_group, share) AS share, description, label,
+            segment_id, segment_name, colour, group_value
         FROM dbcluster.clusters WHERE run_id = :id
         ORDER BY size DESC, cluster LIMIT {LISTED_CLUSTERS}""",
+    "groups": f"{_GROUPS} LIMIT {LISTED_CLUSTERS}",
     "features": """
-        SELECT feature, kind, log, count(*) AS width FROM dbcluster.preparation WHERE run_id = :id
-        GROUP BY position, feature, kind, log ORDER BY position""",
+        SELECT feature, kind, bool_or(log) AS log, coalesce(max(element), 1) AS width
+        FROM dbcluster.preparation WHERE run_id = :id
+        GROUP BY feature, kind ORDER BY min(position), feature""",
     "columns": """
         SELECT column_name, role, treatment, reason FROM dbcluster.run_columns
         WHERE run_id = :id ORDER BY position""",
@@ -136,7 +151,7 @@ _QUERIES = {
         SELECT cluster, term, share FROM dbcluster.keywords WHERE {_CARDS}
         ORDER BY cluster, rank""",
     "exemplars": f"""
-        SELECT cluster, row_key FROM dbcluster.exemplars
+        SELECT cluster, kind, row_key FROM dbcluster.exemplars
         WHERE {_CARDS} AND kind IN ('namesake', 'typical') AND row_key IS NOT NULL
         ORDER BY cluster, kind, rank""",
     # Vectors have no profiles. The centres of a short one stand in; an embedding's mean nothing.
@@ -147,18 +162,23 @@ _QUERIES = {
           AND NOT EXISTS (SELECT FROM dbcluster.keywords WHERE run_id = :id)
           AND NOT EXISTS (SELECT FROM dbcluster.profiles WHERE run_id = :id AND NOT described)
         ORDER BY length(feature), feature""",
-    "projections": """
-        SELECT cluster, x, y, silhouette, x_name, y_name
-        FROM dbcluster.projections WHERE run_id = :id ORDER BY row_key""",
+    # Each group has axes of its own, so only the largest is drawn. Their curves, methods and maps
+    # are left to the views.
+    "projections": f"""
+        SELECT cluster, x, y, silhouette, x_name, y_name FROM dbcluster.projections
+        WHERE run_id = :id AND group_value IS NOT DISTINCT FROM (
+            SELECT group_value FROM ({_GROUPS} LIMIT 1) AS largest)
+        ORDER BY row_key""",
     "k_scores": """
         SELECT k, metric, value FROM dbcluster.k_scores
-        WHERE run_id = :id AND value IS NOT NULL ORDER BY k""",
+        WHERE run_id = :id AND group_value IS NULL AND value IS NOT NULL ORDER BY k""",
     "candidates": """
-        SELECT algorithm, k, score, chosen FROM dbcluster.candidates WHERE run_id = :id
+        SELECT algorithm, k, score, chosen FROM dbcluster.candidates
+        WHERE run_id = :id AND group_value IS NULL
         ORDER BY chosen DESC, score DESC NULLS LAST, algorithm""",
     "som_units": """
         SELECT x, y, z, hits, u_height, cluster FROM dbcluster.som_units
-        WHERE run_id = :id ORDER BY unit""",
+        WHERE run_id = :id AND group_value IS NULL ORDER BY unit""",
     "contingency": f"""
         WITH classes AS (
             SELECT class, count(*) OVER () AS n_classes FROM dbcluster.contingency
@@ -229,8 +249,9 @@ def read_results(engine: Engine, run_id: int) -> Results:
         # Statistics promise one row for a new run, and nested loops over its clusters would crawl.
         connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
         found = {name: _read(connection, query, run_id) for name, query in _QUERIES.items()}
+        weight = run.settings.get("row_weight")
         amounts = choose_amounts(
-            [each.feature for each in _read(connection, _SUMMED, run_id)],
+            [each.feature for each in _read(connection, _SUMMED, run_id) if each.feature != weight],
             long_tailed={each.feature for each in found["features"] if each.log},
         )
         moves = _MOVES_OF_SCORING if run.task == "score" else _MOVES_OF_FIT
@@ -238,8 +259,8 @@ def read_results(engine: Engine, run_id: int) -> Results:
             run,
             tree,
             leaf_clusters,
-            amounts,
-            totals=_read(connection, _TOTALS, run_id, features=amounts),
+            [weight, *amounts] if weight else amounts,
+            totals=_read(connection, _TOTALS, run_id, features=amounts, weight=weight),
             certainties=certainties,
             moves=_read(connection, moves, run_id),
             **found,
@@ -275,13 +296,14 @@ def _by_key(query: str, run: Record) -> str:
 
 def _certainties(connection: Connection, run: Record) -> Records:
     """Each cluster's mean probability among the sampled rows, where a model gives such."""
-    if run.algorithm not in ALGORITHMS or not ALGORITHMS[run.algorithm].has_likelihood:
+    traits = ALGORITHMS.get(run.algorithm)
+    if run.group_by or not (traits and traits.has_likelihood):
         return []
     return _read(connection, _by_key(_CERTAINTIES, run), run.run_id)
 
 
 def _top_of_tree(connection: Connection, run: Record) -> tuple[Records, dict[int, int]]:
-    if run.task not in ("fit", "cut") or not ALGORITHMS[run.algorithm].builds_tree:
+    if run.task not in ("fit", "cut") or run.group_by or not ALGORITHMS[run.algorithm].builds_tree:
         return [], {}
     n_leaves = min(run.n_fitted, run.k if _LEAVES < run.k <= _MOST_LEAVES else _LEAVES)
     last_hidden = 2 * run.n_fitted - n_leaves

@@ -6,6 +6,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.typing import ColorType
 
 from dbcluster.report.queries import DRAWN_CLUSTERS, Record, Results
+from dbcluster.report.wording import shortened
 
 NOISE = -1
 GREY = "#b4bac2"
@@ -18,7 +19,9 @@ class Cluster:
     name: str
     colour: str
     size: int = 0
+    share: float = 0.0  # of its group's rows, or of the run's where there are no groups
     description: str = ""
+    group: str | None = None  # as shown: "store Leeds"
 
     @property
     def is_named(self) -> bool:
@@ -31,7 +34,7 @@ class Roster:
 
     def __init__(self, results: Results) -> None:
         self.noun = "cluster" if results.run.model is None else "segment"
-        self.listed = [_cluster(row) for row in results.clusters]
+        self.listed = [_cluster(row, results.run.group_by) for row in results.clusters]
         self.drawn = self.listed[:DRAWN_CLUSTERS]
         self.sizes: list[int] = [each.size for each in results.sizes]  # of the unlisted too
         self.count = len(self.sizes)
@@ -70,8 +73,12 @@ def ink_on(background: ColorType) -> str:
     return "#ffffff" if luminance < 0.28 else "#14181f"
 
 
-def _cluster(row: Record) -> Cluster:
+def _cluster(row: Record, group_by: str | None) -> Cluster:
     given = row.segment_name or row.label
     name = f"Cluster {row.cluster}" if given is None else given
     number = row.segment_id or row.cluster
-    return Cluster(row.cluster, number, name, row.colour, row.size, row.description or "")
+    group = f"{group_by} {shortened(row.group_value, 60)}" if group_by else None
+    description = row.description or ""
+    return Cluster(
+        row.cluster, number, name, row.colour, row.size, row.share or 0, description, group
+    )

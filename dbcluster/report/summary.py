@@ -1,5 +1,7 @@
 """What the run did: its title, its opening sentence, its columns and its settings."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,6 +17,8 @@ _ROLES = {
     "described": "Only described",
     "labels": "Gave the labels",
     "truth": "Known classes",
+    "group": "Forms the groups",
+    "weight": "Weights the rows",
     "key": "Names the rows",
     "ignored": "Left out",
 }
@@ -61,6 +65,10 @@ def opening(results: Results, roster: Roster) -> Iterator[str]:
                 yield f"{method}{linkage} grouped {rows} into {groups}{basis}."
             else:
                 yield f"{method} found no {roster.noun} among {rows}{basis}."
+    if run.group_by:
+        yield f"Each {run.group_by} has {roster.noun}s of its own, and there are {run.n_groups:,}."
+    if weight := run.settings.get("row_weight"):
+        yield f"Rows count by their {weight}."
     if run.n_excluded:
         yield f"The run left out {counted(run.n_excluded, 'row')}."
 
@@ -92,7 +100,9 @@ def reason_for_k(results: Results) -> str:
     if results.run.task == "score":
         return ""
     # Runs of 0.1.0 stored no reason, and knew only one way to choose.
-    return results.run.k_reason or "It has the highest mean silhouette." * bool(results.k_scores)
+    reason = results.run.k_reason or "It has the highest mean silhouette." * bool(results.k_scores)
+    reason = re.sub(r"(own )?\bk(?= |,)", lambda found: f"{found[1] or 'the '}number", reason)
+    return reason[:1].upper() + reason[1:]
 
 
 def settings(results: Results) -> dict[str, str]:
@@ -109,6 +119,7 @@ def settings(results: Results) -> dict[str, str]:
         "Scale": features and run.settings["scale"],
         "Weights": ", ".join(f"{name}: {w:g}" for name, w in run.settings["weights"].items()),
         "Minimum points": run.min_points,
+        "Size, fewest and most": run.settings.get("size") and json.dumps(run.settings["size"]),
         "Seed": run.task != "score" and str(run.settings["seed"]),
         "Owner": run.owner,
     }

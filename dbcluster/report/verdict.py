@@ -15,6 +15,11 @@ _SEPARATIONS = (
     (0.25, "only loosely separated"),
     (-2.0, "barely separated"),
 )
+TITLES = {
+    "natural": "Natural groups",
+    "reproducible": "A sound division",
+    "arbitrary": "An arbitrary division",
+}
 _DOMINANT_SHARE = 0.9
 _LEAST_GROUP_SIZE, _LEAST_GROUP_SHARE = 5, 0.01  # as runs.structure asks of a group
 
@@ -27,7 +32,11 @@ class Verdict(NamedTuple):
 
 def judge(results: Results, roster: Roster) -> Verdict | None:
     """None for labels that were evaluated with neither features nor known classes."""
-    found = _by_sizes(roster) or _by_structure(results, roster) or _by_silhouette(results, roster)
+    run = results.run
+    # The sizes in a scoring say nothing of its model, nor do all groups' sizes of any one group.
+    has_own_sizes = not (run.verdict and (run.task == "score" or run.group_by))
+    found = _by_sizes(roster) if has_own_sizes else None
+    found = found or _by_structure(results, roster) or _by_silhouette(results, roster)
     remarks = " ".join(_remarks(results, roster))
     if found:
         return found._replace(text=f"{found.text} {remarks}".strip())
@@ -44,7 +53,7 @@ def _by_sizes(roster: Roster) -> Verdict | None:
     largest, rest = roster.sizes[0], total - roster.sizes[0]
     if largest < _DOMINANT_SHARE * total:
         return None
-    held = f"One {noun} holds {largest:,} rows, and only {counted(rest, 'row')} went to another."
+    held = f"One {noun} holds {largest:,} rows, and that leaves {rest:,} for any other."
     if roster.sizes[1] < _LEAST_GROUP_SIZE or rest < _LEAST_GROUP_SHARE * total:
         advice = "That sets a few odd rows aside, and does not divide the rest."
         return Verdict("One group and a few rows", "poor", f"{held} {advice}")
@@ -56,7 +65,7 @@ def _by_structure(results: Results, roster: Roster) -> Verdict | None:
     run, noun = results.run, roster.noun
     match run.verdict:
         case "natural":
-            title, tone = "Natural groups", "good"
+            tone = "good"
             text = f"The {noun}s are distinct kinds, with few rows between them."
             if (silhouette := results.metric("silhouette")) is not None and run.task != "score":
                 if silhouette >= 0.5:
@@ -64,23 +73,25 @@ def _by_structure(results: Results, roster: Roster) -> Verdict | None:
                 elif not _follows_chains(results):
                     text += " They lie close together, though."
         case "reproducible":
-            title, tone = "A sound division", "good"
+            tone = "good"
             text = (
                 f"The rows shade into each other, with no gaps between the {noun}s. But another "
                 "sample of the rows is divided in much the same way, so you can work with them. A "
                 "row near a border could belong to either side."
             )
         case "arbitrary":
-            title, tone = "An arbitrary division", "poor"
+            tone = "poor"
             text = (
                 f"Nothing in the rows calls for these {noun}s. They tell you no more than bands "
                 "that you drew yourself."
             )
         case _:
             return None
+    if run.group_by:
+        text += f" Each {run.group_by} has its own verdict, and this one holds for the most rows."
     if run.task == "score":
         text = f"This was the verdict on version {run.version} at its fit. {text}"
-    return Verdict(title, tone, text)
+    return Verdict(TITLES[run.verdict], tone, text)
 
 
 def _by_silhouette(results: Results, roster: Roster) -> Verdict | None:

@@ -46,6 +46,9 @@ KINDS = {
     "topics by auto": lambda ann: ann.fit(
         "t", features=["embedding"], describe=["body"], algorithm="auto"
     ),
+    "weighted groups": lambda ann: ann.fit(
+        "t", features=["revenue", LONG], group_by="kind", row_weight="lon", k=6
+    ),
     "scoring": scoring,
     "refit": refit,
 }

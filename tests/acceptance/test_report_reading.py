@@ -45,7 +45,31 @@ def test_it_opens_with_who_they_are_and_what_they_are_worth(ann, tmp_path):
     uses = page["columns"].facts
     assert all(name in uses["Clustered on"] for name in features)
     assert uses["Left out"].startswith("chain")
-    assert result.run.k_reason in page["choice"].text
+    assert "The number was given." in page["choice"].text
+
+
+def test_the_weights_are_the_first_amount(ann, tmp_path):
+    ann.execute(SHOPS)
+    result = ann.fit("shops", key="name", k=2, features=["manager_age"], row_weight="revenue")
+    page = report_of(result, tmp_path)
+    assert "Rows count by their revenue." in page["summary"].text
+    assert page.cards[1].of_class("shares")[0].facts == {"rows": "20%", "revenue": "60%"}
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "agglomerative", "som", "auto"])
+def test_a_grouped_run_tells_each_cluster_within_its_group(ann, tmp_path, algorithm):
+    x = np.arange(161) % 4 // 3 * 50 + np.arange(161) % 7 / 7
+    ann.load("t", spend=x + 1, store=["<Leeds>"] * 120 + ["York"] * 40 + ["Hull"])
+    ann.fit("t", group_by="store", algorithm=algorithm, k=2, model="m")
+    for result in (ann.fit("t", model="m"), ann.score("m", "t")):
+        page = report_of(result, tmp_path)
+        assert "Share of store <Leeds>" in page.cards[0].text
+        shares = [card.of_class("shares")[0].facts["rows"] for card in page.cards]
+        assert sorted(shares) == ["25%", "25%", "75%", "75%"]
+        assert [line[1:] for line in page["groups"].lines] == [["120", "2"], ["40", "2"], ["1", ""]]
+        assert page["groups"].lines[-1][0].startswith("Hull Left out")
+        assert page.pictures == {"projection"}
+        assert len(page["projection"].of_class("legend")[0].all("li")) == 2
 
 
 def test_rows_with_no_key_are_no_examples(ann, tmp_path):
@@ -116,6 +140,7 @@ def test_movement_and_drift_give_the_dates_that_they_count_from(db, ann, tmp_pat
         ["50.0%", "40.0%"],
     ]
     assert "refit" not in page["summary"].text
+    assert page["summary"].facts["Verdict at the fit"] == "Natural groups"
 
     ann.execute("SELECT dbcluster.delete_run(%s)", partial.id)
     assert scored in report_of(ann.fit("t", model="m"), tmp_path)["movement"].text
@@ -176,8 +201,8 @@ def test_rules_are_put_into_words(condition, words):
 def test_only_what_adds_up_counts_as_worth():
     columns = ["Age", "recency", "avgOrderAmount", "Milk", "orders", "Net Revenue", "height"]
     chosen = choose_amounts(columns, long_tailed={"recency", "Milk"})
-    assert chosen == ["Net Revenue", "orders", "Milk"]
-    assert choose_amounts(["Spending Score", "latitude"], long_tailed=set()) == []
+    assert chosen == ["Net Revenue", "Milk", "orders"]
+    assert choose_amounts(["Spending Score", "latitude", "Delta 15 N"], long_tailed=set()) == []
 
 
 def test_values_are_short_and_years_have_no_comma():

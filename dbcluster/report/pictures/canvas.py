@@ -38,6 +38,7 @@ _STYLE = {
     "xtick.labelcolor": SOFT,
     "ytick.labelcolor": SOFT,
     "legend.frameon": False,
+    "figure.constrained_layout.w_pad": 0.08,  # the browser's font may be taller than matplotlib's
 }
 
 

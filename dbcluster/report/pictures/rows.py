@@ -18,7 +18,7 @@ def silhouettes(results: Results, roster: Roster) -> Picture | None:
         if row.silhouette is not None:
             values.setdefault(row.cluster, []).append(row.silhouette)
     clusters = [each for each in roster.drawn if each.cluster in values]
-    if not clusters:
+    if not clusters or results.run.group_by:
         return None
 
     # Bands follow the clusters' sizes, with enough left for a small one to show and be numbered.

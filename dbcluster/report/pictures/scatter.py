@@ -56,7 +56,11 @@ def projection(results: Results, roster: Roster) -> Picture | None:
         tag_clusters(axes, places, points, np.where(clusters == NOISE, 0, 1 / counts[members]))
         return figure
 
-    caption = f"Each dot is {sampled_rows(len(sample), results.run.n_rows)}."
+    n_rows = results.groups[0].n_rows if results.groups else results.run.n_rows
+    caption = f"Each dot is {sampled_rows(len(sample), n_rows)}."
+    if results.groups:
+        largest = shortened(results.groups[0].group_value, 60)
+        caption += f" Only the largest {results.run.group_by} is drawn, which is {largest}."
     if are_components:
         caption += (
             f" The axes are the two directions of most spread, so {roster.noun}s that overlap"
