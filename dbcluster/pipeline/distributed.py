@@ -25,6 +25,7 @@ from dbcluster.runtime.dask.task import Task
 from dbcluster.runtime.rowwise import Array
 
 _CONNECTION_ERRORS = psycopg.OperationalError, psycopg.errors.ConnectionTimeout
+_SHARDS_PER_THREAD = 2  # few, as each costs a task in every one of a job's many passes
 _BATCHES = 16
 _MOST_PARTS_PER_BATCH = 128
 
@@ -85,7 +86,7 @@ def read_shards(cluster: Cluster, found: Input, progress: Progress) -> Source:
             origins.append((batches[i], crc))
         progress(0.9 * (i + 1) / len(batches))
 
-    forms, planned = found.plan(outlines)
+    forms, planned = found.plan(outlines, _SHARDS_PER_THREAD * max(cluster.thread_count(), 1))
     merged = []
     for shard in planned:
         slices = [

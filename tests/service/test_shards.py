@@ -48,7 +48,7 @@ def sort(kind, keys, rng):
         names = Piece(np.arange(len(part)), [b"%d" % row for row in part])
         chunks.append(shards.in_key_order(layout, [Piece(values), Piece(part * 1.0), names]))
 
-    forms, planned = shards.plan(layout, chunks)
+    forms, planned = shards.plan(layout, chunks, 16)
     columns = [np.zeros(len(keys), form.dtype) for form in forms]
     for shard in planned:
         slices = [shards.cut(chunks[i], rows) for i, rows in shard.slices]
@@ -82,5 +82,5 @@ def test_long_keys_make_for_smaller_shards(monkeypatch):
     monkeypatch.setattr(shards, "_MOST_SHARD_BYTES", 100_000)
     layout = [Slot(name="id", role="key", kind="text", channel="texts")]
     keys = np.array([b"%02000d" % key for key in range(1000)])
-    forms, planned = shards.plan(layout, [[Piece(keys)]])
+    forms, planned = shards.plan(layout, [[Piece(keys)]], 16)
     assert shards.sorting_bytes(forms, len(planned[0].rows)) <= 100_000

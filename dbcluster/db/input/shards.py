@@ -20,7 +20,6 @@ from dbcluster.runtime.spill import adopt, allocate, trim
 
 Chunk = list[Piece]  # a piece for each slot of the layout
 
-_SHARDS = 16
 _MOST_SHARD_ROWS = 2**20
 _MOST_SHARD_BYTES = 2**27
 
@@ -67,7 +66,10 @@ def outline(chunk: Chunk) -> Chunk:
     return chunk[:1] + cut(chunk[1:], slice(0))
 
 
-def plan(layout: Sequence[Slot], chunks: Sequence[Chunk]) -> tuple[list[Form], list[Shard]]:
+def plan(
+    layout: Sequence[Slot], chunks: Sequence[Chunk], n_shards: int
+) -> tuple[list[Form], list[Shard]]:
+    """About `n_shards`, or more if they would be large, or fewer if they would be small."""
     if not chunks:
         raise NoRowsError("the source has no rows. Check that it is filled.")
     forms = _forms(layout, chunks)
@@ -77,7 +79,7 @@ def plan(layout: Sequence[Slot], chunks: Sequence[Chunk]) -> tuple[list[Form], l
 
     row_bytes = sum(form.dtype.itemsize * math.prod(form.widths) for form in forms)
     row_bytes = max(row_bytes, sorting_bytes(forms, 1))
-    size = min(n_rows // _SHARDS, _MOST_SHARD_ROWS, _MOST_SHARD_BYTES // row_bytes)
+    size = min(n_rows // n_shards, _MOST_SHARD_ROWS, _MOST_SHARD_BYTES // row_bytes)
     edges = [*range(0, n_rows, max(1, size // CHUNK_ROWS) * CHUNK_ROWS), n_rows]
     shards = [Shard(range(*ends), []) for ends in pairwise(edges)]
     keys = [Keys(layout[0].kind, chunk[0].values) for chunk in chunks]

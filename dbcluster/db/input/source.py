@@ -36,10 +36,12 @@ class Input:
         chunk = [long_texts.sampled(slot, piece, self.n_rows) for slot, piece in pieces]
         return shards.in_key_order(self.layout, chunk)
 
-    def plan(self, chunks: Sequence[shards.Chunk]) -> tuple[list[shards.Form], list[shards.Shard]]:
+    def plan(
+        self, chunks: Sequence[shards.Chunk], n_shards: int = 16
+    ) -> tuple[list[shards.Form], list[shards.Shard]]:
         if self.is_counted and sum(len(chunk[0].values) for chunk in chunks) != self.n_rows:
             raise MalformedInputError("its rows are not all there")
-        return shards.plan(self.layout, chunks)
+        return shards.plan(self.layout, chunks, n_shards)
 
 
 @dataclass(frozen=True)
