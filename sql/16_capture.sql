@@ -100,6 +100,11 @@ BEGIN
             EXIT WHEN NOT FOUND;
             n_rows := n_rows + stored.n_rows;
             n_chunks := n_chunks + 1;
+            IF n_chunks = 4 THEN
+                -- Once glibc has freed one large block, it keeps smaller ones for reuse. That spares
+                -- a page fault for each page of each chunk, which is a sixth of a large copy's time.
+                PERFORM pg_catalog.octet_length(pg_catalog.repeat(pg_catalog.repeat('.', 4000), 3000));
+            END IF;
             bytes := bytes + stored.bytes;
             PERFORM dbcluster_private.check_snapshot_size(bytes);
         END LOOP;
