@@ -21,6 +21,7 @@ from dbcluster.runtime.threads import map_ranges
 
 _MOST_TRIALS = 30
 _MOST_FAILURES = 3
+_CLEAR_GAIN = 0.02  # of one cluster's error
 _MOST_STEPS = 10  # of Lloyd's, in one trial
 # Lloyd wins back part of a merge's cost, so swaps that seem to lose by this factor are tried.
 _MOST_COST_PER_GAIN = 3.0
@@ -43,10 +44,10 @@ def improve(rows: WeightedRows, centres: Floats, progress: Progress) -> Partitio
         if failures == _MOST_FAILURES or (proposal := next(proposals, None)) is None:
             break
         trial = _after_lloyd_steps(best.with_centres(proposal))
+        # A slight gain is kept, but counts as a failure: wide rows can offer dozens.
+        failures += best.wcv - trial.wcv <= _CLEAR_GAIN * trial.wcv / len(centres)
         if _is_worthwhile(best.wcv, trial):
             best, proposals = trial, _proposals(trial)
-        else:
-            failures += 1
     return best
 
 
@@ -57,7 +58,7 @@ def _is_worthwhile(wcv_before: float, after: Partition) -> bool:
     from finding a missed cluster.
     """
     k, n_columns = after.centres.shape
-    return wcv_before - after.wcv > after.wcv / k * min(0.02, 2 / n_columns)
+    return wcv_before - after.wcv > after.wcv / k * min(_CLEAR_GAIN, 2 / n_columns)
 
 
 def _after_lloyd_steps(partition: Partition) -> Partition:
