@@ -119,7 +119,7 @@ def _transitions(earlier: StoredVersion, moves: Moves, segment_of: Mapping[int, 
 
 def _match(outcome: Outcome, earlier: StoredVersion, moves: Moves, next_id: int) -> list[Lineage]:
     """Within each group. A run with no groups counts as one, whose value is None."""
-    before: dict[str | None, StoredVersion] = {**earlier.groups} or {None: earlier}
+    before: dict[str | None, StoredVersion] = dict(earlier.groups.items()) or {None: earlier}
     shared = _shared_rows(outcome, earlier, moves)
     lineages = []
     for part in outcome.parts:

@@ -1,10 +1,13 @@
 """The option `group_by`: each group gives what a run on it alone would."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from dbcluster.runtime import threads
 from tests.support.cases import ALGORITHMS, asking, assert_rules_hold, blobs
+from tests.support.database import announced
 from tests.support.models import Model, everything
 
 XY = ["x1", "x2"]
@@ -95,6 +98,54 @@ def test_a_group_gives_the_result_of_a_run_on_it_alone(ann, algorithm, k):
     assert_rules_hold(grouped, "stores")
 
 
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"features": [*XY, "colour"], "algorithm": "kmedoids", "distance": "gower"},
+        {"features": ["taste"], "distance": "cosine"},
+        {"features": ["taste", "colour"], "reduce": 0.9, "missing": "impute", "stability": 3},
+        {"features": ["lon", "lat"], "describe": ["kind"]},
+        {"features": XY, "algorithm": "agglomerative", "sample": 30, "key": "name"},
+    ],
+    ids=["gower", "cosine", "reduce", "places", "sample"],
+)
+def test_the_other_options_apply_within_each_group(ann, request_):
+    stores(ann, [50, 60], table="plain")
+    ann.execute("""
+        CREATE TABLE stores AS
+        SELECT *, ARRAY[x1, x2, id % 3] AS taste, id::text AS name,
+            50 + sin(x1) AS lat, 10 * store + cos(x2) AS lon
+        FROM plain
+    """)
+    grouped = ann.fit("stores", group_by="store", k=3, **request_)
+    assert_same_as_alone(ann, grouped, "2", ann.fit(only(ann, 2), k=3, **request_))
+    ann.finish(ann.value("SELECT dbcluster.promote(%s, 'm')", grouped.id))
+    assert Model(ann).score("stores").labels == grouped.labels
+    assert Model(ann).fit("stores").labels == grouped.labels
+
+
+def test_the_manuals_example_gives_what_it_says(ann):
+    page = (Path(__file__).parents[2] / "docs/groups.md").read_text()
+    ann.execute(page.split("```sql")[1].split("CALL")[0])
+    result = ann.fit("sales", group_by="store")
+    found = {row.group_value: row.k for row in result.view("groups")}
+    assert found == {"Hull": 4, "Leeds": 2, "York": 3, "Pop-up": 0}
+
+
+def test_a_large_weighted_run_is_read_directly(db):
+    db.owner.execute("""
+        CREATE TABLE visits AS
+        SELECT id, id % 2 = 0 AS is_even, id % 3 + id % 7 / 100.0 AS x, 1 + id % 4 AS w
+        FROM generate_series(1, 102000) AS id
+    """)
+    announced(db)
+    result = db.owner.fit(
+        "visits", features=["x"], group_by="is_even", row_weight="w", k=3, read="direct"
+    )
+    assert result.values("clusters", "size", "1") == [17000] * 6
+    assert sum(result.values("clusters", "weight", "1")) == 255000
+
+
 def test_many_groups_give_the_same_on_any_number_of_cores(ann, monkeypatch):
     stores(ann, [30] * 25 + [400])
     found = []
@@ -170,7 +221,7 @@ def test_groups_that_cannot_be_clustered_are_left_out_with_the_reason(ann):
     assert "no group" in ann.failure("stores", features=XY, group_by="store", k=70)
 
 
-@pytest.mark.parametrize("algorithm", [*ALGORITHMS])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_tiny_groups_fail_nothing(ann, algorithm):
     stores(ann, [60, 1, 2, 3, 4, 6])
     request = {"features": [*XY, "colour"], "algorithm": algorithm, "group_by": "store"}
@@ -192,6 +243,7 @@ def test_tiny_groups_fail_nothing(ann, algorithm):
         "CASE store WHEN 1 THEN '' ELSE 'O''Neil \\ é' END",
         "store::text::char(4)",
         "store = 1",
+        "(ARRAY['low', 'high'])[store]::level",
         "md5(store::text)::uuid",
         "date '2024-02-28' + store::int",
         "timestamp '2024-02-28 10:00:00.5' + store * interval '1 day'",
@@ -206,6 +258,7 @@ def test_tiny_groups_fail_nothing(ann, algorithm):
 )
 def test_any_type_can_group(ann, value):
     stores(ann, [30, 30])
+    ann.execute("CREATE TYPE level AS ENUM ('low', 'high')")
     ann.execute(f'CREATE TABLE typed AS SELECT id, x1, x2, {value} AS "The ""G""" FROM stores')
     model = Model(ann)
     result = model.fit("typed", group_by='The "G"', k=3)

@@ -103,3 +103,14 @@ def test_no_other_key_is_guessed_for_a_model(ann, first, function):
     assert "key => " in ann.rejection("wk", function, model="m")
     run = ann.finish(ann.submit("wk", function, model="m", key="cust_id"))
     assert run.partition == first.partition
+
+
+def test_places_that_were_named_longitude_first_can_be_refitted(ann):
+    ann.execute("""
+        CREATE TABLE stops AS
+        SELECT id, 5 + id % 2 + id / 999.0 AS lon, 45 + id / 777.0 AS lat
+        FROM generate_series(1, 40) AS id
+    """)
+    first = ann.fit("stops", model="stops", features=["lon", "lat"], k=2)
+    assert first.run.distance_name == "haversine"
+    assert ann.fit("stops", model="stops").labels == first.labels

@@ -92,14 +92,14 @@ def load_tree(connection: Connection, run_id: int) -> StoredTree:
 def load_version(connection: Connection, run_id: int) -> StoredVersion:
     rows = partial(_rows, connection, run_id)
     query = text("SELECT k, dbcluster_private.kind_family(k) FROM unnest(CAST(:kinds AS text[])) k")
-    families = dict(connection.execute(query, {"kinds": list(VALUE_KINDS)}).all())
+    families: dict[str, str] = dict(connection.execute(query, {"kinds": list(VALUE_KINDS)}).all())
     recipe_of, anchors = _recipes(connection, run_id), _anchors(connection, run_id)
     clusters, distributions = rows("clusters", "cluster"), rows("distributions", "feature")
 
     def of_group(group: Row) -> StoredVersion:
         before, own_anchors = group["clusters_before"], anchors[group["group_number"]]
         own_anchors[own_anchors[:, 0] > 0, 0] -= before
-        own = [
+        own: list[Row] = [
             {**row, "cluster": row["cluster"] - before, "share": row["size"] / group["n_rows"]}
             for row in clusters[before : before + group["k"]]
         ]

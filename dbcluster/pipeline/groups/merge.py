@@ -179,17 +179,22 @@ def _concatenated(tables: Sequence[Columns]) -> dict[str, Array]:
     columns = {}
     for name, example in {name: each[name] for each in tables for name in each}.items():
         pieces = [
-            each[name] if name in each else np.ma.masked_all(_length(each), example.dtype)
-            for each in tables
+            each[name] if name in each else _nulls(_length(each), example.dtype) for each in tables
         ]
         if len({piece.shape[1:] for piece in pieces}) > 1:  # as where groups differ in categories
             rows = (row if piece.ndim == 2 else () for piece in pieces for row in piece)
             columns[name] = np.fromiter(rows, object)
         elif any(isinstance(piece, np.ma.MaskedArray) for piece in pieces):
-            columns[name] = np.ma.concatenate(pieces)
+            nulls = np.concatenate([np.ma.getmaskarray(piece) for piece in pieces])
+            values = np.concatenate([np.ma.getdata(piece) for piece in pieces])
+            columns[name] = np.ma.masked_array(values, nulls)
         else:
             columns[name] = np.concatenate(pieces)
     return columns
+
+
+def _nulls(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.ma.masked_array(np.zeros(length, dtype), True)
 
 
 def _excluded_rows(keys: Keys, left_out: dict[Group, str]) -> Columns:
@@ -233,24 +238,26 @@ def _add_drift_tables(
         recipe, fitted = load_recipe(version.recipe), version.distributions
         columns = [_stacked([each[f.name] for each in by_name]) for f in recipe.features]
     else:
-        columns = [_stacked([each[name] for each in by_name]) for name in by_name[0]]
+        largest = max(parts, key=lambda part: len(part.clustering.labels))
+        columns = [_stacked([each[f.name] for each in by_name]) for f in largest.features]
         features = [
             Feature(each.name, each.kind, each.width, list(each.categories), 1.0, [])
             for each in columns
         ]
         recipe, fitted = Recipe(features, distance, "auto"), []
         tables["features"] += [
-            row | {"group_number": 0} for row in recipe_tables(recipe)["features"]
+            {**row, "group_number": 0} for row in recipe_tables(recipe)["features"]
         ]
     tables["distributions"] = distributions(job, columns, recipe, distances, fitted)
 
 
 def _stacked(columns: list[Column]) -> Column:
     """One feature, from each group."""
-    if columns[0].kind == "vector":
+    first = replace(columns[0], weights=np.concatenate([each.weights for each in columns]))
+    if first.kind == "vector":
         return columns[0]  # which has no bins
-    if columns[0].kind != "category":
-        return replace(columns[0], values=np.concatenate([each.values for each in columns]))
+    if first.kind != "category":
+        return replace(first, values=np.concatenate([each.values for each in columns]))
     names = sorted({name for each in columns for name in each.categories})
     code_of = {name: code for code, name in enumerate(names)}
     values = [
@@ -259,4 +266,4 @@ def _stacked(columns: list[Column]) -> Column:
         ]
         for each in columns
     ]
-    return replace(columns[0], values=np.concatenate(values), categories=tuple(names))
+    return replace(first, values=np.concatenate(values), categories=tuple(names))

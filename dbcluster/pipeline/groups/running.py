@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dbcluster.core.data.arrays import Bools
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.db.queue import Job
 from dbcluster.errors import InputError, UnfitRowsError
@@ -64,7 +65,7 @@ def run_groups(
         return merge(job, reading, results)
 
 
-def _kept(run: Run) -> np.ndarray | slice:
+def _kept(run: Run) -> Bools | slice:
     return run.data.exclusions.kept if run.data.exclusions.reasons else slice(None)
 
 
@@ -76,7 +77,8 @@ def _run_all(
     """
     n_rows = sum(len(group.rows) for group in groups)
     waiting = sorted(groups, key=lambda group: len(group.rows))
-    results, n_done = {}, 0
+    results: dict[Group, Result | str] = {}
+    n_done = 0
     # The largest always runs here, which loads the kernels before the processes are forked.
     while waiting and (
         not results

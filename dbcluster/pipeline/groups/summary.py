@@ -37,35 +37,32 @@ def run_row(job: Job, reading: Reading, results: Results) -> dict[str, Any]:
     rows = [each.row for each in results.values()]
     assert reading.source.keys is not None
 
-    def commonest(values: list[Any]) -> Any:
-        """The value of the most rows."""
-        counts: Counter[Any] = Counter()
-        for value, row in zip(values, rows, strict=True):
-            counts[value] += row["n_rows"]
-        return counts.most_common(1)[0][0]
+    largest = max(rows, key=lambda row: row["n_rows"])
+    verdicts: Counter[str | None] = Counter()
+    for row in rows:
+        verdicts[row["structure"]] += row["n_rows"]
 
     def shared(name: str, otherwise: Any) -> Any:
         return rows[0][name] if all(row[name] == rows[0][name] for row in rows) else otherwise
 
     # What was chosen for a group stays with that group.
     options = reading.options.model_dump(exclude={"init"}) | {
-        "describe": rows[0]["options"]["describe"],
-        "distance": commonest([row["options"]["distance"] for row in rows]),
+        name: largest["options"][name] for name in ("describe", "distance")
     }
     [column] = reading.source.with_role("group")
-    settings = rows[0]["settings"]
+    settings = largest["settings"]
     n_rows = sum(row["n_rows"] for row in rows)
     k_reason = "Each group has its own k, and k here is their sum. See dbcluster.groups."
     if job.k and shared("k", None):
         k_reason = f"k was given as {job.k} for each group, and k here is their sum."
-    return rows[0] | {
+    return largest | {
         "algorithm": job.algorithm if job.base_run else shared("algorithm", job.algorithm),
         "k": len(reading.version.clusters) if reading.version else sum(row["k"] for row in rows),
         "n_rows": n_rows,
         "n_fitted": sum(row["n_fitted"] for row in rows),
         "n_excluded": len(reading.source.keys) - n_rows,
         "k_reason": None if reading.version else k_reason,
-        "structure": commonest([row["structure"] for row in rows]),
+        "structure": verdicts.most_common(1)[0][0],
         "converged": all(row["converged"] for row in rows),
         "options": options,
         "settings": settings and settings | {"k": job.k, "group_kind": column.slot.kind},

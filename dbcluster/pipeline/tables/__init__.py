@@ -45,7 +45,8 @@ def _settings(run: Run) -> dict[str, Any]:
     job, prepared = run.job, run.data.prepared
     assert prepared
     return {
-        "features": job.features or [column.name for column in prepared.features],
+        # In the order that the distance took them, as a refit names that distance.
+        "features": [column.name for column in prepared.features] or job.features,
         # A method that finds noise finds its own k each time, unless it was given one.
         "k": job.k if run.labelling.has_noise else run.labelling.clustering.k,
         "asked": job.asked,
