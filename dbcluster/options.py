@@ -144,6 +144,10 @@ class Options(BaseModel):
         "stable", _SOME, '"stable" or "ratio"',
         "ratio also stops when BCV/WCV no longer rises.",
     )  # fmt: skip
+    size: Annotated[list[Annotated[float, Field(ge=0, le=1e30)] | None], Field(min_length=2, max_length=2)] | None = _option(  # noqa: E501
+        None, _SOME, "[fewest, most], each a number from 0, or null for no bound",
+        "Bounds the rows of each cluster, or their weight under row_weight.",
+    )  # fmt: skip
     covariance: Literal["auto", "full", "tied", "diag", "spherical"] = _option(
         "auto", _SOME, '"auto", "full", "tied", "diag" or "spherical"',
         "The shapes that a mixture's clusters may have. auto chooses by BIC.",

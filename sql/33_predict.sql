@@ -88,6 +88,8 @@ CREATE OR REPLACE FUNCTION dbcluster_private.anchor_gap(
 ) RETURNS float8 LANGUAGE sql IMMUTABLE
 RETURN CASE rule
     WHEN 'likeliest_component' THEN dbcluster_private.negative_log_density(point, anchor)
+    WHEN 'cheapest_centre'  -- the centre's price follows it
+        THEN dbcluster_private.point_gap(point, anchor, metric, features, false, bound) + anchor[cardinality(anchor)]
     ELSE dbcluster_private.point_gap(point, anchor, metric, features, rule = 'nearest_row', bound)
 END;
 

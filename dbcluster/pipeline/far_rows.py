@@ -47,16 +47,24 @@ class _Split:
 
 
 def label_around_far_rows(
-    prepared: Prepared, keys: Keys, label: Callable[[Space, Keys], Labelling], by_size: bool
+    prepared: Prepared,
+    keys: Keys,
+    label: Callable[[Space, Keys, Space | None], Labelling],
+    by_size: bool,
 ) -> Labelling:
-    """`label` is the fit or the cut. Its clusters are numbered `by_size`, or else as they are."""
+    """`label` is the fit or the cut, which is told of the far rows too.
+
+    Its clusters are numbered `by_size`, or else as they are.
+    """
     if not len(prepared.far_rows):
-        return label(prepared.space, keys)
+        return label(prepared.space, keys, None)
     split = _Split(prepared)
     space = prepared.space.keep(split.is_fitted)
     caution = _caution(prepared)
     try:
-        fitted = label(space, Keys(keys.kind, keep_rows(keys.values, split.is_fitted)))
+        fitted = label(
+            space, Keys(keys.kind, keep_rows(keys.values, split.is_fitted)), split.far_space
+        )
     except UnreachableKError as error:
         raise UnreachableKError(f"{error} {caution.message}") from None
     clustering = _with_far_labels(fitted.clustering, split)
@@ -73,6 +81,8 @@ def _with_far_labels(fitted: Clustering, split: _Split) -> Clustering:
     labeller, own_rows = fitted.labeller, fitted.fitted_rows
     assert labeller
     labels, probabilities = labeller.label_with_probabilities(split.far_space)
+    if fitted.held_out_labels is not None:
+        labels = fitted.held_out_labels
     if probabilities is not None and fitted.probabilities is not None:
         fitted = replace(fitted, probabilities=split.merged(fitted.probabilities, probabilities))
     if labeller.rows is not None:

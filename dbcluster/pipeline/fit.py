@@ -49,7 +49,13 @@ class Labelling:
 
 
 def fit(
-    space: Space, keys: Keys, name: str, k: int | None, options: Options, progress: Progress
+    space: Space,
+    keys: Keys,
+    name: str,
+    k: int | None,
+    options: Options,
+    progress: Progress,
+    held_out: Space | None = None,
 ) -> Labelling:
     if k is not None and k > space.n_rows:
         raise UnfitRowsError(
@@ -60,7 +66,7 @@ def fit(
         return _fit_best_method(space, keys, k, options, progress)
     rows, fitted = sample_to_fit(space, options.sample, options.seed)
     starts = _start_rows(keys, rows, options)
-    problem = Problem(fitted, options, starts, fitted.n_rows / space.n_rows)
+    problem = Problem(fitted, options, starts, fitted.n_rows / space.n_rows, held_out)
     _require_memory(problem, name, k or (options.k_range or [_USUAL_K])[-1])
     own_share = 1 / (1 + options.stability)
     clustering, choice = _solve(problem, name, k, part(progress, 0, own_share))

@@ -76,11 +76,11 @@ def _label(
     if model:
         return fit.score(data.prepared.space, model)
 
-    def label(space: Space, keys: Keys) -> fit.Labelling:
+    def label(space: Space, keys: Keys, held_out: Space | None = None) -> fit.Labelling:
         assert job.algorithm
         if reading.tree:
             return fit.cut(reading.tree, space, job.algorithm, job.k, data.options)
-        return fit.fit(space, keys, job.algorithm, job.k, data.options, progress)
+        return fit.fit(space, keys, job.algorithm, job.k, data.options, progress, held_out)
 
     if job.traits.has_noise and job.k is None:  # it finds far rows itself
         return label(data.prepared.space, data.keys)

@@ -63,6 +63,7 @@ REQUESTS = [
         {"features": ["a", "b"], "k": 3, "row_weight": "c", "algorithm": "mixture"},
         id="weighted mixture",
     ),
+    pytest.param({"features": ["a", "b", "age"], "k": 4, "size": [17_000, None]}, id="sizes"),
     pytest.param(
         {"features": ["a", "c"], "k": 3, "distance": "haversine", "describe": ["name", "note"]},
         id="places",

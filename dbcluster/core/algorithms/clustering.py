@@ -20,6 +20,7 @@ class Problem:
     options: Options = field(default_factory=Options)
     start_rows: Ints | None = None  # the rows whose keys were given as `init`
     sampled_share: float = 1.0  # of the table's rows, that the space holds
+    held_out: Space | None = None  # far rows, which shape no cluster but will join one
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Map:
 class Clustering:
     """Labels from 0 with none unused, or NOISE, and whatever else the algorithm has.
 
-    Where there are `centres`, each row has the label of its nearest, and the later on a tie.
+    Where there are `centres`, each row has the label of its nearest, and the later on a tie, unless
+    the option "size" kept it out.
     """
 
     labels: Labels
@@ -75,6 +77,7 @@ class Clustering:
     tree: Tree | None = None
     som: Map | None = None
     fitted_rows: Ints | None = None  # where the fit saw only these; they are the tree's rows
+    held_out_labels: Labels | None = None  # where the fit had to place those rows itself
     probabilities: Floats | None = None  # how sure each row's label is, from 0 to 1
     found_own_k: bool = False  # it was asked for no k, and a refit should not be either
     converged: bool = True

@@ -1,17 +1,18 @@
 """Chooses the number of clusters, by the rule that the option k_by names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
+from dbcluster.core.algorithms.kmeans.bounded.bounds import Bounds
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.evaluation.auto_k import AutoK
 from dbcluster.core.evaluation.k_sweep import KS_PER_PASS, Sweep, best_k
 from dbcluster.core.evaluation.silhouette_sample import EXACT_ROWS
 from dbcluster.errors import UnfitRowsError
-from dbcluster.options import Options
+from dbcluster.options import MAX_K, Options
 
 _AUTO_RANGE, _FULL_SWEEP_RANGE = (2, 100), (2, 10)
 _MOST_IN_A_SAMPLE = 200  # clusters that a sample can tell apart
@@ -38,11 +39,35 @@ def choose_k(
     problem: Problem, algorithm: Algorithm, clusterer: Clusterer, progress: Progress
 ) -> Choice:
     """`clusterer` is the algorithm's, begun on the problem."""
+    if problem.options.size:
+        return _within_sizes(problem, algorithm, progress)
+    return _among(range(1, MAX_K + 1), problem, algorithm, clusterer, progress)
+
+
+def _within_sizes(problem: Problem, algorithm: Algorithm, progress: Progress) -> Choice:
+    """Where the bounds leave a choice, it is made as if there were none, among the k they allow."""
+    bounds, options = Bounds.of(problem), problem.options
+    allowed, implied = bounds.possible_ks(), bounds.implied_k()
+    if options.k_range and (options.k_range[0] > allowed[-1] or options.k_range[1] < allowed[0]):
+        bounds.require(options.k_range[0])
+    if implied and not options.k_range:
+        return Choice(*implied, None, (), (), ())
+    free = replace(problem, options=options.model_copy(update={"size": None}))
+    choice = _among(allowed, free, algorithm, algorithm.begin(free, silent), progress)
+    reason = (
+        f'{choice.reason} Only the k that the option "size" allows were tried, without its bounds.'
+    )
+    return replace(choice, reason=reason, clustering=None)
+
+
+def _among(
+    allowed: range, problem: Problem, algorithm: Algorithm, clusterer: Clusterer, progress: Progress
+) -> Choice:
     space, options = problem.space, problem.options
     lowest, highest = options.k_range or (
         _AUTO_RANGE if options.k_by == "auto" else _FULL_SWEEP_RANGE
     )
-    ks = range(lowest, min(highest, space.n_rows - 1) + 1)
+    ks = range(max(lowest, allowed[0]), min(highest, allowed[-1], space.n_rows - 1) + 1)
     if not ks:
         raise UnfitRowsError(
             f"Choosing k from {lowest} to {highest} needs at least {lowest + 1} rows, but there "

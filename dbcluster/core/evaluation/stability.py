@@ -54,6 +54,9 @@ def refit_options(options: Options, clustering: Clustering, kept: float, seed: i
     changes: dict[str, object] = {"seed": seed}
     if isinstance(options.init, list):
         changes["init"] = "auto"
+    if options.size and kept < 1:
+        fewest, most = options.size  # with some room, as a resample's weight varies
+        changes["size"] = [fewest and fewest * kept * 0.9 // 1, most and most * kept * 1.1 + 1]
     if options.min_points is not None and options.min_points > 2:
         # The same eps now holds only the kept share of a row's neighbours.
         changes["min_points"] = 1 + max(1, round((options.min_points - 1) * kept))

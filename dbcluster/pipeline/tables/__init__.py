@@ -44,11 +44,12 @@ def _settings(run: Run) -> dict[str, Any]:
     """What a refit inherits, besides the key, the algorithm and the options."""
     job, prepared = run.job, run.data.prepared
     assert prepared
+    follows_sizes = run.options.size and not run.labelling.k_scores
     return {
         # In the order that the distance took them, as a refit names that distance.
         "features": [column.name for column in prepared.features] or job.features,
-        # A method that finds noise finds its own k each time, unless it was given one.
-        "k": job.k if run.labelling.has_noise else run.labelling.clustering.k,
+        # A k that follows from the noise or from the bounds on sizes is found anew each time.
+        "k": job.k if run.labelling.has_noise or follows_sizes else run.labelling.clustering.k,
         "asked": job.asked,
     }
 

@@ -82,11 +82,11 @@ def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[
         centres=partition.centres,
         converged=converged,
         iterations=tuple(history),
-        cautions=() if converged else (_not_converged(options.max_iter),),
+        cautions=() if converged else (not_converged(options.max_iter),),
     )
 
 
-def _not_converged(max_iter: int) -> Caution:
+def not_converged(max_iter: int) -> Caution:
     return Caution(
         "not_converged",
         f"The centres were still moving when k-means reached max_iter ({max_iter}). "
