@@ -15,6 +15,7 @@ SUBJECTS = {
     "jobs": "The plain request",
     "tables": "Whole jobs on other kinds of data",
     "shapes": "Whole jobs on other shapes",
+    "weights": "Row weights and bounded sizes",
     "groups": "Grouped jobs",
     "kmeans": "K-means, the fit alone",
     "trees": "Trees, the fit alone",

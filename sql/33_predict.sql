@@ -82,14 +82,27 @@ BEGIN
 END
 $$;
 
+-- Under the option "size". `anchor` holds a centre, its price, a discount, and the one place that gets that.
+CREATE OR REPLACE FUNCTION dbcluster_private.priced_gap(point float8[], anchor float8[], bound float8)
+RETURNS float8 LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    n constant integer := cardinality(point);
+    discount float8 := anchor[n + 2];
+BEGIN
+    IF discount > 0 AND dbcluster_private.point_gap(point, anchor[n + 3:], 'euclidean', NULL, false, discount) > 1e-12 * discount THEN
+        discount := 0;
+    END IF;
+    RETURN dbcluster_private.point_gap(point, anchor, 'euclidean', NULL, false, bound + discount) - discount + anchor[n + 1];
+END
+$$;
+
 -- What a labeller's rule makes least: see dbcluster/core/algorithms/labellers.py. It is inlined.
 CREATE OR REPLACE FUNCTION dbcluster_private.anchor_gap(
     point float8[], anchor float8[], rule text, metric text, features dbcluster_private.features[], bound float8
 ) RETURNS float8 LANGUAGE sql IMMUTABLE
 RETURN CASE rule
     WHEN 'likeliest_component' THEN dbcluster_private.negative_log_density(point, anchor)
-    WHEN 'cheapest_centre'  -- the centre's price follows it
-        THEN dbcluster_private.point_gap(point, anchor, metric, features, false, bound) + anchor[cardinality(anchor)]
+    WHEN 'cheapest_centre' THEN dbcluster_private.priced_gap(point, anchor, bound)
     ELSE dbcluster_private.point_gap(point, anchor, metric, features, rule = 'nearest_row', bound)
 END;
 

@@ -97,6 +97,9 @@ def rehearsals() -> Iterator[Rehearsal]:
         yield Rehearsal(name, partial(tables.numbers, _LARGE_ROWS, 8), k=4)
         for distance in algorithm.distances:
             yield Rehearsal(name, _SMALL_BY_DISTANCE.get(distance, _SMALL), {"distance": distance})
+    for name, algorithm in ALGORITHMS.items():
+        if algorithm.heeds("size"):
+            yield Rehearsal(name, partial(tables.numbers, 400, 2), {"size": [80, 80]})
     for name in ALGORITHMS:
         for options in _choices(name):
             yield Rehearsal(name, _SMALL, options)

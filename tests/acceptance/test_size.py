@@ -8,9 +8,16 @@ def addresses(user, n_rows=600):
     rng = np.random.default_rng(0)
     group = rng.choice(3, n_rows, p=[0.7, 0.25, 0.05])
     points = np.array([[0, 0], [14, 0], [0, 16]])[group] + rng.normal(size=(n_rows, 2))
+    load = rng.lognormal(size=(n_rows // 2, 2)) * (rng.random((n_rows // 2, 2)) < 0.9)
+    load = (3001.5 * load / load.sum(axis=0)).ravel()  # half in each depot
     places = {"lat": 48 + points[:, 0] / 100, "lon": 2 + points[:, 1] / 100}
     user.load(
-        "t", points, **places, parcels=rng.integers(0, 6, n_rows), depot=np.arange(n_rows) % 2
+        "t",
+        points,
+        **places,
+        load=load,
+        parcels=rng.integers(0, 6, n_rows),
+        depot=np.arange(n_rows) % 2,
     )
     return {"features": ["x1", "x2"]}
 
@@ -26,6 +33,8 @@ def sizes(run, column="size"):
         {"size": [100, 100], "features": ["lat", "lon"]},
         {"size": [90, None], "k": 5, "distance": "cosine", "restarts": 2, "stability": 2},
         {"size": [220, 280], "k": 6, "row_weight": "parcels"},
+        {"size": [1000, 1001], "row_weight": "load"},
+        {"size": [1000, 1001], "row_weight": "load", "group_by": "depot"},
         {"size": [100, 100], "group_by": "depot"},
     ],
     ids=str,
@@ -34,9 +43,9 @@ def test_sizes_hold_and_scoring_and_predict_agree_with_the_fit(user, asked, requ
     model = request.node.name
     run = user.fit("t", model=model, **addresses(user) | asked)
     fewest, most = asked["size"]
-    assert fewest <= min(sizes(run, "weight")) <= max(sizes(run, "weight")) <= (most or 600)
+    assert fewest <= min(sizes(run, "weight")) <= max(sizes(run, "weight")) <= (most or np.inf)
     assert run.run.n_rows == 600
-    assert "size_exceptions" not in run.warnings
+    assert "parted_copies" not in run.warnings
     assert user.score(model, "t").labels == run.labels
     clusters = {row.cluster: row for row in run.view("clusters")}
     predicted = "SELECT segment_id FROM t, dbcluster.predict(%s, to_jsonb(t)) ORDER BY id"
@@ -70,6 +79,19 @@ def test_a_least_size_keeps_the_k_that_the_rows_suggest(user):
     assert bounded.run.k == free.run.k
 
 
+def test_rows_that_were_placed_for_their_weight_are_kept_by_promote_and_can_be_forgotten(db, ann):
+    run = ann.fit("t", size=[1000, 1001], row_weight="load", **addresses(ann))
+    ann.finish(ann.value("SELECT dbcluster.promote(%s, 'zones')", run.id))
+    labels = run.labels
+    assert ann.score("zones", "t").labels == labels
+    kept = "SELECT row_key FROM dbcluster_private.anchors WHERE row_key IS NOT NULL"
+    key = db.owner.column(kept)[0]
+    ann.execute("SELECT dbcluster.forget('zones', %s)", key)
+    ann.execute("SELECT dbcluster.delete_run(%s)", run.id)
+    assert key not in db.owner.column(kept)
+    assert np.mean(np.equal(ann.score("zones", "t").labels, labels)) == 599 / 600
+
+
 def test_a_refit_of_more_rows_gets_more_clusters(user):
     assert user.fit("t", size=[45, 55], model="zones", **addresses(user)).run.k == 12
     addresses(user, 800)
@@ -88,7 +110,7 @@ def test_far_rows_count_in_the_sizes_but_move_no_centre(user):
 def test_rows_with_the_same_features_are_parted_with_a_warning(user):
     run = user.cluster([1, 1, 1, 1, 2, 9], k=2, size=[3, 3])
     assert sizes(run) == [3, 3]
-    assert "Rows with the same features had to be parted" in run.warnings["size_exceptions"]
+    assert "Rows with the same features had to be parted" in run.warnings["parted_copies"]
 
 
 @pytest.mark.parametrize(

@@ -91,9 +91,9 @@ def test_weights_stay_within_their_bounds(seed):
     mean = weights.sum() / k
     found = fit(points, k, [mean * (1 - room), mean * (1 + room)], weights)
     assert np.abs(np.bincount(found.labels, weights, k) / mean - 1).max() <= room * (1 + 1e-9)
-    n_astray = (found.labeller.label(Space(points)) != found.labels).sum()
-    assert n_astray <= (0 if room == 0.2 else 3 * k)
-    assert [each.code for each in found.cautions] == ["size_exceptions"] * bool(n_astray)
+    assert (found.labeller.label(Space(points)) == found.labels).all()
+    assert len(found.labeller.anchors) <= k + (0 if room == 0.2 else 3 * k)  # few exceptions
+    assert not found.cautions
 
 
 def test_tenths_add_up_to_their_bounds():

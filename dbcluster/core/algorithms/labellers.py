@@ -11,6 +11,8 @@ from dbcluster.core.geometry.neighbours.nearest import index_for, kth_nearest
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.rowwise import per_row
 
+NO_ROW = -1  # in `rows`, for an anchor that is none of them
+
 
 @dataclass(frozen=True)
 class Labeller(ABC):

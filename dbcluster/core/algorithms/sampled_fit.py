@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dbcluster.core.algorithms.clustering import Clustering
+from dbcluster.core.algorithms.labellers import NO_ROW
 from dbcluster.core.data.arrays import Ints
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.data.weights import sample_copies
@@ -50,6 +51,10 @@ def extend(fitted: Clustering, rows: Ints, space: Space) -> Clustering:
     labels[rows] = fitted.labels
     if probabilities is not None:
         probabilities[rows] = fitted.probabilities
+    if labeller.rows is not None:
+        labeller = replace(
+            labeller, rows=np.where(labeller.rows == NO_ROW, NO_ROW, rows[labeller.rows])
+        )
     message = (
         f"The clusters were fitted on a sample of {len(rows):,} of the {space.n_rows:,} rows, and "
         'the others were labelled by nearness. Raise the option "sample" to find smaller clusters.'
@@ -60,7 +65,7 @@ def extend(fitted: Clustering, rows: Ints, space: Space) -> Clustering:
         probabilities=probabilities,
         fitted_rows=rows,
         medoids=None if fitted.medoids is None else rows[fitted.medoids],
-        labeller=labeller if labeller.rows is None else replace(labeller, rows=rows[labeller.rows]),
+        labeller=labeller,
     )
     if len(rows) == np.count_nonzero(space.weights):  # no sample, as the others count for nothing
         return whole

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dbcluster.core.algorithms.labellers import NO_ROW
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.sampling import sample_rows
@@ -61,6 +62,8 @@ def _anchors(run: Run) -> Columns:
         # Integers are slow to spell out, and packed anchors can do without.
         is_packed = not run.job.model and not run.options.group_by
         columns["row_key"] = keys.values if is_packed else keys.as_bytes()
+        if (is_no_row := labeller.rows == NO_ROW).any():
+            columns["row_key"] = np.ma.masked_array(keys.as_bytes(), is_no_row)
     return columns
 
 

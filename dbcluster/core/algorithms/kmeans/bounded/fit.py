@@ -27,10 +27,11 @@ from dbcluster.core.algorithms.kmeans.bounded.prices import CheapestCentre, off_
 from dbcluster.core.algorithms.kmeans.bounded.transport import Transport
 from dbcluster.core.algorithms.kmeans.bounded.whole_rows import Loads, whole_labels
 from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows, in_whole_weights
-from dbcluster.core.data.arrays import Floats, Labels
+from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.core.data.weights import or_ones, sample_copies
+from dbcluster.core.geometry.duplicates import first_copies
 from dbcluster.core.geometry.space import Space
 from dbcluster.errors import UnreachableKError
 from dbcluster.options import Options
@@ -96,12 +97,15 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     found, prices = whole_labels(rows.points, rows.loads, state.centres, state.prices)
     if found is None:
         raise _cannot_pack(bounds, k)
-    mean_error = state.history[-1].wcv / problem.space.total_weight
-    prices = off_the_borders(rows.points, found, state.centres, prices, mean_error / 100)
+    margin = state.history[-1].wcv / problem.space.total_weight / 100
+    prices = off_the_borders(rows.points, found, state.centres, prices, margin)
     labeller = CheapestCentre.of(state.centres, prices)
+    if bounds.is_weighted and len(astray := _exceptions(space, labeller, found)):
+        astray = astray[astray < problem.space.n_rows]
+        labeller = labeller.with_exceptions(astray, rows.points[astray], found[astray], margin)
     cautions = [] if state.converged else [plain.not_converged(options.max_iter)]
     if n_astray := int(np.count_nonzero(labeller.label(space) != found)):
-        cautions.append(_astray(n_astray, bounds))
+        cautions.append(_parted(n_astray))
     progress(1)
     return Clustering(
         found[: problem.space.n_rows],
@@ -112,6 +116,14 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
         iterations=state.history,
         cautions=tuple(cautions),
     )
+
+
+def _exceptions(space: Space, labeller: CheapestCentre, labels: Labels) -> Ints:
+    """The rows that lie against the prices, but for those whose copies lie in other clusters."""
+    if not len(astray := np.flatnonzero(labeller.label(space) != labels)):
+        return astray
+    firsts = first_copies(space.points)
+    return astray[~np.isin(firsts[astray], firsts[labels != labels[firsts]])]
 
 
 def _with_held_out(problem: Problem) -> Space:
@@ -208,14 +220,12 @@ def _cannot_pack(bounds: Bounds, k: int) -> UnreachableKError:
     )
 
 
-def _astray(n_rows: int, bounds: Bounds) -> Caution:
-    cause = "Rows with the same features had to be parted"
-    if bounds.is_weighted:
-        cause += ", or rows had to be exchanged for their weights,"
+def _parted(n_rows: int) -> Caution:
     return Caution(
-        "size_exceptions",
-        f'{cause} to keep the option "size". A scoring or predict() gives {n_rows:,} of this '
-        "run's rows another cluster. To avoid that, widen the bounds.",
+        "parted_copies",
+        'Rows with the same features had to be parted to keep the option "size". A scoring and '
+        f"predict() cannot tell them apart, so they give {n_rows:,} of this run's rows another "
+        "cluster. To avoid that, widen the bounds, or add a feature.",
     )
 
 

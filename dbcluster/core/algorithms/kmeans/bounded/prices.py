@@ -9,25 +9,50 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
+from scipy.spatial.distance import cdist
 
 from dbcluster.core.algorithms.kmeans.nearest_centre import chunk_rows
-from dbcluster.core.algorithms.labellers import Labeller
-from dbcluster.core.data.arrays import NOISE, Bools, Floats, Labels
-from dbcluster.core.geometry.space import Space, squared_distances
+from dbcluster.core.algorithms.labellers import NO_ROW, Labeller
+from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
+from dbcluster.core.geometry.space import Space, squared_distance, squared_distances
 from dbcluster.runtime.jit import ZERO, kernel
 from dbcluster.runtime.rowwise import per_row
+
+_SAME_PLACE = 1e-12  # of a discount, as a squared distance; predict() has the same
 
 
 @dataclass(frozen=True)
 class CheapestCentre(Labeller, rule="cheapest_centre"):
-    """An anchor is a centre and then its price, which is not negative. The later wins a tie."""
+    """An anchor is a centre, its price from 0, a discount, and the one place that gets that.
+
+    Only exceptions have a discount: rows that a fit had to place against the prices, for their
+    weights' sake. Each has an anchor of its own. The later anchor wins a tie.
+    """
 
     n_columns: int = 0
 
     @classmethod
     def of(cls, centres: Floats, prices: Floats) -> "CheapestCentre":
-        anchors = np.column_stack([centres, prices - prices.min()])
-        return cls(anchors, np.arange(len(centres), dtype=np.int32), n_columns=centres.shape[1])
+        (k, n_columns), none = centres.shape, np.zeros_like(centres)
+        anchors = np.column_stack([centres, prices - prices.min(), np.zeros(k), none])
+        return cls(anchors, np.arange(k, dtype=np.int32), n_columns=n_columns)
+
+    def with_exceptions(
+        self, rows: Ints, points: Floats, labels: Labels, margin: float
+    ) -> "CheapestCentre":
+        """These rows, and whatever has just their `points`, get these labels by the `margin`."""
+        if not len(rows):
+            return self
+        centres, prices, _, _ = self._parts()
+        costs = cdist(points, centres, "sqeuclidean") + prices
+        discounts = costs[np.arange(len(rows)), labels] - costs.min(axis=1) + margin
+        added = np.column_stack([centres[labels], prices[labels], discounts, points])
+        return replace(
+            self,
+            anchors=np.vstack([self.anchors, added]),
+            labels=np.append(self.labels, labels),
+            rows=np.append(np.full(len(centres), NO_ROW), rows),
+        )
 
     @property
     def n_dimensions(self) -> int:
@@ -36,28 +61,36 @@ class CheapestCentre(Labeller, rule="cheapest_centre"):
     def label(self, space: Space) -> Labels:
         if len(self.labels) == 0:  # forget() can remove every anchor
             return np.full(space.n_rows, NOISE, np.int32)
-        columns, prices, names = (
-            self.anchors[:, :-1].T.copy(),
-            self.anchors[:, -1].copy(),
-            self.labels,
-        )
+        (centres, *rest), names = self._parts(), self.labels
+        columns = centres.T.copy()
 
         def label(points: Floats) -> Labels:
-            return names[_cheapest(np.ascontiguousarray(points), columns, prices)]
+            return names[_cheapest(np.ascontiguousarray(points), columns, *rest)]
 
-        return per_row(label, space.points, dtype=np.int32, size=chunk_rows(*self.anchors.shape))
+        return per_row(label, space.points, dtype=np.int32, size=chunk_rows(*centres.shape))
 
     def on_dimensions(self, kept: Bools | slice) -> Labeller:
-        centres = self.anchors[:, :-1][:, kept]
-        anchors = np.column_stack([centres, self.anchors[:, -1]])
-        return replace(self, anchors=anchors, n_columns=centres.shape[1])
+        centres, prices, discounts, places = self._parts()
+        anchors = np.column_stack([centres[:, kept], prices, discounts, places[:, kept]])
+        return replace(self, anchors=anchors, n_columns=centres[:, kept].shape[1])
+
+    def _parts(self) -> list[Floats]:
+        anchors, n = self.anchors, self.n_columns
+        parts = anchors[:, :n], anchors[:, n], anchors[:, n + 1], anchors[:, n + 2 :]
+        return [each.copy() for each in parts]
 
 
 @kernel
-def _cheapest(points: Floats, columns: Floats, prices: Floats) -> Labels:
+def _cheapest(
+    points: Floats, columns: Floats, prices: Floats, discounts: Floats, places: Floats
+) -> Labels:
     labels, squares = np.empty(len(points), np.int32), np.empty(len(prices))
+    exceptions = np.flatnonzero(discounts)
     for row in range(len(points)):
         squared_distances(points[row], columns, ZERO, squares)
+        for j in exceptions:
+            if squared_distance(points, row, places, j) <= _SAME_PLACE * discounts[j]:
+                squares[j] -= discounts[j]
         labels[row] = cheapest_of(squares, prices)
     return labels
 
