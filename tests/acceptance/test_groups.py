@@ -1,10 +1,13 @@
 """The option `group_by`: each group gives what a run on it alone would."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import dbcluster
+from dbcluster import terminal
 from dbcluster.runtime import threads
 from tests.support.cases import ALGORITHMS, asking, assert_rules_hold, blobs
 from tests.support.database import announced
@@ -401,3 +404,14 @@ def test_too_many_groups_are_refused(ann):
     assert "limit is 10000 groups" in ann.rejection("wide", features=["x"], group_by="early")
     assert "1000 groups for k = 100" in ann.rejection("wide", group_by="fewer", k=100)
     assert "11,001 values, over the limit" in ann.failure("wide", features=["x"], group_by="late")
+
+
+def test_the_command_line_shows_the_largest_groups(db, ann, capsys):
+    stores(ann, [12] * 24 + [30])
+    result = ann.fit("stores", features=XY, group_by="store", k=3)
+    with dbcluster.connect(db.url("ann")) as client:
+        terminal.show_run(terminal.summary(client.get_run(result.id)))
+    shown = capsys.readouterr().out
+    assert '25 groups by "store"' in shown
+    assert re.search(r"^ *25 +73 +10 +33.3%", shown, re.MULTILINE)
+    assert "The other 5 groups" in shown
