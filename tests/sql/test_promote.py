@@ -38,7 +38,8 @@ def stored(db, run):
     [asking(algorithm, 4, eps=0.2) for algorithm in ALGORITHMS]
     + [{"algorithm": "kmedoids", "distance": "gower", "k": 4}]
     + [{"group_by": "shop", "k": 2}, {"group_by": "shop", "algorithm": "dbscan", "eps": 0.2}]
-    + [{"group_by": "shop", "algorithm": "auto"}, {"row_weight": "shop", "k": 4}],
+    + [{"group_by": "shop", "algorithm": "auto"}, {"row_weight": "shop", "k": 4}]
+    + [{"size": [50, 70], "k": 4}],
     ids=str,
 )
 def test_the_version_is_what_a_fit_with_that_model_would_store(db, ann, asked):

@@ -22,6 +22,7 @@ def why(model, **row):
     [
         {},
         {"reduce": 2},
+        {"size": [60, 60]},
         {"distance": "cosine"},
         {"distance": "cosine", "reduce": 2},
         {"algorithm": "kmedoids", "distance": "manhattan"},
