@@ -9,7 +9,7 @@ import time
 from benchmarks.harness import Row
 from dbcluster.runtime.threads import limit_blas
 
-# The modules, with their headings. The last three are slow, and so come last.
+# The modules, with their headings. The last four are slow, and so come last.
 SUBJECTS = {
     "labels": "Whole jobs on 1M x 16, k 32",
     "jobs": "The plain request",

@@ -21,14 +21,14 @@ def _comparison(running: Service, work: str, run_a: int, run_b: int) -> Row:
     join = partial(running.connection.execute, _JOINED, (run_a, run_b))
     joined, same = timed_peer(join)
     assert sorted(cells) == sorted(same)
-    return Row(f"compare, 1M rows, {work}", ours, "none", "a join of `assignments`", joined)
+    return Row(f"compare, 1M rows, {work}", ours, "", "a join of `assignments`", joined)
 
 
 def _promotion(running: Service, work: str, run_id: int, model: str) -> Row:
     """Once, as the next time would find the model and its keys."""
     promote = partial(running.finish, "SELECT dbcluster.promote(%s, %s)", run_id, model)
     seconds, _ = running.timed(promote, repeats=1)
-    return Row(f"promote, 1M rows, {work}", seconds, "none")
+    return Row(f"promote, 1M rows, {work}", seconds, "")
 
 
 def rows() -> Iterator[Row]:

@@ -56,7 +56,7 @@ class Row:
 
     @property
     def is_missed(self) -> bool:
-        if self.target in ("", "none"):
+        if not self.target:
             return False
         if not (target := _TARGET.match(self.target)):
             raise ValueError(f"{self.target!r} is neither a ratio nor a limit")

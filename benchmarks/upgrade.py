@@ -87,4 +87,4 @@ def _migration(runs: str, work: str) -> Row:
     }
     note = ", ".join(f"{name} {n / millions / 1e6:.0f} MB" for name, n in megabytes.items())
     work = f"migrate from 0.1.0, a million labels of {work}"
-    return Row(work, seconds / millions, "none", quality=note)
+    return Row(work, seconds / millions, "", quality=note)
