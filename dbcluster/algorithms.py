@@ -31,6 +31,7 @@ class FitTime:
     row_power: float = 1
     column_power: float = 1
     k_power: float = 0
+    unit_power: float = 0  # of the units in the option "grid", from 400
     options: dict[str, Any] = field(default_factory=dict, hash=False)
     max_columns: int | None = None
 
@@ -149,7 +150,7 @@ SOM = Algorithm(
     inits=("auto", "pca", "random"),
     predicts=True,
     shared_work=0.9,
-    fit_times=(FitTime(0.15, row_power=0.7, column_power=0.8),),
+    fit_times=(FitTime(0.15, row_power=0.7, column_power=0.8, unit_power=1.3),),
 )
 DBSCAN = Algorithm(
     title="DBSCAN",

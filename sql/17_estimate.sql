@@ -6,6 +6,7 @@ CREATE OR REPLACE FUNCTION dbcluster_private.fit_seconds(job dbcluster.jobs, n_r
 RETURNS float8 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
     WITH defaults AS (SELECT jsonb_object_agg(name, schema -> 'default') AS options FROM options)
     SELECT seconds * (n_rows / 1e5) ^ row_power * (n_columns / 10) ^ column_power * (k / 10) ^ k_power
+        * (n_units / 400) ^ unit_power
         * (1 + (n_ks - 1) * (1 - (traits ->> 'shared_work')::float8))
         * (given ->> 'restarts')::float8 * (1 + (given ->> 'stability')::float8)
     FROM traits(job.algorithm),
@@ -15,9 +16,14 @@ RETURNS float8 LANGUAGE sql STABLE SET search_path FROM CURRENT AS $$
             SELECT coalesce(job.k, (low + high) / 2, 10) AS k,
                 CASE WHEN job.k IS NULL AND traits @> '{"takes_k": true, "finds_k": false}' THEN coalesce(high - low + 1, 10) ELSE 1 END AS n_ks
         ) AS tried,
+        LATERAL (
+            SELECT coalesce((given #>> '{grid, 0}')::float8 * (given #>> '{grid, 1}')::float8, 400)
+                * coalesce((given #>> '{grid, 2}')::float8, 1)
+        ) AS map (n_units),
         ROWS FROM (
             jsonb_to_recordset(traits -> 'fit_times') AS (
-                seconds float8, row_power float8, column_power float8, k_power float8, options jsonb, max_columns float8)
+                seconds float8, row_power float8, column_power float8, k_power float8, unit_power float8,
+                options jsonb, max_columns float8)
         ) WITH ORDINALITY AS fit_time
     WHERE given @> fit_time.options AND n_columns <= coalesce(max_columns, n_columns)
     ORDER BY ordinality

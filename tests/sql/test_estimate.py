@@ -52,6 +52,14 @@ def test_a_method_that_takes_no_sample_is_not_given_one(owner):
     assert "sample" not in told
 
 
+def test_a_map_of_many_units_takes_longer(owner):
+    usual, flat, solid = (
+        submit(owner, "large", algorithm="som", read="direct", **grid)[0].expected_seconds
+        for grid in ({}, {"grid": [100, 100]}, {"grid": [25, 20, 20]})
+    )
+    assert flat == solid > 10 * usual
+
+
 def test_the_options_choose_the_estimate(owner):
     request = {"algorithm": "agglomerative", "features": ["a", "b"], "read": "direct"}
     assert submit(owner, "large", linkage="single", **request)[1] == ""
