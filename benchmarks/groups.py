@@ -34,7 +34,8 @@ def _beside_loop(running: Service, n_groups: int, n_rows: int, target: str) -> R
     )
     running.settle()
     peer_seconds, wss = timed_peer(lambda: _loop(running))
-    note = f"WSS {running.metric(run_id, 'wss') / wss:.3f} of the script's; {running.phases_text(run_id)}"
+    note = f"WSS {running.metric(run_id, 'wss') / wss:.3f} of the script's; "
+    note += running.phases_text(run_id)
     work = f"`group_by`, {n_groups:,} groups of {n_rows:,} x {len(FEATURES)}, k {K}, whole job"
     return Row(work, seconds, target, "pandas, scikit-learn loop, to_sql", peer_seconds, note)
 
