@@ -1,6 +1,5 @@
 """What the run did: its title, its opening sentence, its columns and its settings."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -66,7 +65,7 @@ def opening(results: Results, roster: Roster) -> Iterator[str]:
             else:
                 yield f"{method} found no {roster.noun} among {rows}{basis}."
     if run.group_by:
-        yield f"Each {run.group_by} has {roster.noun}s of its own, and there are {run.n_groups:,}."
+        yield f"Each value of {run.group_by} has its own: {counted(run.n_groups, 'group')} in all."
     if weight := run.settings.get("row_weight"):
         yield f"Rows count by their {weight}."
     if run.n_excluded:
@@ -119,7 +118,6 @@ def settings(results: Results) -> dict[str, str]:
         "Scale": features and run.settings["scale"],
         "Weights": ", ".join(f"{name}: {w:g}" for name, w in run.settings["weights"].items()),
         "Minimum points": run.min_points,
-        "Size, fewest and most": run.settings.get("size") and json.dumps(run.settings["size"]),
         "Seed": run.task != "score" and str(run.settings["seed"]),
         "Owner": run.owner,
     }

@@ -252,6 +252,14 @@ def test_a_reader_sees_a_shared_model_move_and_drift(db, ann, trees, tmp_path):
     assert "from the middle of their segment" in page["drift"].text
 
 
+def test_a_scoring_may_be_empty(ann, trees, tmp_path):
+    ann.fit(trees, k=20, model="woods")
+    ann.execute("CREATE TABLE nothing AS SELECT * FROM trees LIMIT 0")
+    page = report_of(ann.score("woods", "nothing"), tmp_path)
+    assert "placed 0 rows" in page["summary"].text
+    assert not page.sections.keys() & {"movement", "drift"}
+
+
 def test_a_scoring_may_be_all_noise(ann, trees, tmp_path):
     ann.fit(trees, algorithm="dbscan", eps=0.5, model="woods")
     ann.execute("CREATE TABLE far AS SELECT id, x1 + 500 AS x1, x2 FROM trees")

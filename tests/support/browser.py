@@ -33,7 +33,8 @@ def show_as(tab, medium):
 
 
 def layout_faults(tab):
-    """By medium, with every fold open."""
+    """By medium, with every fold open, and in the widest of the common fonts."""
+    tab.add_style_tag(content="body { font-family: 'DejaVu Sans', Verdana, sans-serif }")
     tab.eval_on_selector_all(".switch", "all => all.forEach(each => each.checked = true)")
     faults = {}
     for medium in MEDIA:

@@ -88,10 +88,13 @@ def _as_chart(axes: Axes, points: Points, names: tuple[str, str], logs: list[boo
         (axes.xaxis, axes.yaxis), setters, points.T, names, logs, strict=True
     ):
         positive = values[values > 0]
-        if is_log and len(positive) and positive.max() > 100 * positive.min():
+        if is_log and values.min() >= 0 and len(positive) and positive.max() > 100 * positive.min():
             least = 10.0 ** math.floor(math.log10(positive.min()))
             set_scale("symlog", linthresh=least, linscale=0.5)
-            axis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
+            powers = np.arange(math.log10(least), math.log10(positive.max()) + 0.01)
+            axis.set_ticks(
+                [0] * int(0 in values) + list(10 ** powers[::-1][:: len(powers) // 5 + 1])
+            )
             axis.set_minor_locator(NullLocator())
             axis.set_major_formatter(lambda value, _: quantity(value))
             name += " (log scale)"
