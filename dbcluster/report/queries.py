@@ -133,7 +133,8 @@ _QUERIES = {
         SELECT cluster, condition, precision, coverage FROM dbcluster.rules
         WHERE {_LISTED} AND condition <> 'TRUE'""",
     "traits": f"""
-        SELECT cluster, feature, category, mean, overall_mean, typical, coalesce(effect, 0) AS effect
+        SELECT cluster, feature, category, mean, overall_mean, typical,
+            coalesce(effect, 0) AS effect
         FROM dbcluster.profiles WHERE {_CARDS} AND rank <= {DRAWN_COLUMNS} AND mean IS NOT NULL
         ORDER BY cluster, rank""",
     # `place` ranks the features and categories by their strongest effect in any cluster.
