@@ -43,7 +43,7 @@ def peek(heaps: Heaps, a: int, b: int) -> int:
 
 
 @step
-def push(heaps: Heaps, a: int, b: int, key: float, item: int) -> None:
+def push(heaps: Heaps, a: int, b: int | np.integer, key: float, item: int | np.integer) -> None:
     entry, links = heaps.used[0], heaps.links
     heaps.used[0] += 1
     heaps.keys[entry] = key

@@ -55,8 +55,8 @@ class Transport:
         self._n_rows, self._total = n_rows, int(amounts.sum())
         others, keys = np.empty((n_rows, _LISTED + 1), np.int32), np.empty((n_rows, _LISTED + 1))
 
-        def list_rows(rows: range, some: Floats, *out: Floats) -> None:
-            _list_rows(rows.start, some, amounts, columns, prices, pieces, *out)
+        def list_rows(rows: range, some: Floats, near: Labels, gaps: Floats) -> None:
+            _list_rows(rows.start, some, amounts, columns, prices, pieces, near, gaps)
 
         map_rows(
             list_rows,
@@ -108,7 +108,7 @@ def _list_rows(
 
 @step
 def _set_piece(
-    pieces: Ints, piece: int, row: int, cluster: int, amount: int, following: int
+    pieces: Ints, piece: int, row: int, cluster: int, amount: int, following: int | np.integer
 ) -> None:
     pieces[piece, _ROW], pieces[piece, _CLUSTER] = row, cluster
     pieces[piece, _AMOUNT], pieces[piece, _NEXT] = amount, following
@@ -150,7 +150,7 @@ def _fill_heaps(heaps: Heaps, pieces: Ints, others: Labels, keys: Floats) -> Int
 
 
 @kernel
-def _list_piece(net: _Network, heaps: Heaps, piece: int, reached: float) -> None:
+def _list_piece(net: _Network, heaps: Heaps, piece: int | np.integer, reached: float) -> None:
     """Lists it for the next cheapest clusters, and for twice as many as cost at most `reached`."""
     own, squares = net.pieces[piece, _CLUSTER], np.empty(len(heaps.least))
     squared_distances(net.points[net.pieces[piece, _ROW]], net.columns, ZERO, squares)
