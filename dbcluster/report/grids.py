@@ -78,7 +78,7 @@ def centres(results: Results, roster: Roster) -> Grid | None:
     by_feature: defaultdict[str, list[Record]] = defaultdict(list)
     for each in results.centroids:
         by_feature[each.feature].append(each)
-    gaps = {}
+    gaps: dict[tuple[str, int], float] = {}
     for name, own in by_feature.items():
         mean = sum(each.scaled_value for each in own) / len(own)
         gaps |= {(name, each.cluster): each.scaled_value - mean for each in own}

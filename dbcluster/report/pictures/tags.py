@@ -38,7 +38,7 @@ def tag_clusters(
     settle(axes)
     places = list(places)
     size = 9 if len(places) <= 20 else 8
-    box = axes.bbox
+    low, high = axes.bbox.get_points()
     taken = np.empty((0, 3))  # across, up and half the width
     for cluster, x, y in places:
         reach = size * (0.55 + 0.33 * len(str(cluster.number)))
@@ -48,7 +48,7 @@ def tag_clusters(
         if dots is not None and weights is not None:
             gaps = np.abs(spots[:, None] - axes.transData.transform(dots))
             costs += (gaps < (reach + 1, size + 1)).all(axis=2) @ weights
-            costs[((spots < box.min + reach) | (spots > box.max - reach)).any(axis=1)] = np.inf
+            costs[((spots < low + reach) | (spots > high - reach)).any(axis=1)] = np.inf
             if len(places) > 20:  # among so many, the dots matter more than a number
                 costs[costs > 0.3] = np.inf
         gaps = np.abs(spots[:, None] - taken[:, :2])
