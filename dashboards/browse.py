@@ -69,14 +69,15 @@ def _check_figures(dashboard: Dashboard, labels: Labels) -> None:
     _require("Version", _number(dashboard.text("Published version")), labels.version)
     _require("Date", dashboard.text("Sizes as of"), f"{labels.as_of.day} {labels.as_of:%b %Y}")
 
-    sizes = Counter(labels.current.values())
+    sizes = Counter(name for name in labels.current.values() if name in labels.colours)
     shown = {name: (_number(n), share) for name, n, share, *_ in dashboard.cells("Who they are")}
     _require("Sizes", {name: n for name, (n, _) in shown.items()}, sizes)
     wrong = [n for n, share in shown.values() if abs(float(share[:-1]) - 100 * n / n_rows) > 0.051]
     _require("Sizes with a wrong share", wrong, [])
 
     cells = dashboard.cells("Moves in the latest scoring")
-    _require("Moves", {(a, b): _number(n) for a, b, n, _ in cells}, Counter(labels.moves.values()))
+    moves = Counter(move for move in labels.moves.values() if move[1] in labels.colours)
+    _require("Moves", {(a, b): _number(n) for a, b, n, _ in cells}, moves)
     # Only a scoring of the published version has drift, and only a whole one is judged.
     is_judged = {not row[-1].startswith("not judged") for row in dashboard.cells(_FEATURE_DRIFT)}
     _require("Drift", is_judged, {labels.n_scored == n_rows} if labels.n_scored else set())
@@ -84,7 +85,8 @@ def _check_figures(dashboard: Dashboard, labels: Labels) -> None:
 
 def _check_colours(dashboard: Dashboard, labels: Labels) -> None:
     for title in "Rows per segment today", "A sample of the fitted rows, in two dimensions":
-        _require(f"Colours missing from {title}", labels.colours - dashboard.colours(title), set())
+        missing = set(labels.colours.values()) - dashboard.colours(title)
+        _require(f"Colours missing from {title}", missing, set())
 
 
 def _check_lists(dashboard: Dashboard, labels: Labels) -> None:

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Collection
+from itertools import takewhile
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 from zipfile import ZipFile
@@ -30,11 +31,13 @@ _MODEL_FILTER = Filter(
     "model",
     "models",
     narrows=sorted(DATASETS.keys() - {chart.dataset for chart in charts_of(SERVICE_SECTION)}),
+    required=True,  # the charts would add several models up
 )
+_FILTERS = [_MODEL_FILTER, *FILTERS]
 # There must always be a model, and Superset answers any way of clearing it with an error.
 _NO_CLEARING = """
 [data-test="filter-bar__clear-button"],
-[data-test="NATIVE_FILTER-model"] .ant-select-clear { display: none; }
+[data-test^="NATIVE_FILTER"].ant-select-single .ant-select-clear { display: none; }
 """
 
 
@@ -134,7 +137,7 @@ def _dashboard() -> Json:
         "position": _layout(),
         "css": _NO_CLEARING + "".join(_reason(chart) for chart in CHARTS if chart.empty),
         "metadata": {
-            "native_filter_configuration": [_model_filter(), *map(_filter, FILTERS)],
+            "native_filter_configuration": [_filter(each) for each in _FILTERS],
             "filter_bar_orientation": "HORIZONTAL",
             "cross_filters_enabled": False,
             "label_colors": LABEL_COLOURS,
@@ -152,7 +155,7 @@ def _reason(chart: Chart) -> str:
         f'body:has([data-test="NATIVE_FILTER-{each.column}"] .ant-select-selection-item) '
         f"{empty}::after {hint}\n"
         for each in FILTERS
-        if chart.dataset in each.narrows
+        if chart.dataset in each.narrows and not each.required
     )
     return f"""
 {empty} > *, {empty} + * {{ display: none; }}
@@ -168,34 +171,27 @@ def _numbers_of(datasets: Collection[str]) -> list[int]:
 
 def _filter(source: Filter) -> Json:
     dataset = identity("datasets", source.choices)
+    parents = takewhile(lambda each: each != source, _FILTERS)
     return {
         "id": f"NATIVE_FILTER-{source.column}",
         "type": "NATIVE_FILTER",
         "name": source.name,
         "filterType": "filter_select",
         "targets": [{"datasetUuid": dataset, "column": {"name": source.column}}],
-        "controlValues": {"multiSelect": True, "creatable": False, "sortAscending": True},
+        "controlValues": {
+            "multiSelect": not source.required,
+            "enableEmptyFilter": source.required,
+            "defaultToFirstItem": source.required,
+            "creatable": False,
+            "sortAscending": True,
+        },
+        "requiredFirst": source.required,
         "defaultDataMask": {"extraFormData": {}, "filterState": {}, "ownState": {}},
-        "cascadeParentIds": ["NATIVE_FILTER-model"],
+        "cascadeParentIds": [f"NATIVE_FILTER-{each.column}" for each in parents if each.required],
         "scope": {
             "rootPath": ["ROOT_ID"],
             "excluded": _numbers_of(DATASETS.keys() - source.narrows),
         },
-    }
-
-
-def _model_filter() -> Json:
-    """Exactly one model at a time: the charts would add several up."""
-    return _filter(_MODEL_FILTER) | {
-        "controlValues": {
-            "multiSelect": False,
-            "enableEmptyFilter": True,
-            "defaultToFirstItem": True,
-            "creatable": False,
-            "sortAscending": True,
-        },
-        "requiredFirst": True,
-        "cascadeParentIds": [],
     }
 
 

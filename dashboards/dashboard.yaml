@@ -6,8 +6,14 @@
 #   `by_segment`, for a series to each segment, in the segment's own colour;
 #   for a table, `order_by`, `formats` and `headings`.
 
-# The filters beside Model: the column that each acts on, and the datasets that it narrows.
+# The filters after Model: the column that each acts on, and the datasets that it narrows.
 filters:
+  Group:
+    column: group_value
+    choices: group_choices
+    required: true  # groups can't share a picture
+    narrows:
+      [segments, totals, members, traits, profiles, keywords, projection, shares, movement, moves, profile_drift, methods]
   Segment:
     column: segment
     choices: segments
@@ -57,10 +63,11 @@ kinds:
     dataset: segments
     x_axis: numbered
     by_segment: true
+    where: size_rank <= 12
     stack: Stack
     x_axis_sort: sum
     show_value: true
-    only_total: true
+    only_total: false
     rich_tooltip: false
   lines:
     <<: *axes
@@ -74,7 +81,7 @@ kinds:
   scatter:
     <<: *axes
     viz_type: echarts_timeseries_scatter
-    markerSize: 4
+    markerSize: 5
     rich_tooltip: false
   heat_map:
     viz_type: heatmap_v2
@@ -114,6 +121,7 @@ sections:
         by_segment: true
         metrics: {Y: avg(y)}
         x_axis_number_format: ".3~r"
+        row_limit: 20000
         empty: There is no sample of these rows.
     - - title: Who they are
         kind: table
@@ -123,16 +131,16 @@ sections:
         all_columns: [segment, rows, share, rows_at_the_fit, description, typical_members]
         order_by: {rows: desc, segment: asc}
         formats: {rows: ",d", share: ".1%", rows_at_the_fit: ",d"}
-    - - title: What they are worth. Each segment's share of a column's total, at the fit
+    - - title: Each segment's share of a column's total, at the fit
         kind: heat_map
         width: 12
-        height: 42
         dataset: totals
         metric: {Share of the total: max(share_of_total)}
         linear_color_scheme: dark_blue
         value_bounds: [0, 1]
         y_axis_format: ".0%"
-    - - {title: How far to trust them, kind: sentence, dataset: verdict, all_columns: [verdict]}
+        empty: No row is in a segment.
+    - - {title: How far to trust them, kind: sentence, height: 22, dataset: verdict, all_columns: [verdict]}
 
   Members:
     - Choose a segment in the filter above. To download a whole list, open its menu (⋮) and choose
@@ -155,7 +163,7 @@ sections:
         width: 12
         dataset: profiles
         metric: {Difference: max(effect)}
-        value_bounds: [-3, 3]
+        value_bounds: [-2, 2]
         empty: This model's columns are vectors or free text. See its keywords below.
     - - title: Each segment's strongest features
         kind: table
@@ -191,7 +199,7 @@ sections:
         kind: segment_bars
         width: 5
         height: 42
-        where: change IS NOT NULL
+        where: change IS NOT NULL AND size_rank <= 12
         metrics: {Change: sum(change)}
         y_axis_format: "+,d"
         empty: &not_scored This version has not scored any rows yet.
@@ -231,7 +239,7 @@ sections:
         kind: lines
         width: 7
         dataset: shares
-        empty: These segments have no history.
+        empty: Only the 12 largest segments are drawn.
         by_segment: true
         metrics: {Share: avg(share)}
         y_axis_format: ".0%"
@@ -253,6 +261,7 @@ sections:
         kind: bars
         width: 5
         dataset: segments
+        where: size_rank <= 12
         x_axis: segment
         metrics: {At the fit: max(fit_share), Today: max(share)}
         x_axis_sort: Today
@@ -291,7 +300,7 @@ sections:
         kind: segment_bars
         width: 5
         height: 40
-        where: silhouette IS NOT NULL
+        where: silhouette IS NOT NULL AND size_rank <= 12
         metrics: {Silhouette: max(silhouette)}
         y_axis_format: ".2f"
         empty: A single segment has nothing to be compared with.
@@ -311,13 +320,22 @@ sections:
         all_columns: [method, segments, score, chosen]
         order_by: {score: desc}
         formats: {score: ".2f"}
+        empty: Only the algorithm auto compares methods.
     - - title: Which columns were used, and how
         kind: table
-        width: 12
+        width: 8
         dataset: columns
         all_columns: [column, role, treatment, reason]
         order_by: {position: asc}
         empty: This version was fitted before dbcluster recorded that. A refit will have it.
+      - title: Groups
+        kind: table
+        width: 4
+        dataset: groups
+        all_columns: [group, segments, rows, verdict]
+        order_by: {group: asc}
+        formats: {rows: ",d"}
+        empty: This model was fitted without group_by.
 
   Versions:
     - - title: Versions

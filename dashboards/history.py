@@ -23,12 +23,13 @@ _NAMES = {
     "customers": ["Occasional", "Lapsed", "Frequent", "Premium", "Slipping"],
     "rolled back": ["<b>Modest</b>"],
 }
-MODELS = [*_STEPS, "topics"]
+MODELS = sorted([*_STEPS, "per plan", "topics"])
 
 _TABLES = """
     ALTER TABLE customers ADD joined date, ADD changed boolean;
     UPDATE customers SET joined = date '2026-06-01' - 30 * orders;
     CREATE VIEW changed AS SELECT * FROM customers WHERE changed;
+    CREATE VIEW dearer AS SELECT id, plan, recency, orders, 2 * spend AS spend FROM customers;
 
     -- The last ticket is far from the others, and the constant column earns a warning.
     CREATE TABLE tickets AS
@@ -50,6 +51,10 @@ _FIT = """
 _FIT_TOPICS = """
     SELECT dbcluster.submit('tickets', '{embedding,shop}', algorithm => 'auto', model => 'topics',
         options => '{"describe": ["body"]}')
+"""
+_FIT_PER_PLAN = """
+    SELECT dbcluster.submit('customers', '{recency,orders,spend}', k => 3, algorithm => 'mixture',
+        model => 'per plan', options => '{"group_by": "plan"}')
 """
 # The history takes seconds to make. This moves all of it so far a week back.
 _A_WEEK_PASSES = """
@@ -83,6 +88,8 @@ def make_history(
                 case ["publish", version]:
                     owner.execute("SELECT dbcluster.publish(%s, %s)", [model, int(version)])
     run(_FIT_TOPICS)
+    run(_FIT_PER_PLAN)
+    run("SELECT dbcluster.score('per plan', 'dearer')")
 
     for model in MODELS:
         for segment in enumerate(_NAMES.get(model, []), start=1):

@@ -15,7 +15,11 @@ _EARLIER = """
     SELECT row_key, segment_name FROM dbcluster.assignment_history
     WHERE model = %s AND version = %s AND run_id < %s ORDER BY run_id
 """
-_COLOURS = "SELECT colour FROM dbcluster.current_segments WHERE model = %s AND segment_id > 0"
+# Those of the first group, which the dashboard opens with.
+_SHOWN = """
+    SELECT segment_name, colour FROM dbcluster.current_segments WHERE model = %s
+    ORDER BY group_value FETCH FIRST ROW WITH TIES
+"""
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Labels:
     current: dict[str, str]  # each key's segment
     moves: dict[str, tuple[str, str]]  # in the latest scoring
     n_scored: int  # by the latest scoring; 0 if the version has none
-    colours: set[str]
+    colours: dict[str, str]  # of the segments that are shown
 
 
 def read_labels(database: str, model: str) -> Labels:
@@ -39,7 +43,7 @@ def read_labels(database: str, model: str) -> Labels:
         labels = rows(_CURRENT)
         *_, newest_run, version, as_of = labels[-1]
         before = dict(rows(_EARLIER, version, newest_run))
-        colours = {colour for (colour,) in rows(_COLOURS)}
+        colours = dict(rows(_SHOWN))
     current = {key: segment for key, segment, *_ in labels}
     moves = {key: (old, current[key]) for key, old in before.items() if old != current[key]}
     n_scored = sum(label[2] == newest_run for label in labels) if before else 0

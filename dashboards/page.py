@@ -22,7 +22,7 @@ _FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 # A chart is drawn only once it is in view.
-_WHOLE_PAGE: ViewportSize = {"width": 1400, "height": 9500}
+_WHOLE_PAGE: ViewportSize = {"width": 1400, "height": 9600}
 # Each chart's text and pixels, by its title. Null while it is not yet drawn.
 _CONTENTS = """() => {
     const contents = {};
@@ -57,6 +57,8 @@ class Dashboard:
         options = self.page.locator(".ant-select-item-option:visible")
         options.get_by_text(value, exact=True).click()
         self.page.keyboard.press("Escape")
+        self.page.wait_for_timeout(1000)  # the filters that depend on it then load
+        expect(self.page.locator('[data-test="filter-bar"] .loading')).to_have_count(0)
         self.page.get_by_role("button", name="Apply").click()
 
     def clear(self, column: str) -> None:

@@ -29,6 +29,7 @@ class Filter:
     column: str
     choices: str  # the dataset that lists them
     narrows: list[str]  # datasets
+    required: bool = False  # then it has exactly one value, the first by default
 
 
 Row = list[Chart] | str  # text is a note

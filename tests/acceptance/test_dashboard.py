@@ -61,7 +61,7 @@ def test_an_empty_chart_has_a_reason(shop, model):
 
 def test_titles_are_unique_and_every_dataset_is_used():
     assert len({chart.title for chart in CHARTS}) == len(CHARTS)
-    assert {chart.dataset for chart in CHARTS} == set(DATASETS)
+    assert {chart.dataset for chart in CHARTS} | {each.choices for each in FILTERS} == set(DATASETS)
 
 
 def test_each_filter_finds_its_column(shop):
@@ -110,6 +110,16 @@ def test_drift_says_what_it_covers_and_judges_only_a_whole_scoring(shop):
     assert {row.PSI for row in rows(shop, "feature_drift", "partly scored")} == {None}
     assert len({row.scoring for row in rows(shop, "drift_history", "partly scored")}) == 1
     assert None not in {row.PSI for row in rows(shop, "feature_drift", "customers")}
+
+
+def test_each_group_has_its_own_members_and_totals(shop):
+    plans = dict(shop.owner.rows("SELECT id::text, plan FROM customers"))
+    assert {row.key: row.group_value for row in rows(shop, "members", "per plan")} == plans
+    assert {row.group_value for row in rows(shop, "group_choices", "per plan")} == {"basic", "pro"}
+    totals = Counter()
+    for row in rows(shop, "totals", "per plan"):
+        totals[row.group_value, row.feature] += row.share_of_total
+    assert list(totals.values()) == pytest.approx([1] * 2 * 4)
 
 
 def test_each_series_has_its_segment_s_colour(shop):
