@@ -2,7 +2,7 @@
 
 Usage: python -m dashboards.browse SUPERSET_URL DATABASE_URL WORKER_PID SCREENSHOT_FOLDER MODEL...
 
-It ends by killing that worker, which `dashboards.check` started for the purpose.
+It kills that worker, which `dashboards.check` started for the purpose.
 """
 
 import os
@@ -35,8 +35,13 @@ def browse(url: str, database: str, worker: int, folder: Path, models: list[str]
             _check_colours(dashboard, labels)
             if number == 0:
                 _check_lists(dashboard, labels)
-            print(f"{model}: {len(CHARTS)} charts agree with {len(labels.current)} labels")
-        _check_dead_worker(dashboard, worker)
+                _require("Live workers", dashboard.text("Live workers"), "1")
+                os.kill(worker, signal.SIGKILL)
+            print(
+                f"{model}: {len(CHARTS)} charts agree with {len(labels.current)} labels", flush=True
+            )
+        # The Model filter does not reach this chart, so only the page's own refresh can change it.
+        dashboard.wait_for_text("Live workers", "0", seconds=4 * REFRESH_SECONDS)
 
 
 def _require(what: str, shown: object, expected: object) -> None:
@@ -102,13 +107,6 @@ def _check_lists(dashboard: Dashboard, labels: Labels) -> None:
     joined = [move for move in moves if move[-1] == segment]
     _require("Who joined", sorted(dashboard.download("Who moved")), joined)
     dashboard.clear("segment")
-
-
-def _check_dead_worker(dashboard: Dashboard, worker: int) -> None:
-    """The page stays open, and nobody touches it."""
-    _require("Live workers", dashboard.text("Live workers"), "1")
-    os.kill(worker, signal.SIGKILL)
-    dashboard.wait_for_text("Live workers", "0", seconds=4 * REFRESH_SECONDS)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ PALETTE = (
     *("#332288", "#882255", "#664422", "#eecc88", "#668844", "#8888ee"),
 )
 GREY = "#b4bac2"
-_LAST_SEGMENT_ID = 300  # later ones take Superset's own colours
+_LAST_SEGMENT_ID = 100  # every chart carries the list, so later ones take Superset's own colours
 
 SERIES_NAME = (
     "CASE segment_id WHEN -1 THEN 'noise' "

@@ -52,6 +52,7 @@ kinds:
     legendOrientation: top
     rich_tooltip: true
     truncateXAxis: false
+    echart_options: "{animation: false}"  # labels get lost when one model morphs into the next
     x_axis_title_margin: 0
     y_axis_title_margin: 0
   bars: &bars
@@ -179,7 +180,7 @@ sections:
         width: 8
         height: 42
         dataset: segments
-        where: condition IS NOT NULL
+        where: condition <> 'TRUE'
         all_columns: [segment, condition, precision, coverage]
         order_by: {segment: asc}
         formats: {precision: ".0%", coverage: ".0%"}

@@ -23,7 +23,7 @@ _FLAGS = [
 ]
 # A chart is drawn only once it is in view.
 _WHOLE_PAGE: ViewportSize = {"width": 1400, "height": 9600}
-# Each chart's text and pixels, by its title. Null while it is not yet drawn.
+# Each chart's text, by its title. Null while it is not yet drawn.
 _CONTENTS = """() => {
     const contents = {};
     for (const chart of document.querySelectorAll('[data-test-chart-name]')) {
@@ -33,7 +33,6 @@ _CONTENTS = """() => {
         const drawn = has('canvas, tbody td, .header-line, [aria-label=empty]') && !has('.loading');
         contents[chart.dataset.testChartName] = !drawn && !broken ? null : {
             text: box.innerText,
-            pixels: [...box.querySelectorAll('canvas')].map(canvas => canvas.toDataURL().length),
             markup: has('td b'),
             broken,
         };
@@ -69,7 +68,7 @@ class Dashboard:
     def wait_for_charts(self, screenshot: Path | None = None) -> None:
         """Fails if one is broken, or is empty and gives no reason."""
         shown: dict[str, Any] = {}
-        for _ in range(100):  # charts are animated, and a scatter plot is drawn in parts
+        for _ in range(150):
             self.page.wait_for_timeout(2000)
             earlier, shown = shown, self.page.evaluate(_CONTENTS)
             if is_at_rest := shown == earlier and all(shown.get(chart.title) for chart in CHARTS):

@@ -1,7 +1,7 @@
 -- Each row's segment today. OFFSET 0 has the segments' groups read once, ahead of the rows.
 SELECT m.model, row_key AS "key", segment_name AS segment, distance AS distance_to_centre,
     CASE WHEN is_outlier THEN 'yes' ELSE 'no' END AS outlier, assigned_at AS labelled,
-    coalesce(group_of ->> segment_id::text, '(no groups)') AS group_value
+    coalesce(jsonb_object_field_text(group_of, segment_id::text), '(no groups)') AS group_value
 FROM (
     SELECT model, jsonb_object_agg(segment_id, group_value) AS group_of FROM dbcluster.current_segments GROUP BY model
 ) AS m, LATERAL (

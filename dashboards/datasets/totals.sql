@@ -1,5 +1,5 @@
--- Each segment's part of its group's rows, and of the 7 columns whose totals are shared out least
--- like them. Clusters are numbered by size, and the first 12 are shown.
+-- Each segment's part of its group's rows, of their weight, and of the columns whose totals are
+-- shared out least like the rows. Clusters are numbered by size, and the first 12 are shown.
 WITH parts AS (
     SELECT model, cluster, segment_name AS segment, coalesce(group_value, '(no groups)') AS group_value,
         coalesce(share_of_group, share) AS share, feature, share_of_total
@@ -11,6 +11,11 @@ WITH parts AS (
     UNION ALL
     SELECT model, cluster, segment_name, coalesce(group_value, '(no groups)'), NULL, '(rows)', coalesce(share_of_group, share)
     FROM dbcluster.clusters WHERE is_published
+    UNION ALL
+    SELECT model, cluster, segment_name, coalesce(group_value, '(no groups)'), NULL, '(weight)',
+        weight / nullif(sum(weight) OVER (PARTITION BY model, group_value), 0)
+    FROM dbcluster.clusters
+    WHERE is_published AND run_id IN (SELECT run_id FROM dbcluster.run_columns WHERE role = 'weight')
 ), compared AS (
     SELECT *, max(abs(share_of_total - share)) OVER (PARTITION BY model, group_value, feature) AS gap FROM parts
 ), ranked AS (

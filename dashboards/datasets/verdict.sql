@@ -3,7 +3,7 @@ SELECT r.model,
     concat('Version ', r.version, ' was fitted on ', to_char(finished_at AT TIME ZONE 'UTC', 'FMDD Mon YYYY'),
         ', to ', to_char(r.n_rows, 'FM999,999,999,990'), ' rows of ', source, ', by ', r.algorithm, '. ',
         'Each value of ' || group_by || ' was clustered by itself, and the filter Group chooses among them. ',
-        'Rows are weighted by ' || (options::jsonb ->> 'row_weight') || '. ',
+        'Rows are weighted by ' || jsonb_object_field_text(options::jsonb, 'row_weight') || '. ',
         CASE structure
             WHEN 'natural' THEN 'Its segments are natural groups, with gaps between them. '
             WHEN 'reproducible' THEN 'Its segments shade into each other, but the same ones come back on resampled rows. '

@@ -141,6 +141,16 @@ def test_the_scatter_plot_keeps_rows_of_equal_x_apart(db):
     assert shown == pytest.approx(stored)
 
 
+def test_a_weighted_model_shows_each_segment_s_share_of_the_weight(db):
+    db.ann.load("shops", x=[0, 1, 2, 50, 51], staff=[1, 1, 1, 3, 4])
+    db.ann.fit("shops", features=["x"], k=2, row_weight="staff", model="m")
+    db.ann.execute("SELECT dbcluster.share('m', 'dbcluster_reader')")
+    totals = {(row.segment, row.feature): row.share_of_total for row in rows(db, "totals", "m")}
+    small = min(rows(db, "segments", "m"), key=lambda row: row.rows).segment
+    assert (totals[small, "(rows)"], totals[small, "(weight)"]) == pytest.approx((0.4, 0.7))
+    assert "weighted by staff" in rows(db, "verdict", "m")[0].verdict
+
+
 def test_a_password_reaches_superset_whole_or_is_refused():
     url, password = "postgresql://superset@host/shop", "p@:/ #?&'é100%"
     assert conninfo_to_dict(with_password(url, password)) == conninfo_to_dict(
