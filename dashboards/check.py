@@ -14,6 +14,7 @@ import venv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import platformdirs
 import psycopg
@@ -47,6 +48,7 @@ def check(screenshots: Path) -> None:
         _superset(environment, screenshots / "superset.log") as superset,
         _database() as (database, worker),
     ):
+        urlopen(f"{superset}/health").close()  # its first start can take minutes
         run("dashboards.install", superset, database)
         run("dashboards.install", superset, database)
         run("dashboards.browse", superset, database, str(worker), screenshots, *MODELS)

@@ -15,15 +15,16 @@ _STEPS = {
     "customers": ["fit 4", "score", "fit 5", "score", "score", "score"],
     "held back": ["fit 4", "score", "", "", "", "hold 2"],
     "partly scored": ["", "", "", "fit 4", "score", "score changed"],
-    "refitted": ["", "", "fit 2", "score", "", "fit 4"],
     "rolled back": ["", "fit 4", "score", "fit 6", "score", "publish 1"],
     "single fit": ["", "", "", "", "", "fit 3"],
+    "refitted": ["", "", "fit 2", "score", "", "fit 4"],
 }
 _NAMES = {
     "customers": ["Occasional", "Lapsed", "Frequent", "Premium", "Slipping"],
     "rolled back": ["<b>Modest</b>"],
 }
-MODELS = sorted([*_STEPS, "per plan", "topics"])
+# The first sorts first, so the dashboard opens with it.
+MODELS = ["customers", "per plan", *list(_STEPS)[1:], "topics"]
 
 _TABLES = """
     ALTER TABLE customers ADD joined date, ADD changed boolean;
