@@ -100,10 +100,13 @@ class Dashboard:
 
     def download(self, title: str) -> list[list[str]]:
         """The rows of a chart's CSV file."""
-        self._chart(title).get_by_label("More Options").click()
-        self.page.get_by_role("menuitem", name="Download").hover()
+        button = self._chart(title).get_by_label("More Options")
+        button.click()
+        # Another chart's menu may still be fading out.
+        menu = button.get_attribute("id").replace("controls", "menu")
+        self.page.locator(f'[data-menu-id="{menu}-download"]').hover()
         with self.page.expect_download() as started:
-            self.page.get_by_role("menuitem", name="Export to .CSV").click()
+            self.page.locator(f'[data-menu-id^="{menu}"]', has_text="Export to .CSV").click()
         with started.value.path().open(encoding="utf-8-sig", newline="") as file:
             return list(csv.reader(file))[1:]
 
