@@ -52,7 +52,6 @@ kinds:
     legendOrientation: top
     rich_tooltip: true
     truncateXAxis: false
-    echart_options: "{animation: false}"  # labels get lost when one model morphs into the next
     x_axis_title_margin: 0
     y_axis_title_margin: 0
   bars: &bars
@@ -68,7 +67,7 @@ kinds:
     stack: Stack
     x_axis_sort: sum
     show_value: true
-    only_total: false
+    only_total: true
     rich_tooltip: false
   lines:
     <<: *axes
@@ -303,6 +302,7 @@ sections:
         height: 40
         where: silhouette IS NOT NULL AND size_rank <= 12
         metrics: {Silhouette: max(silhouette)}
+        show_value: false  # Superset loses some of these labels
         y_axis_format: ".2f"
         empty: A single segment has nothing to be compared with.
     - - title: Warnings
