@@ -103,7 +103,7 @@ class Dashboard:
         button = self._chart(title).get_by_label("More Options")
         button.click()
         # Another chart's menu may still be fading out.
-        menu = button.get_attribute("id").replace("controls", "menu")
+        menu = str(button.get_attribute("id")).replace("controls", "menu")
         self.page.locator(f'[data-menu-id="{menu}-download"]').hover()
         with self.page.expect_download() as started:
             self.page.locator(f'[data-menu-id^="{menu}"]', has_text="Export to .CSV").click()
