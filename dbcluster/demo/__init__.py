@@ -1,4 +1,4 @@
-"""The whole service on a throwaway server: migrate, start a worker, run a job, show its results."""
+"""The command `demo`: clusters generated customers on a throwaway server, and shows the results."""
 
 import shlex
 import signal

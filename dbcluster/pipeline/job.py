@@ -8,17 +8,17 @@ from dbcluster.core.geometry.space import Space
 from dbcluster.db.input.keys import Keys
 from dbcluster.db.queue import Job
 from dbcluster.pipeline import fit
+from dbcluster.pipeline.computed_run import Run
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.evaluate import review
 from dbcluster.pipeline.far_rows import label_around_far_rows
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.groups import run_groups
-from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.outcome import lay_out
+from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.prepare import Dataset, prepare_dataset
 from dbcluster.pipeline.promote import promote
 from dbcluster.pipeline.read import Reading, read
-from dbcluster.pipeline.run import Run
 from dbcluster.pipeline.version import version
 from dbcluster.pipeline.write import write, writing_keys
 from dbcluster.runtime import spill

@@ -13,7 +13,7 @@ from dbcluster.db.queue import Job
 from dbcluster.db.results.labels import RowLabels
 from dbcluster.db.results.stored import StoredVersion
 from dbcluster.db.results.write import Tables
-from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.computed_run import Run
 from dbcluster.pipeline.tables import result_tables, row_labels, run_row
 from dbcluster.pipeline.tables.versions import version_tables
 

@@ -17,8 +17,8 @@ from dbcluster.db.results.labels import write_labels
 from dbcluster.db.results.stored import StoredVersion, load_version
 from dbcluster.db.results.write import finishing
 from dbcluster.pipeline.frozen_model import FrozenModel
-from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.outcome import Outcome, Part
+from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.version import Change, plan_change, version
 from dbcluster.pipeline.write import add_version, change_tables, write_phases, writing_keys
 from dbcluster.runtime import spill

@@ -24,8 +24,8 @@ from dbcluster.db.results.keysets import Slots
 from dbcluster.db.results.labels import write_labels
 from dbcluster.db.results.packed_anchors import can_pack, write_packed_anchors
 from dbcluster.db.results.write import LARGE_TABLES, finishing, write_tables
-from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.outcome import Outcome
+from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.version import Change, Versioning, plan_change
 
 _NOT_PUBLISHED = {

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from dbcluster.algorithms import ALGORITHMS
 from dbcluster.db.schema.installation import RELEASE
-from dbcluster.report import change, grids, summary, wording
+from dbcluster.report import change, heat_maps, summary, wording
 from dbcluster.report.cards import make_cards, worthiest
 from dbcluster.report.measures import grouped_readings
 from dbcluster.report.pictures import draw_pictures
@@ -59,9 +59,9 @@ def render_page(results: Results) -> str:
         reduction=summary.reduction(results),
         reason_for_k=summary.reason_for_k(results),
         algorithms=ALGORITHMS,
-        profiles=grids.profiles(results, roster),
-        centres=grids.centres(results, roster),
-        contingency=grids.contingency(results, roster),
+        profiles=heat_maps.profiles(results, roster),
+        centres=heat_maps.centres(results, roster),
+        contingency=heat_maps.contingency(results, roster),
         pictures=draw_pictures(results, roster),
         rules={each.cluster: each for each in results.rules},
         scores=_scores(results),

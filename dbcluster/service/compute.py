@@ -7,11 +7,11 @@ from multiprocessing.connection import Connection
 
 from dbcluster.db.connect import DATABASE_ERRORS, explain_error, may_pass
 from dbcluster.db.queue import ClaimLostError, Job
-from dbcluster.db.results.write import PartsLostError
+from dbcluster.db.results.write import KeysLostError
 from dbcluster.errors import DbclusterError, TransientError
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.job import run_job
-from dbcluster.pipeline.monitor import Monitor
+from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.runtime import memory
 from dbcluster.runtime.threads import limit_blas, set_thread_count
 from dbcluster.service.messages import Advance, Ended, Ready
@@ -45,7 +45,7 @@ def attempt(connections: Connections, job: Job, monitor: Monitor) -> Ended:
         return Ended("failed", str(error))
     except ClaimLostError:
         return Ended("lost", "the job, or the run that it builds on, was taken away")
-    except PartsLostError as error:
+    except KeysLostError as error:
         return Ended("lost", str(error))
     except MemoryError:
         return Ended("failed", "the worker ran out of memory. Use fewer rows, or a larger machine.")

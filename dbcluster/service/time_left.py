@@ -1,6 +1,6 @@
 """Estimates how much longer a running job will take, for `jobs.seconds_left`."""
 
-from dbcluster.pipeline.monitor import SPANS
+from dbcluster.pipeline.phase_monitor import SPANS
 from dbcluster.service.messages import Advance
 
 

@@ -23,11 +23,11 @@ from dbcluster.db.results.labels import label_blocks
 from dbcluster.db.results.packed_keys import PackedKeys
 from dbcluster.db.schema.installation import option_schemas
 from dbcluster.options import Options
+from dbcluster.pipeline.computed_run import Run
 from dbcluster.pipeline.job import compute
-from dbcluster.pipeline.monitor import Monitor
+from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.prepare import prepare_dataset
 from dbcluster.pipeline.read import Reading
-from dbcluster.pipeline.run import Run
 from dbcluster.pipeline.tables import result_tables, row_labels
 from dbcluster.pipeline.tables.versions import version_tables
 from dbcluster.runtime import kernel_cache, memory

@@ -12,7 +12,7 @@ from psycopg.conninfo import make_conninfo
 from dbcluster.db import queue
 from dbcluster.db.schema.migrate import migrate
 from dbcluster.pipeline.connections import Connections
-from dbcluster.pipeline.monitor import Monitor
+from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.service.compute import attempt
 from tests.support.session import Session
 

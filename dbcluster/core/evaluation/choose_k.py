@@ -8,7 +8,7 @@ from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
 from dbcluster.core.algorithms.kmeans.bounded.bounds import Bounds
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.data.progress import Progress, part, silent
-from dbcluster.core.evaluation.auto_k import AutoK
+from dbcluster.core.evaluation.k_by_auto import AutoK
 from dbcluster.core.evaluation.k_sweep import KS_PER_PASS, Sweep, best_k
 from dbcluster.core.evaluation.silhouette_sample import EXACT_ROWS
 from dbcluster.errors import UnfitRowsError

@@ -12,7 +12,7 @@ from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.geometry.space import Space
 from dbcluster.core.prepare.cautions import unseen_cautions
 from dbcluster.core.prepare.exclusions import Exclusions
-from dbcluster.core.prepare.fitting import fit_recipe
+from dbcluster.core.prepare.fit_recipe import fit_recipe
 from dbcluster.core.prepare.recipe import Recipe
 from dbcluster.core.prepare.survey import Survey
 from dbcluster.core.prepare.transform import (

@@ -17,7 +17,7 @@ Tables = Mapping[str, Rows | Columns]
 LARGE_TABLES = "anchors", "excluded_rows", "nodes", "profiles", "projections"
 
 
-class PartsLostError(Exception):
+class KeysLostError(Exception):
     """The server lost keys that it had committed."""
 
 
@@ -39,7 +39,7 @@ def finishing(engine: Engine, job: Job, slots: Slots) -> Iterator[Connection]:
             if not end_attempt(connection, job, "succeeded", None):
                 raise ClaimLostError
             if not is_whole:
-                raise PartsLostError("the database lost some of the keys in a crash")
+                raise KeysLostError("the database lost some of the keys in a crash")
     except DATABASE_ERRORS as error:
         if isinstance(driver_error(error), ForeignKeyViolation):  # the job or its base is gone
             raise ClaimLostError from None

@@ -1,4 +1,4 @@
-"""Installs and upgrades the schema."""
+"""Installs and upgrades the schema: the new Alembic revisions, and then all of sql/."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from psycopg import sql
 from sqlalchemy import Connection, Engine, text
 
 from dbcluster.db.connect import DATABASE_ERRORS, driver, driver_error
-from dbcluster.db.schema import installation, steps
+from dbcluster.db.schema import all_relations, installation
 from dbcluster.errors import InputError
 
 _MIGRATION_LOCK = 0x6462636C7573  # "dbclus"
@@ -72,14 +72,14 @@ def _upgrade(connection: Connection) -> None:
     execute = driver(connection).execute
     scripts = [path.read_bytes() for path in installation.SQL_FILES]
     views = re.findall(r"CREATE OR REPLACE VIEW \w+\.(\w+)", b"".join(scripts).decode())
-    execute(steps.TAKE_LOCKS)
-    execute(sql.SQL(steps.DETACH_VIEWS_AND_POLICIES).format(views=views))
-    execute(steps.SET_REPLICA_IDENTITIES)
+    execute(all_relations.TAKE_LOCKS)
+    execute(sql.SQL(all_relations.DETACH_VIEWS_AND_POLICIES).format(views=views))
+    execute(all_relations.SET_REPLICA_IDENTITIES)
 
     config = Config(
         attributes={
             "connection": connection,
-            "after_revision": lambda **_: execute(steps.SET_REPLICA_IDENTITIES),
+            "after_revision": lambda **_: execute(all_relations.SET_REPLICA_IDENTITIES),
         }
     )
     config.set_main_option("script_location", str(installation.MIGRATIONS).replace("%", "%%"))

@@ -8,13 +8,13 @@ from dbcluster.core.data.arrays import Bools
 from dbcluster.core.data.progress import Progress, part, silent
 from dbcluster.db.queue import Job
 from dbcluster.errors import InputError, UnfitRowsError
+from dbcluster.pipeline.computed_run import Run
 from dbcluster.pipeline.groups.merge import merge
 from dbcluster.pipeline.groups.split import Group, alone, find_groups, with_chosen_columns
 from dbcluster.pipeline.groups.summary import Result
-from dbcluster.pipeline.monitor import Monitor
 from dbcluster.pipeline.outcome import Outcome, lay_out
+from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.read import Reading
-from dbcluster.pipeline.run import Run
 from dbcluster.runtime.processes import map_in_processes
 from dbcluster.runtime.threads import thread_count
 

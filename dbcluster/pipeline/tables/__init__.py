@@ -6,9 +6,9 @@ import numpy as np
 
 from dbcluster.core.models.outliers import is_noise
 from dbcluster.db.results.labels import RowLabels
-from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.computed_run import Run
 from dbcluster.pipeline.stored_recipe import recipe_tables
-from dbcluster.pipeline.tables import clusters, findings, rows, structures
+from dbcluster.pipeline.tables import clusters, findings, rows, tree_and_map
 from dbcluster.runtime.rowwise import gathered, per_row
 
 
@@ -85,6 +85,6 @@ def result_tables(run: Run) -> dict[str, Any]:
         "excluded_rows": rows.excluded_rows(run),
         "exemplars": rows.exemplars(run),
         "projections": rows.projections(run),
-        "nodes": structures.nodes(run),
-        "som_units": structures.som_units(run),
+        "nodes": tree_and_map.nodes(run),
+        "som_units": tree_and_map.som_units(run),
     }

@@ -8,7 +8,7 @@ from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.counting import cluster_weights
 from dbcluster.core.prepare import Prepared
 from dbcluster.db.results.copy import Columns, Rows, text_column
-from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.computed_run import Run
 
 
 def clusters(run: Run) -> Columns:

@@ -7,7 +7,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.core.data.findings import Caution
 from dbcluster.db.results.copy import Columns, Rows, text_column
-from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.computed_run import Run
 
 
 def metrics(run: Run) -> Rows:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbcluster.db.results.copy import Columns, text_column
-from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.computed_run import Run
 from dbcluster.runtime.rowwise import per_row
 
 

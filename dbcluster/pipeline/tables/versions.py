@@ -19,7 +19,7 @@ from dbcluster.core.prepare import Prepared, Recipe
 from dbcluster.core.prepare.transform import original_units, recoder
 from dbcluster.db.queue import Job
 from dbcluster.db.results.copy import Columns, Rows
-from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.computed_run import Run
 
 # Stands beside the features in `drift`, and speaks for vectors, which have no bins of their own.
 _DISTANCE = "(distance to centre)"

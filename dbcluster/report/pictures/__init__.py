@@ -1,17 +1,17 @@
 """The pictures. Each drawer gives None where it does not apply to the run."""
 
-from dbcluster.report.pictures import choice, dendrogram, rows, scatter, som
+from dbcluster.report.pictures import dendrogram, k_curves, scatter, sizes_and_silhouettes, som
 from dbcluster.report.pictures.canvas import Picture, house_style
 from dbcluster.report.queries import Results
 from dbcluster.report.roster import Roster
 
 _DRAWERS = (
     scatter.projection,
-    rows.sizes,
+    sizes_and_silhouettes.sizes,
     dendrogram.dendrogram,
     som.u_matrix,
-    rows.silhouettes,
-    choice.curves,
+    sizes_and_silhouettes.silhouettes,
+    k_curves.curves,
 )
 
 

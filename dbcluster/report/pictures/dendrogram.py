@@ -12,7 +12,7 @@ from dbcluster.report.pictures.canvas import (
     number_ticks,
     picture,
 )
-from dbcluster.report.pictures.tags import tag_clusters
+from dbcluster.report.pictures.cluster_numbers import tag_clusters
 from dbcluster.report.queries import Record, Results
 from dbcluster.report.roster import Cluster, Roster
 from dbcluster.report.wording import figure, shortened, text_width

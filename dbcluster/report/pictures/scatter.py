@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from dbcluster.core.data.column_names import globe_axis
 from dbcluster.report.pictures.canvas import INK, WIDE, Picture, new_figure, picture, settle
-from dbcluster.report.pictures.tags import Points, central, tag_clusters
+from dbcluster.report.pictures.cluster_numbers import Points, central, tag_clusters
 from dbcluster.report.queries import Results
 from dbcluster.report.roster import GREY, NOISE, Roster
 from dbcluster.report.wording import quantity, sampled_rows, shortened

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from dbcluster.report.pictures.canvas import SOFT, WIDE, Picture, new_figure, picture
-from dbcluster.report.pictures.tags import central, tag_clusters
+from dbcluster.report.pictures.cluster_numbers import central, tag_clusters
 from dbcluster.report.queries import Results
 from dbcluster.report.roster import Roster
 

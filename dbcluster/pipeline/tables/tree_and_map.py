@@ -5,7 +5,7 @@ import numpy as np
 from dbcluster.core.algorithms.trees import parents
 from dbcluster.core.prepare.transform import original_units
 from dbcluster.db.results.copy import Columns
-from dbcluster.pipeline.run import Run
+from dbcluster.pipeline.computed_run import Run
 
 
 def nodes(run: Run) -> Columns:

@@ -15,9 +15,9 @@ from dbcluster.core.data.weights import sample_copies
 from dbcluster.core.prepare.cautions import cautions_for, check_categories, is_heavily_skewed
 from dbcluster.core.prepare.cleaning import known_spellings
 from dbcluster.core.prepare.column_choice import find_coordinates, looks_like_an_id
-from dbcluster.core.prepare.components import fit_components
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import Moments, measure_moments, quantiles
+from dbcluster.core.prepare.principal_components import fit_components
 from dbcluster.core.prepare.prototypes import fit_prototypes
 from dbcluster.core.prepare.recipe import NO_BOUNDS, Bounds, Feature, Recipe
 from dbcluster.core.prepare.steps import (
