@@ -1,5 +1,7 @@
 """Keys are stored once, and a run's labels as blocks of arrays. See sql/31_keysets.sql."""
 
+from typing import Any
+
 from alembic import op
 from sqlalchemy import Row, text
 
@@ -180,7 +182,7 @@ def _note_key_types() -> None:
     """)
 
 
-def _add_keys(run: Row) -> None:
+def _add_keys(run: Row[Any]) -> None:
     key = f"key_{run.kind}"
     packed = {
         "int": "int8send(key_int # (1::bigint << 63))",
@@ -218,7 +220,7 @@ def _add_keys(run: Row) -> None:
     """)
 
 
-def _add_labels(run: Row) -> None:
+def _add_labels(run: Row[Any]) -> None:
     key = f"key_{run.kind}"
 
     def mask(condition: str) -> str:
