@@ -116,7 +116,7 @@ FOR EACH ROW EXECUTE FUNCTION dbcluster_private.set_job_roles();
 CREATE OR REPLACE FUNCTION dbcluster_private.set_run_roles()
 RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
-    -- The model may be younger than the job.
+    -- The model may have been created after the job was submitted. Its owner holds the job from now on.
     UPDATE dbcluster.jobs SET holder_id = m.owner_id
     FROM models m WHERE id = NEW.run_id AND m.model = NEW.model AND holder_id <> m.owner_id;
     SELECT owner_id, holder_id INTO NEW.owner_id, NEW.holder_id FROM dbcluster.jobs WHERE id = NEW.run_id;

@@ -16,7 +16,7 @@ RETURN (
     END
     FROM pg_type WHERE oid = type_id);
 
--- The text, from the source.
+-- The SQL expression that gives a group's text from the source's column.
 CREATE OR REPLACE FUNCTION dbcluster_private.group_expression(name text, type_id oid)
 RETURNS text LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN

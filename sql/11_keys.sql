@@ -10,7 +10,7 @@ RETURN CASE
     ELSE ARRAY[key]
 END;
 
--- The reverse.
+-- The key that names these columns: one as it is, and several as '(store, sku)'.
 CREATE OR REPLACE FUNCTION dbcluster_private.key_name(parts text[])
 RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE cardinality(parts)

@@ -9,8 +9,9 @@ RETURN (
         lc_time, bytea_output, array_nulls, xmlbinary, xmloption}'::text[]) AS name
 );
 
--- Given those settings, which are all that the stable built-in functions of times, money and text
--- depend on. A user's function never counts, even if it claims to be immutable.
+-- Whether a function gives the same result in any session that has the submitter's settings. The
+-- stable built-in functions of times, money and text depend on nothing else. One that a user wrote
+-- in SQL or a procedural language never counts, even if it claims to be immutable.
 CREATE OR REPLACE FUNCTION dbcluster_private.is_same_in_any_session(function_id oid)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (
@@ -42,7 +43,7 @@ RETURN (
          FROM regexp_matches(tree, ':\w*type (\d+)', 'g') AS used
          JOIN pg_type ON oid = used[1]::oid
          WHERE typnamespace = 'pg_catalog'::regnamespace AND typname ~ '^_?reg'),
-        -- Of SQL's keywords for a value, those of type name.
+        -- CURRENT_USER, CURRENT_SCHEMA and the like: the keywords whose type is `name` (OID 19).
         CASE WHEN tree ~ '\{SQLVALUEFUNCTION :op \d+ :type 19 ' THEN 'the current role or schema' END)
     FROM pg_rewrite, CAST(ev_action AS text) AS tree
     WHERE ev_class = view_id AND ev_type = '1'  -- its SELECT

@@ -88,7 +88,7 @@ BEGIN
 END
 $$;
 
--- Kinds of one family are read in the same units. The worker asks here too.
+-- Kinds of one family are read in the same units. The worker calls this too.
 CREATE OR REPLACE FUNCTION dbcluster_private.kind_family(kind text)
 RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE

@@ -7,7 +7,7 @@
 -- A keyset serves one model, or one holder's runs on one source. Workers add keys to it. A key
 -- goes when the last run that has it goes.
 
--- These three are not STRICT, which the label views count on.
+-- is_set(), element_at() and cluster_at() are not STRICT, which the label views count on.
 CREATE OR REPLACE FUNCTION dbcluster_private.is_set(mask bit, slot integer)
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN get_bit(mask, slot) <> 0;
@@ -56,7 +56,7 @@ BEGIN
 END
 $$;
 
--- Those that an upgrade brought along.
+-- Gives key lists to the small runs that an upgrade brought along.
 SELECT list_keys_of_small_runs(keyset, sum(bit_count(present))::bigint) FROM key_blocks GROUP BY keyset;
 
 -- Empties the slots of a packed block that `kept` does not have.

@@ -20,7 +20,7 @@ BEGIN ATOMIC
     FROM unnest(trim_array(string_to_array(mask::text, '1'), 1)) WITH ORDINALITY AS _ (zeros, n);
 END;
 
--- The reverse: 1 for the mask's first slot, and so on.
+-- A slot's place among those that the mask has: 1 for the first, and so on.
 CREATE OR REPLACE FUNCTION dbcluster_private.place_among(mask bit, slot integer)
 RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN bit_count("substring"(mask, 1, slot + 1));

@@ -96,7 +96,8 @@ BEGIN
 END
 $$;
 
--- What a labeller's rule makes least: see dbcluster/core/algorithms/labellers.py. It is inlined.
+-- A row takes the anchor with the smallest gap, by the rules in dbcluster/core/algorithms/labellers.py.
+-- PostgreSQL inlines this function.
 CREATE OR REPLACE FUNCTION dbcluster_private.anchor_gap(
     point float8[], anchor float8[], rule text, metric text, features dbcluster_private.features[], bound float8
 ) RETURNS float8 LANGUAGE sql IMMUTABLE
