@@ -15,11 +15,13 @@ from dbcluster.core.prepare.treatments import repairs_in_words, steps_in_words
 from dbcluster.db.input.source import Field, Source
 from dbcluster.db.queue import Job
 from dbcluster.db.results.copy import Rows
-from dbcluster.errors import InputError
+from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import Options
 
 # The options that a stored recipe has already settled.
 _SETTLED = ("distance", "scale", "missing", "log", "weights", "clean", "reduce")
+# In fewer rows than this, a feature may well be missing throughout by chance.
+_MANY_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def choose_parts(job: Job, source: Source, weights: Floats, options: Options) ->
         job.algorithm is None or "haversine" in job.traits.distances
     )
     features, options = resolve_options(named, options, allows_globe)
+    if job.model and options.missing == "auto":
+        _require_values([each for each in features if options.weights.get(each.column.name) != 0])
     columns = [each.column for each in described]
     options = options.model_copy(update={"describe": [column.name for column in columns]})
     return Parts(features, columns, options, choices)
@@ -97,13 +101,27 @@ def parts_as_before(
         for each in source.with_role(role)
     }
     features = [clean_as_before(given[each.name], each) for each in recipe.features]
+    surveys = survey_columns(features)
+    if job.task == "score" and recipe.missing == "auto" and len(features[0].values) >= _MANY_ROWS:
+        pairs = zip(surveys, recipe.features, strict=True)
+        _require_values([survey for survey, fitted in pairs if fitted.weight > 0])
     described = survey_columns([given[name] for name in options.describe])
     reason = f"as in run {job.base_run}"
     choices = dict.fromkeys(given, Choice("ignored", reason))
     choices |= dict.fromkeys(options.describe, Choice("described", reason))
     choices |= {each.name: Choice("feature", reason) for each in features}
     repaired = [clean(each, treatments(options)).column for each in described]
-    return Parts(survey_columns(features), repaired, options, choices)
+    return Parts(surveys, repaired, options, choices)
+
+
+def _require_values(features: list[Survey]) -> None:
+    """An emptied column is a broken load. To go on without it would move rows between segments."""
+    for each in features:
+        if each.is_empty:
+            raise UnfitRowsError(
+                f'"{each.column.name}" is missing in every row. Fill it in, or fit the model '
+                "with features that leave it out."
+            )
 
 
 def _surveys(source: Source, role: str, weights: Floats, options: Options) -> list[Survey]:
