@@ -188,6 +188,16 @@ def test_errors_are_clear_and_change_nothing(db, ann, model):
     assert everything(db) == before
 
 
+@pytest.mark.parametrize("algorithm", ["agglomerative", "divisive", "dbscan", "hdbscan"])
+def test_a_share_shows_no_copy_of_the_rows(db, model, algorithm):
+    run_id = model.fit(algorithm=algorithm).run.run_id
+    model.call("share", db.reader.role)
+    copies = f"SELECT point FROM dbcluster_private.anchors WHERE run_id = {run_id}"
+    assert len(db.owner.rows(copies)) > 100
+    assert db.reader.rows(copies) == []
+    assert len(Model(db.reader).current) == len(model.current)
+
+
 def test_a_failed_fit_takes_no_version(ann, model):
     ann.execute("CREATE VIEW holes AS SELECT id, x1, NULL::float8 AS x2 FROM people")
     assert "missing" in ann.failure("holes", model="m", k=2)
