@@ -16,7 +16,7 @@ BEGIN
         RAISE 'run % has no tree to cut', job.base_run
             USING ERRCODE = 'DC001', HINT = 'Cut a run of agglomerative or divisive.';
     ELSIF NOT EXISTS (SELECT FROM inputs WHERE job_id = base.run_id) THEN
-        RAISE 'run % cannot be cut, as forget() removed its input', job.base_run
+        RAISE 'run % cannot be cut, as it was promoted or forget() removed its input', job.base_run
             USING ERRCODE = 'DC001', HINT = 'Fit the tree again.';
     ELSIF job.k > base.n_fitted THEN
         RAISE 'k = % is out of range: the tree has % rows', job.k, base.n_fitted

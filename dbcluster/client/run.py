@@ -47,6 +47,7 @@ class Run(HasViews):
     cluster_metrics = View("cluster, metric")
     contingency = View("cluster, class")
     k_scores = View("k, metric")
+    candidates = View("algorithm, k")
     profiles = View("cluster, rank, category")
     rules = View("cluster")
     keywords = View("cluster, feature, rank")

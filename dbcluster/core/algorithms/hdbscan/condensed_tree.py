@@ -37,6 +37,7 @@ def condense(tree: Tree, min_size: int) -> CondensedTree:
     return _condense(tree.left, tree.right, tree.heights, tree.sizes, min_size)
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # where all rows are equal, heights are 0
 def select_by_excess_of_mass(tree: CondensedTree) -> Selection:
     """The disjoint clusters with the largest total stability. The root is never chosen."""
     parents, births, sizes, row_clusters, row_heights = tree
