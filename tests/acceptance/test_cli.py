@@ -86,7 +86,7 @@ def test_from_an_empty_database_to_a_result(cluster):
 def test_run_shows_progress_and_then_the_result(served):
     with on_a_terminal("run", "points", "--model", "[b]m", url=served.url("ann")) as (run, screen):
         with labels_locked(served):
-            until(lambda: "write" in screen() and "85%" in screen())
+            until(lambda: "write" in screen() and "88%" in screen())
         until(lambda: screen() and run.poll() is not None)
         assert run.returncode == 0
         assert 'version 1 of "[b]m": kmeans found 3 clusters in 90 rows' in screen()

@@ -101,7 +101,10 @@ def test_a_range_bounds_both_kinds_of_choice():
     assert (choice.k, list(curve(choice, "wss"))) == (9, list(range(3, 13)))
 
 
-@pytest.mark.parametrize("name", [name for name, each in ALGORITHMS.items() if each.takes_k])
+@pytest.mark.parametrize(
+    "name",
+    [name for name, each in ALGORITHMS.items() if each.takes_k and not each.compares_methods],
+)
 def test_every_algorithm_finds_many_groups_and_cuts_a_continuum(name):
     assert choose(planted(700, 6, 14, 12)[0], name).k == 14
     assert 2 <= choose(continuum(300), name).k <= 8

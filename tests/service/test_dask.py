@@ -173,7 +173,7 @@ def test_batches_with_no_rows_or_no_vectors(both, database):
 def test_bad_input_is_named_and_no_password_is_logged(both, database, dask, caplog):
     database.owner.execute("CREATE VIEW holed AS SELECT nullif(id, 7) AS id, a FROM big")
     with caplog.at_level(logging.DEBUG):
-        spread, alone = both(lambda owner: owner.failure("holed", k=2, read="direct"))
+        spread, alone = both(lambda owner: owner.failure("holed", key="id", k=2, read="direct"))
     assert spread == alone
     transitions = dask.run_on_scheduler(lambda dask_scheduler: str(dask_scheduler.transition_log))
     logs = f"{dask.get_worker_logs()} {dask.get_scheduler_logs()} {transitions} {caplog.text}"

@@ -37,7 +37,7 @@ def test_tables_partitions_and_views_read_as_a_snapshot_does(db):
         CREATE TABLE odd PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
         INSERT INTO parted SELECT * FROM big ORDER BY id;
     """)
-    asked = {"features": ["a", "b", "kind", "embedding"], "k": 4}
+    asked = {"key": "id", "features": ["a", "b", "kind", "embedding"], "k": 4}
     expected = db.owner.fit("big", **asked)
     for source in ("big", "seen", "parted"):
         assert differences(db.owner.fit(source, read="direct", **asked), expected) == {}
@@ -50,7 +50,7 @@ def test_a_key_that_repeats_across_shards_is_named(db):
         CREATE VIEW seen AS SELECT * FROM twice;
     """)
     for source in ("twice", "seen"):
-        assert "several rows have 32769" in db.owner.failure(source, k=2, read="direct")
+        assert "several rows have 32769" in db.owner.failure(source, key="id", k=2, read="direct")
 
 
 def test_an_error_in_the_middle_of_a_view_ends_the_read(db):
@@ -59,7 +59,7 @@ def test_an_error_in_the_middle_of_a_view_ends_the_read(db):
         SELECT nullif(id, 20000) AS id, random() AS x FROM generate_series(1, 200000) AS id;
         CREATE VIEW seen AS SELECT * FROM holed;
     """)
-    assert 'key "id" is NULL' in db.owner.failure("seen", k=2, read="direct")
+    assert 'key "id" is NULL' in db.owner.failure("seen", key="id", k=2, read="direct")
 
 
 def test_many_threads_take_few_connections(db):
