@@ -16,7 +16,7 @@ N_ROWS = 1_000_000
 # These have a row for each source row, so they are no summaries.
 _PER_ROW = (
     "assignments", "current_assignments", "assignment_history", "excluded_rows", "merges",
-    "tree_nodes",
+    "moves", "tree_nodes",
 )  # fmt: skip
 
 
