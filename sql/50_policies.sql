@@ -28,12 +28,13 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION dbcluster_private.predicting_runs()
+CREATE OR REPLACE FUNCTION dbcluster_private.own_or_predicting_runs()
 RETURNS SETOF bigint LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 ROWS 1
 SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT run_id FROM runs
-    WHERE algorithm IN (SELECT name FROM algorithms WHERE traits -> 'predicts' = 'true');
+    WHERE holder_id = ANY ((SELECT my_roles())::integer[])
+       OR algorithm IN (SELECT name FROM algorithms WHERE traits -> 'predicts' = 'true');
 END
 $$;
 
@@ -57,9 +58,9 @@ BEGIN
                 ('models', 'owner_id' || mine || ' OR model IN (SELECT model FROM shares)'),
                 ('runs', 'holder_id' || mine || ' OR ' || of_visible_model),
                 ('segments', 'model IN (SELECT unnest(visible_models()))'),
-                -- Anchors with a key are copies of source rows. Only the worker needs those, but for
-                -- the few that predict() reads.
-                ('anchors', 'run_id IN (SELECT visible_runs()) AND (row_key IS NULL OR run_id IN (SELECT predicting_runs()))'),
+                -- Anchors with a key are copies of source rows. A share gives only the few that
+                -- predict() reads.
+                ('anchors', 'run_id IN (SELECT visible_runs()) AND (row_key IS NULL OR run_id IN (SELECT own_or_predicting_runs()))'),
                 -- An array is a condition of the index scan. Were it a filter after the scan, EXPLAIN
                 -- ANALYZE would count the rows removed, and so tell which keys others have.
                 ('keys', 'key_list = ANY (ARRAY(SELECT DISTINCT visible_key_lists()))'),
