@@ -1,7 +1,9 @@
+import gc
 import logging
 import os
 import signal
 import socket
+import threading
 from functools import partial
 
 import pytest
@@ -192,6 +194,22 @@ def test_a_real_worker_has_dask_read(database, dask, tmp_path):
     assert differences(Result(owner, job), owner.fit("big", features=["a", "c"], k=5)) == {}
 
 
+@pytest.fixture
+def leaves_no_client():
+    """A client left to the garbage collector can deadlock with the start of the next."""
+
+    def loops():
+        return {each for each in threading.enumerate() if each.name == "IO loop"}
+
+    before = loops()
+    gc.disable()
+    yield
+    left = loops() - before
+    gc.enable()
+    assert not left
+
+
+@pytest.mark.usefixtures("leaves_no_client")
 def test_an_unreachable_scheduler_fails_the_job(database, monkeypatch):
     monkeypatch.setattr(dask_cluster, "CONNECT_SECONDS", 1)
     with socket.socket() as closed:  # ours, and not listening
@@ -201,6 +219,7 @@ def test_an_unreachable_scheduler_fails_the_job(database, monkeypatch):
         assert f"{address} cannot be reached" in database.owner.failure("big", k=2)
 
 
+@pytest.mark.usefixtures("leaves_no_client")
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "ftp://127.0.0.1:1", "127.0.0.1"])
 def test_a_malformed_address_fails_the_job(database, monkeypatch, address):
     monkeypatch.setattr(database.connections, "dask_address", address)

@@ -70,9 +70,24 @@ def connect(address: str, make_task: MakeTask) -> Iterator[Cluster]:
         ) from None
 
 
+class _TidyClient(Client):  # type: ignore[misc]
+    """Closes itself if it cannot connect.
+
+    Left to the garbage collector, it could be closed while the next one starts, and deadlock.
+    """
+
+    def start(self, **settings: Any) -> None:
+        try:
+            super().start(**settings)
+        except BaseException:
+            self.close()
+            self._loop_runner.stop()  # close() skips its thread after a refused connection
+            raise
+
+
 def _client(address: str) -> Client:
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return _TidyClient(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:  # the latter for tls:// with no certificates
         raise MachineError(
             f"the worker's --dask address cannot be used ({error}). Write it as tcp://host:port, "
