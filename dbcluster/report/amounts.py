@@ -1,40 +1,49 @@
 """Which columns tell what a cluster is worth.
 
 `profiles` has a share of the total for every column with no negative value, but a share of all
-ages means nothing. Only a column's name and shape can say whether it adds up.
+ages means nothing. A wrong total misleads more than a missing one, so a column counts only where
+its name says that it adds up, or where it is one of several that look like spending by product.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 
 from dbcluster.core.data.column_names import words_of
 
 _MOST_AMOUNTS = 3
+_LEAST_PRODUCTS, _LEAST_SPEND = 3, 20  # long-tailed columns, and the mean of each
 _MONEY = {
-    "revenue", "sales", "sale", "turnover", "profit", "spend", "spent", "spending", "amount",
-    "amt", "monetary", "purchases", "payments", "paid", "balance", "cost", "charges", "fees",
-    "deposits", "donations", "gdp", "ltv", "clv", "mrr", "arr", "gmv", "budget",
+    "revenue", "revenues", "sales", "sale", "turnover", "profit", "profits", "spend", "spent",
+    "spending", "amount", "amt", "mnt", "monetary", "purchase", "purchases", "payment", "payments",
+    "paid", "balance", "cost", "costs", "charge", "charges", "fee", "fees", "deposits", "donations",
+    "gdp", "ltv", "clv", "mrr", "arr", "gmv", "budget", "expenditure", "expenses", "debt", "assets",
 }  # fmt: skip
 _OTHER_TOTALS = {
     "population", "pop", "inhabitants", "residents", "employees", "orders", "transactions",
     "quantity", "qty", "units", "items", "visits", "sessions", "clicks", "count", "total", "num",
-    "income", "salary", "earnings",
+    "income", "salary", "earnings", "customers", "users", "students", "passengers", "calls",
+    "births", "deaths", "cases", "claims", "votes", "views", "emissions",
 }  # fmt: skip
 # These make a column a level, a rate or a time, whatever else its name says.
 _LEVELS = {
     "avg", "average", "mean", "median", "min", "minimum", "max", "maximum", "limit", "per", "rate",
     "ratio", "pct", "percent", "share", "frequency", "freq", "score", "index", "rank", "rating",
     "level", "density", "price", "age", "recency", "tenure", "since", "last", "days", "date",
-    "log",
+    "log", "capita", "percap", "pc", "std", "growth", "change", "time", "duration", "p",
 }  # fmt: skip
 
 
-def choose_amounts(columns: Sequence[str], long_tailed: Collection[str]) -> list[str]:
-    """Money first, then long-tailed columns, then counts and the like, each in the given order."""
-    words = {name: set(words_of(name)) for name in columns}
-    summable = [name for name in columns if not words[name] & _LEVELS]
-    chosen = [
+def choose_amounts(means: Mapping[str, float], long_tailed: Collection[str]) -> list[str]:
+    """Money first, then spending by product, then counts; the largest mean first in each."""
+    words = {name: set(words_of(name)) for name in means}
+    summable = sorted((n for n in means if not words[n] & _LEVELS), key=lambda n: (-means[n], n))
+    products = [name for name in summable if name in long_tailed and means[name] >= _LEAST_SPEND]
+    found = [
         *(name for name in summable if words[name] & _MONEY and "num" not in words[name]),
-        *(name for name in summable if name in long_tailed),
+        *(products if len(products) >= _LEAST_PRODUCTS else []),
         *(name for name in summable if words[name] & _OTHER_TOTALS),
     ]
-    return list(dict.fromkeys(chosen))[:_MOST_AMOUNTS]
+    # sales_2023 would only repeat sales_2024.
+    by_series: dict[frozenset[str], str] = {}
+    for name in found:
+        by_series.setdefault(frozenset(words[name]), name)
+    return list(by_series.values())[:_MOST_AMOUNTS]

@@ -85,11 +85,11 @@ _RUN = """
     LEFT JOIN (SELECT * FROM dbcluster.scorings WHERE run_id = :id) s ON true
     WHERE r.run_id = :id"""
 
-# Columns that have a total, the largest first. A column of 0 and 1 is no amount.
+# Columns that have a total. A column of 0 and 1 is no amount.
 _SUMMED = f"""
-    SELECT feature FROM dbcluster.profiles
+    SELECT feature, max(overall_mean) AS mean FROM dbcluster.profiles
     WHERE {_CARDS} AND category IS NULL AND share_of_total IS NOT NULL AND right(typical, 1) <> '%'
-    GROUP BY feature ORDER BY max(overall_mean) DESC, feature"""
+    GROUP BY feature"""
 
 # The weights' column is an amount too.
 _TOTALS = f"""
@@ -251,8 +251,9 @@ def read_results(engine: Engine, run_id: int) -> Results:
         connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
         found = {name: _read(connection, query, run_id) for name, query in _QUERIES.items()}
         weight = run.settings.get("row_weight")
+        summed = _read(connection, _SUMMED, run_id)
         amounts = choose_amounts(
-            [each.feature for each in _read(connection, _SUMMED, run_id) if each.feature != weight],
+            {each.feature: each.mean for each in summed if each.feature != weight},
             long_tailed={each.feature for each in found["features"] if each.log},
         )
         moves = _MOVES_OF_SCORING if run.task == "score" else _MOVES_OF_FIT

@@ -200,9 +200,22 @@ def test_rules_are_put_into_words(condition, words):
 
 def test_only_what_adds_up_counts_as_worth():
     columns = ["Age", "recency", "avgOrderAmount", "Milk", "orders", "Net Revenue", "height"]
-    chosen = choose_amounts(columns, long_tailed={"recency", "Milk"})
-    assert chosen == ["Net Revenue", "Milk", "orders"]
-    assert choose_amounts(["Spending Score", "latitude", "Delta 15 N"], long_tailed=set()) == []
+    means = dict.fromkeys(columns, 500.0)
+    assert choose_amounts(means, long_tailed={"recency", "Milk"}) == ["Net Revenue", "orders"]
+    levels = dict.fromkeys(["Spending Score", "latitude", "Delta 15 N", "GDPperCapita"], 50.0)
+    assert choose_amounts(levels, long_tailed=set()) == []
+
+
+def test_long_tails_are_amounts_only_where_they_look_like_spending_by_product():
+    basket = {"Milk": 5800.0, "Fresh": 12_000.0, "Frozen": 3000.0, "Paper": 2900.0}
+    assert choose_amounts(basket, long_tailed=basket) == ["Fresh", "Milk", "Frozen"]
+    blood = {"bilirubin": 3.2, "creatinine": 1.1, "ferritin": 77.0}
+    assert choose_amounts(blood, long_tailed=blood) == []
+
+
+def test_a_series_gives_one_amount():
+    means = {"sales_2023": 90.0, "sales_2024": 95.0, "orders": 4.0}
+    assert choose_amounts(means, long_tailed=set()) == ["sales_2024", "orders"]
 
 
 def test_values_are_short_and_years_have_no_comma():
