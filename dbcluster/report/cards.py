@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
+from dbcluster.core.data.column_names import words_of
 from dbcluster.report.queries import Record, Records, Results
 from dbcluster.report.roster import Cluster, Roster
 from dbcluster.report.wording import listed, percent, quantity, shortened
@@ -93,12 +94,22 @@ def _by_cluster(rows: Records) -> defaultdict[int, list[Record]]:
 
 
 def _traits(ranked: Records) -> list[Trait]:
-    """A column at most once, and of its categories only one that marks the cluster out."""
+    """A column at most once, and of its categories only one that marks the cluster out.
+
+    Of a series such as sales_2023 and sales_2024, all but the strongest wait for other columns.
+    """
     strongest: dict[str, Record] = {}
     for each in ranked:
         if each.category is None or each.effect >= _NOTABLE_EFFECT:
             strongest.setdefault(each.feature, each)
-    return [_trait(each) for each in list(strongest.values())[:_MOST_TRAITS]]
+    series = [words_of(name) for name in strongest]
+    profiles = list(strongest.values())
+
+    def can_wait(i: int) -> bool:
+        return series[i] in series[:i] or abs(profiles[i].effect) < _NOTABLE_EFFECT
+
+    shown = sorted(range(len(profiles)), key=can_wait)[:_MOST_TRAITS]
+    return [_trait(profiles[i]) for i in sorted(shown)]
 
 
 def _trait(profile: Record) -> Trait:

@@ -79,6 +79,8 @@ def column_uses(results: Results) -> dict[str, list[Use]]:
         alike[each.role, each.treatment or "", each.reason or ""].append(each.column_name)
     uses: dict[str, list[Use]] = {heading: [] for heading in _ROLES.values()}
     for (role, treatment, reason), names in alike.items():
+        if len(names) > 1:
+            reason = re.sub(r"^it\b", "each", reason)
         use = Use(listed(names, _MOST_COLUMNS), treatment, reason)
         uses.setdefault(_ROLES.get(role, role), []).append(use)
     return {heading: found for heading, found in uses.items() if found}

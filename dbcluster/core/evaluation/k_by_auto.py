@@ -149,10 +149,10 @@ class AutoK:
         k = best_k({k: merits[k] for k in ks if n_faults[k] == min(n_faults.values())})
         cause = "No natural groups were found"
         if natural := self._natural_k():
-            cause = f"The {natural} natural groups are too coarse to be useful"
+            cause = f"The widest gaps leave {natural} groups, which is too coarse to be useful"
         return k, (
             f"{cause}, so the rows were cut into {k} segments. That number was chosen by how well "
-            "the cut repeats on resampled rows."
+            "the cut repeats on resampled rows, allowing that fewer segments repeat more easily."
         )
 
     def _n_size_faults(self, k: int) -> int:
