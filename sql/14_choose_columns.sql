@@ -62,7 +62,22 @@ RETURN CASE job.options ->> 'distance'
               || names_in(job.options -> 'describe') || names_in(job.options -> 'exclude'), name) IS NULL)
 END;
 
--- Each column as {name, role, reason}, in the source's order.
+-- The text columns that name a place, in a source with coordinates: "city" or "store_name". A bare
+-- "name" may be a person's, so it counts only in a table such as "towns", or beside a population.
+CREATE OR REPLACE FUNCTION dbcluster_private.place_name_columns(source regclass)
+RETURNS text[] LANGUAGE sql STABLE SET search_path FROM CURRENT
+RETURN (
+    WITH columns AS (SELECT name, kind FROM source_columns(source))
+    SELECT array_agg(name) FROM columns, pg_class
+    WHERE oid = source AND kind = 'category'
+      AND (SELECT count(DISTINCT globe_axis(name)) = 2 FROM columns WHERE kind = 'number')
+      AND (relname || ' ' || name ~* (
+              '(^|[^a-z])((town|village|place|site|station|airport|store|shop)s?|branch(es)?|(cit|municipalit)(y|ies))'
+              || '([^a-z]?name)?$')
+          OR lower(name) = 'name' AND EXISTS (
+              SELECT FROM columns WHERE name ~* '(^|[^a-z])(pop|population|inhabitants|residents)($|[^a-z])')));
+
+-- Each column as {name, role, reason}, in the source's order. Some also have "names_places".
 CREATE OR REPLACE FUNCTION dbcluster_private.column_roles(job dbcluster.jobs, source regclass, key_reason text)
 RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
@@ -73,13 +88,15 @@ DECLARE
     foreign_keys constant smallint[] := ARRAY(
         SELECT unnest(conkey) FROM pg_constraint WHERE conrelid = source AND contype = 'f');
     points constant oid[] := point_types();
+    place_names constant text[] := place_name_columns(source);
     -- Serial and identity columns own their sequence.
     counters constant integer[] := ARRAY(
         SELECT refobjsubid FROM pg_depend JOIN pg_class ON oid = objid AND relkind = 'S'
         WHERE classid = 'pg_class'::regclass AND refclassid = classid AND refobjid = source);
 BEGIN
     RETURN (
-        SELECT jsonb_agg(jsonb_build_object('name', name, 'role', decided[1], 'reason', decided[2]) ORDER BY number)
+        SELECT jsonb_agg(jsonb_build_object('name', name, 'role', decided[1], 'reason', decided[2])
+            || CASE WHEN name = ANY (place_names) THEN '{"names_places": true}'::jsonb ELSE '{}' END ORDER BY number)
         FROM source_columns(source), LATERAL (SELECT CASE
             WHEN name = job.options ->> 'group_by' THEN ARRAY['group', 'the option "group_by" names it']
             WHEN stored_column(source, name) = job.options ->> 'group_by' THEN ARRAY['ignored', 'the rows are grouped by its point']
@@ -117,7 +134,7 @@ DECLARE
     reasons text[];
 BEGIN
     WITH candidates AS (
-        SELECT * FROM jsonb_to_recordset(columns) AS _ (name text, role text)
+        SELECT * FROM jsonb_to_recordset(columns) AS _ (name text, role text, names_places boolean)
         JOIN source_columns(source) USING (name)
         WHERE role = 'candidate'
     )
@@ -128,11 +145,11 @@ BEGIN
             'its arrays differ in length'),
         (2, 'category', $t$pg_catalog.bool_and(pg_catalog.left(%I::text, 60) COLLATE "C" ~ '^[[{] *-?\d[-+.\deE]*,')$t$,
             'it holds vectors as text. Cast it in a view, to vector or float8[]'),
-        -- Text is read for its categories, or for the words of an embedding's topics.
+        -- Text is read for its categories, for the names of places, or for the words of an embedding's topics.
         (3, 'category', 'pg_catalog.count(DISTINCT pg_catalog.left(%I::text, 100) COLLATE "C") > 1000',
             'it has too many values to be categories, like names or free text')
     ) AS signs (rank, kind, test, reason) USING (kind)
-    WHERE rank < 3 OR NOT EXISTS (SELECT FROM candidates WHERE kind_family(kind) = 'vector');
+    WHERE rank < 3 OR names_places IS NULL AND NOT EXISTS (SELECT FROM candidates WHERE kind_family(kind) = 'vector');
     IF tests IS NULL THEN
         RETURN columns;
     END IF;

@@ -3,15 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+import numpy as np
+
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column, Kind
 from dbcluster.core.data.weights import NO_WEIGHTS
+from dbcluster.core.explain.keywords import is_free_text, is_name
 from dbcluster.core.prepare import Recipe
 from dbcluster.core.prepare.cleaning import clean, clean_as_before
 from dbcluster.core.prepare.column_choice import Choice, choose_columns
 from dbcluster.core.prepare.defaults import resolve_options, treatments
+from dbcluster.core.prepare.numeric_codes import with_codes_as_categories
 from dbcluster.core.prepare.survey import Survey, map_columns, survey_columns
 from dbcluster.core.prepare.treatments import repairs_in_words, steps_in_words
+from dbcluster.db.input.keys import Keys
 from dbcluster.db.input.source import Field, Source
 from dbcluster.db.queue import Job
 from dbcluster.db.results.copy import Rows
@@ -62,7 +67,6 @@ def choose_parts(job: Job, source: Source, weights: Floats, options: Options) ->
         treated = {*options.weights, *([] if options.log == "auto" else options.log)}
         choices = choose_columns(candidates, treated, fills_gaps=options.missing == "auto")
     named += [each for each in candidates if choices[each.column.name].role == "feature"]
-    described += [each for each in candidates if choices[each.column.name].role == "described"]
     if not named and not (job.task == "evaluate" and source.with_role("truth")):
         raise _nothing_to_cluster(job, choices)
 
@@ -75,7 +79,14 @@ def choose_parts(job: Job, source: Source, weights: Floats, options: Options) ->
     features, options = resolve_options(named, options, allows_globe)
     if job.model and options.missing == "auto":
         _require_values([each for each in features if options.weights.get(each.column.name) != 0])
-    columns = [each.column for each in described]
+    if options.distance == "haversine":
+        choices |= {
+            each.column.name: Choice("described", "it names the places")
+            for each in candidates
+            if each.column.name in _place_columns(job) and not each.is_constant
+        }
+    described += [each for each in candidates if choices[each.column.name].role == "described"]
+    columns = _to_describe_by(job, described)
     options = options.model_copy(update={"describe": [column.name for column in columns]})
     return Parts(features, columns, options, choices)
 
@@ -110,8 +121,31 @@ def parts_as_before(
     choices = dict.fromkeys(given, Choice("ignored", reason))
     choices |= dict.fromkeys(options.describe, Choice("described", reason))
     choices |= {each.name: Choice("feature", reason) for each in features}
-    repaired = [clean(each, treatments(options)).column for each in described]
-    return Parts(surveys, repaired, options, choices)
+    repaired = [clean(each, treatments(options)) for each in described]
+    return Parts(surveys, _to_describe_by(job, repaired), options, choices)
+
+
+def _to_describe_by(job: Job, described: list[Survey]) -> list[Column]:
+    """Codes are profiled as categories. A column that the request names keeps its type."""
+    asked = {name.lower() for name in job.asked.get("options", {}).get("describe") or ()}
+    return [
+        each.column if each.column.name.lower() in asked else with_codes_as_categories(each)
+        for each in described
+    ]
+
+
+def _place_columns(job: Job) -> set[str]:
+    return {entry["name"] for entry in job.columns if entry.get("names_places")}
+
+
+def keys_as_place_names(job: Job, keys: Keys, options: Options) -> list[Column]:
+    """The key as one more column to describe by, where it is the name of each place."""
+    if options.distance != "haversine" or job.key not in _place_columns(job):
+        return []
+    names = tuple(map(keys.text, range(len(keys))))
+    column = Column(job.key, "category", np.arange(len(keys), dtype=np.float64), names)
+    # Any other text would get profiles or keywords, in which forget() does not look for keys.
+    return [column] if is_free_text(column) and is_name(column) else []
 
 
 def _require_values(features: list[Survey]) -> None:

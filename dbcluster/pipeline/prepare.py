@@ -18,7 +18,14 @@ from dbcluster.db.input.source import Source
 from dbcluster.db.queue import Job
 from dbcluster.db.results.copy import Rows
 from dbcluster.options import Options
-from dbcluster.pipeline.columns import Parts, as_column, choose_parts, column_rows, parts_as_before
+from dbcluster.pipeline.columns import (
+    Parts,
+    as_column,
+    choose_parts,
+    column_rows,
+    keys_as_place_names,
+    parts_as_before,
+)
 from dbcluster.pipeline.read import Reading
 from dbcluster.pipeline.row_weights import read_weights
 from dbcluster.pipeline.stored_recipe import load_recipe
@@ -80,12 +87,13 @@ def prepare_dataset(job: Job, reading: Reading) -> Dataset:
         for field in source.fields
         if field.slot.role not in ("truth", "labels", "weight")
     ]
+    keys = _kept(source.keys, exclusions)
     return Dataset(
         source.keys,
         exclusions,
-        _kept(source.keys, exclusions),
+        keys,
         prepared,
-        exclusions.keep(parts.described),
+        exclusions.keep(parts.described) + keys_as_place_names(job, keys, parts.options),
         parts.options,
         column_rows(job, parts, prepared.recipe if prepared else None),
         next(iter(exclusions.keep(truth)), None),

@@ -28,6 +28,10 @@ def circle(description):
     return float(radius), [float(lat) * (-1) ** (north == "S"), float(lon) * (-1) ** (east == "W")]
 
 
+def titles(result):
+    return [text.split(":")[0] for text in result.values("clusters", "description", "cluster")]
+
+
 def test_a_cluster_across_the_date_line(user):
     user.load("t", lat=[-17.0] * 4, lon=[179.9, -179.9, 150, 150.1])
     result = user.fit("t", k=2, **ON_GLOBE)
@@ -89,18 +93,39 @@ def test_a_place_is_named_after_its_largest_or_most_central_row(user):
     names = [f"Town {i}" for i in range(60)]
     user.load("t", lat=lat, lon=lon, name=names, population=np.arange(60) % 30)
 
-    def titles(result):
-        return [text.split(":")[0] for text in result.values("clusters", "description", "cluster")]
-
     central = user.fit("t", k=2, describe=["name"], **ON_GLOBE)
     assert titles(central) == ["around Town 3", "around Town 33"]
     largest = user.fit("t", k=2, describe=["name", "population"], model="towns", **ON_GLOBE)
     assert titles(largest) == ["around Town 29", "around Town 59"]
     assert "name" not in largest.values("profiles", "feature", "rank")
 
+    heaviest = user.fit("t", k=2, describe=["name"], row_weight="population", **ON_GLOBE)
+    assert sorted(titles(heaviest)) == ["around Town 29", "around Town 59"]
+
     user.execute("SELECT dbcluster.forget('towns', 30)")
     assert re.fullmatch("(mostly )?within [^:]*", titles(largest)[0])
     assert titles(largest)[1] == "around Town 59"
+
+
+@pytest.mark.parametrize("key", ["id", "name"])
+def test_a_plain_request_names_towns_but_no_people(user, key):
+    lat, lon = scattered([(48, 2), (40, -4)], 600)
+    names = [f"Town {i}" for i in range(1200)]
+    population = 100 + 7 * (np.arange(1200) % 600) ** 2
+    user.load("t", lat=lat, lon=lon, name=names, population=population)
+    result = user.fit("t", key=key, k=2, model=f"by {key}")
+    assert sorted(titles(result)) == ["around Town 1199", "around Town 599"]
+    assert sorted(titles(user.score(f"by {key}", "t"))) == sorted(titles(result))
+    assert "name" not in result.values("profiles", "feature", "rank")
+    user.execute(
+        "SELECT dbcluster.forget(%s, %s)", f"by {key}", "600" if key == "id" else names[599]
+    )
+    assert "around Town 599" not in titles(result)
+
+    for view, is_named in ("shops", True), ("customers", False):
+        user.execute(f"CREATE TEMP VIEW {view} AS SELECT id, name, lat, lon FROM t")
+        assert titles(user.fit(view, key=key, k=2))[0].startswith("around Town") == is_named
+        user.execute(f"DROP VIEW {view}")
 
 
 def test_a_place_is_named_by_what_its_rows_share(user):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.support.cases import assert_rules_hold
 from tests.support.models import Model
 from tests.support.session import Result
 
@@ -63,6 +64,10 @@ def test_each_kind_of_column_gets_its_role(user):
         "HOSTID": ("(random() * 1e6)::int", "ignored"),
         "customer_sk": ("(random() * 1e6)::int", "ignored"),
         "Order No": ("(random() * 1e6)::int", "ignored"),
+        "provnum": ("30000 + (random() ^ 3 * 50)::int", "ignored"),
+        "visit_id": ("(random() * 99)::int + 0.1 * (i % 4)", "ignored"),
+        "price_index": ("100 + 10 * (i % 3) + random()", "feature"),
+        "hospital": ("0.1 * (random() * 15)::int", "described"),
         "line": ("i + 5000", "ignored"),
         "shuffled": ("i * 7 % 307", "ignored"),
         "panel": ("(i - 1) / 5", "ignored"),
@@ -100,6 +105,50 @@ def test_a_sorted_column_is_an_id_only_if_its_groups_have_attributes(user):
     for other, role in [(np.repeat(rng.random(40), sizes), "ignored"), (sorted_by**0.5, "feature")]:
         result = user.fit(user.load("t", g=sorted_by, other=other, x=x), k=2)
         assert result.values("run_columns", "role", "position")[1:] == [role, "feature", "feature"]
+
+
+def test_an_unsorted_column_is_an_id_only_if_its_neighbouring_values_are_unalike(user):
+    rng = np.random.default_rng(0)
+    group = rng.choice(60, 1500) + 1
+    noise = rng.normal(size=len(group))
+    for effect, role in [
+        (rng.normal(size=61)[group], "ignored"),
+        (np.sin(group / 10), "feature"),
+        (0, "feature"),
+    ]:
+        result = user.fit(user.load("t", g=group, y=effect + noise), k=2)
+        assert roles(result)["g"] == role
+
+
+def test_codes_are_described_as_categories(user):
+    codes = "1 + i % 3 / 2 channel, 5 * (i % 3) region, 1 + i % 12 AS month, i % 2 flag"
+    table(user, f"{AMOUNT} amount, {codes}")
+    user.execute("UPDATE t SET region = 999 WHERE id = 3")
+    model = Model(user, "coded")
+    for result in model.fit("t", k=3), model.fit("t"):
+        found = {(r.feature, r.category): r for r in result.view("profiles") if r.cluster == 1}
+        assert {key for key in found if key[0] != "month"} == {
+            ("amount", None), ("flag", None), ("channel", "1"), ("channel", "2"),
+            ("region", "0"), ("region", "5"), ("region", "10"),
+        }  # fmt: skip
+        assert (found["region", "5"].mean, found["region", "5"].typical) == (1, "5")
+        assert found["channel", "1"].share_of_total == 0.5
+        assert found["month", "11"].mean == 0.25
+        assert '999 in "region"' in result.warnings["no_value_code"]
+    named = user.fit("t", k=3, describe=["Region"])
+    assert {row.category for row in named.view("profiles") if row.feature == "region"} == {None}
+
+
+@pytest.mark.parametrize("kind", ["integer", "float8", "numeric(5, 1)"])
+def test_a_rule_on_a_code_is_exact(user, kind):
+    vector = "ARRAY[(i % 3 = 0)::int, (i % 3 > 0)::int, random() / 9, 1]::vector v"
+    code = "CASE WHEN i % 50 = 0 THEN 999 WHEN i % 70 > 0 THEN sign(i % 3) * (1 + i % 10) END"
+    result = user.fit(table(user, f"{vector}, ({code})::{kind} AS region"), k=2)
+    assert "mostly region = 0" in result.values("clusters", "description", "cluster")
+    assert [rule.condition for rule in assert_rules_hold(result, "t")] == [
+        "\"region\" <> '0'",
+        "\"region\" = '0'",
+    ]
 
 
 def test_a_named_feature_is_never_dropped(user):

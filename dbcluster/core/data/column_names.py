@@ -20,6 +20,7 @@ _NO_ID = re.compile(
     r"|amid|orchid|aphid|gravid|rigid|vivid|timid|florid|madrid|david|^kid|^mid|^lid|^did|^resid)$"
 )
 _SERIAL_ENDINGS = ("no", "nr", "num", "number", "ref")
+_CODE_ENDINGS = ("code", "cod", "index", "idx")
 _CODE_WORDS = {
     "cd", "type", "category", "cat", "class", "group", "grp", "status", "kind", "region",
     "zone", "state", "county", "country", "district", "city", "site", "channel", "segment",
@@ -29,7 +30,7 @@ _CODE_WORDS = {
     "center", "centre", "clinic", "hospital", "inst", "institution", "village", "town", "province",
     "company", "team", "warehouse", "supplier", "vendor", "sector", "sic", "naics",
     "commune", "municipality", "borough", "parish", "precinct", "ward", "tract", "puma", "psu",
-    "classroom", "provider", "agency", "manufacturer", "occ", "occup",
+    "classroom", "provider", "agency", "manufacturer", "occ", "occup", "plan", "tier",
 }  # fmt: skip
 # Before a code word, these make it an amount: "spend_per_store", "n_class".
 _AMOUNT_WORDS = {
@@ -40,6 +41,7 @@ _CALENDAR_NAMES = {
     "year", "yr", "quarter", "qtr", "month", "week", "day", "weekday", "dayofweek", "dow",
     "dayofmonth", "dayofyear", "hour", "minute", "date", "season", "wave", "period",
 }  # fmt: skip
+_POPULATION_WORDS = {"pop", "population", "inhabitants", "residents"}
 _AXES = {"lat": 1, "latitude": 1, "lon": 2, "long": 2, "lng": 2, "longitude": 2}
 
 
@@ -59,6 +61,12 @@ def names_an_id(name: str) -> bool:
     )
 
 
+def names_only_an_id(name: str) -> bool:
+    """As "visit_id", but not "index" or "lipid", which may be measured."""
+    words = words_of(name)
+    return words[-1] == "id" or "".join(words) in ("rowname", "rownames")
+
+
 def names_a_serial(name: str) -> bool:
     """As "order_no". The values must bear it out, since "call_number" may be a count."""
     return words_of(name)[-1].endswith(_SERIAL_ENDINGS)
@@ -68,18 +76,22 @@ def names_a_code(name: str) -> bool:
     words = words_of(name)
     if words[1:] and words[-1] in ("index", "idx"):  # as "model_type_index"
         words.pop()
-    is_code_word = words[-1] in _CODE_WORDS or words[-1].endswith("code")
+    is_code_word = words[-1] in _CODE_WORDS or words[-1].endswith(("code", "cod"))
     return is_code_word and not _AMOUNT_WORDS.intersection(words)
 
 
 def names_only_a_code(name: str) -> bool:
     """As "county" or "county_code", but not "sales_county", which may be an amount."""
     words = words_of(name)
-    return names_a_code(name) and (len(words) == 1 or words[-1].endswith(("code", "index", "idx")))
+    return names_a_code(name) and (len(words) == 1 or words[-1].endswith(_CODE_ENDINGS))
 
 
 def names_a_calendar_part(name: str) -> bool:
     return "".join(words_of(name)) in _CALENDAR_NAMES
+
+
+def names_a_population(name: str) -> bool:
+    return not _POPULATION_WORDS.isdisjoint(words_of(name))
 
 
 def globe_axis(name: str) -> int:

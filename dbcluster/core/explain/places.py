@@ -5,7 +5,6 @@ at the poles. Its longitudes are unwrapped around that centre before they are av
 """
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints, Labels
+from dbcluster.core.data.column_names import names_a_population
 from dbcluster.core.data.columns import Column
 from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.core.explain.effect_sizes import Contrast, contrast_columns
@@ -23,7 +23,6 @@ from dbcluster.runtime.rowwise import chunk_results, per_row, sum_rows
 
 _WITHIN_RADIUS = 0.9  # the least share of a cluster's rows
 _MANY_NAMES = 20
-_POPULATION = re.compile(r"(?<![a-z])(pop|population|inhabitants|residents)(?![a-z])", re.I)
 
 
 class Places(NamedTuple):
@@ -140,10 +139,11 @@ def _shared_name(described: Sequence[Contrast], label: int) -> str:
 def _namesakes(
     places: Places, described: Sequence[Contrast], names: Column, clusters: ClusterRows
 ) -> dict[int, int]:
-    """Each cluster's most populous named row, or failing that, the one nearest to its centre."""
+    """Each cluster's most populous named row; failing that, its heaviest or its most central."""
     k, centres = clusters.k, places.centres
     numbers = (each.column for each in described if each.column.kind == "number")
-    populations = [column.values for column in numbers if _POPULATION.search(column.name)][:1]
+    sizes = [column.values for column in numbers if names_a_population(column.name)]
+    sizes += [clusters.weights] if len(clusters.weights) else []
 
     def best_of(rows: Ints, labels: Labels, scores: Floats) -> tuple[Ints, Labels, Floats]:
         order = np.lexsort((-scores, labels))
@@ -151,15 +151,15 @@ def _namesakes(
         return rows[best], labels[best], scores[best]
 
     def in_chunk(
-        rows: range, labels: Labels, codes: Floats, north: Floats, east: Floats, *sizes: Floats
+        rows: range, labels: Labels, codes: Floats, north: Floats, east: Floats, *size: Floats
     ) -> tuple[Ints, Labels, Floats]:
         scores = -np.linalg.norm(unit_vectors(north, east) - centres[labels], axis=1)
-        if sizes:
-            scores = np.where(sizes[0] > 0, sizes[0], scores)
+        if size:
+            scores = np.where(size[0] > 0, size[0], scores)
         named = np.flatnonzero(~np.isnan(codes) & (labels < k))
         return best_of(rows.start + named, labels[named], scores[named])
 
-    columns = names.values, places.latitude.values, places.longitude.values, *populations
+    columns = names.values, places.latitude.values, places.longitude.values, *sizes[:1]
     found = chunk_results(in_chunk, range(len(clusters.labels)), clusters.labels, *columns)
     rows, labels, _ = best_of(*map(np.concatenate, zip(*found, strict=True)))
     return dict(zip(labels.tolist(), rows.tolist(), strict=True))

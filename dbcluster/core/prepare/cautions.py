@@ -100,7 +100,7 @@ def quoted(category: str) -> str:
 
 
 def code_text(column: Column, code: float) -> str:
-    if column.kind in ("number", "money"):
+    if column.kind in ("number", "money", "category"):
         return f"{code:.{7 if column.is_single else 15}g}"
     return str(np.datetime64(int(code if column.kind == "date" else code // 86_400), "D"))
 

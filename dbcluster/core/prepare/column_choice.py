@@ -11,16 +11,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Bools
 from dbcluster.core.data.column_names import (
     globe_axis,
     names_a_calendar_part,
     names_a_code,
+    names_a_population,
     names_a_serial,
     names_an_id,
     names_only_a_code,
+    names_only_an_id,
 )
 from dbcluster.core.prepare.cautions import holds_dates, holds_numbers
+from dbcluster.core.prepare.id_signs import id_behaviour, numbers_groups
 from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
 
 _MOST_CATEGORIES = 60
@@ -28,7 +30,6 @@ _MOST_LEVELS = 4  # of a code that only its values give away
 _LEAST_RATINGS = 5  # so many columns on one short scale are a questionnaire
 _LEAST_EMBEDDING = 4  # elements
 _MOST_EXCLUDED = 0.05  # of the rows, for the sake of columns with gaps
-_FIRST_ROWS = 5000  # in which the order of the values is looked at
 
 
 class Choice(NamedTuple):
@@ -73,6 +74,7 @@ def choose_columns(
     best = min(*natures, Nature.CONSTANT)
 
     choices = {name: _choice(*each, best) for name, each in judged.items()}
+    choices |= _sizes_of_places([s for s in surveys if choices[s.column.name].role == "feature"])
     choices |= dict.fromkeys(named, Choice("feature", "an option names it"))
     if fills_gaps:
         features = [each for each in surveys if choices[each.column.name].role == "feature"]
@@ -134,13 +136,15 @@ def _judge_text(survey: Survey) -> _Judged:
 
 
 def _judge_name(survey: Survey) -> _Judged | None:
-    """A name counts only for whole numbers: "lipid" or "state" may well be measured."""
+    """Most names count only for whole numbers: "lipid" or "state" may well be measured."""
     name, n_distinct = survey.column.name, len(survey.distinct)
     if not survey.has_whole_numbers:
+        if names_only_an_id(name):
+            return _Judged(Nature.UNUSABLE, "it is named like an id")
+        if names_only_a_code(name) and n_distinct <= min(_MOST_CATEGORIES, len(survey.rows) / 10):
+            return _Judged(Nature.CATEGORY, "it is named like a code")
         return None
-    if names_an_id(name) or (
-        names_a_serial(name) and n_distinct >= 20 and _commonest_share(survey) < 0.05
-    ):
+    if names_an_id(name) or (names_a_serial(name) and n_distinct >= 20 and _is_no_count(survey)):
         return _Judged(Nature.UNUSABLE, "it is named like an id")
     if names_a_calendar_part(name):
         return _Judged(Nature.TIME, "it is named like a part of a date")
@@ -165,7 +169,7 @@ def _judge_numbers(survey: Survey) -> _Judged | None:
         return _Judged(
             Nature.CATEGORY, f"it looks like a code, from {distinct[0]:g} to {distinct[-1]:g}"
         )
-    if reason := _id_behaviour(survey):
+    if reason := id_behaviour(survey):
         return _Judged(Nature.COUNTER, f"{reason}, like an id")
     return None
 
@@ -173,6 +177,11 @@ def _judge_numbers(survey: Survey) -> _Judged | None:
 def _commonest_share(survey: Survey) -> float:
     starts = np.searchsorted(survey.ascending, survey.distinct)
     return float(np.diff(starts, append=len(survey.ascending)).max() / len(survey.ascending))
+
+
+def _is_no_count(survey: Survey) -> bool:
+    """A count starts low, and many rows share its commonest value."""
+    return bool(survey.distinct[0] >= 1000) or _commonest_share(survey) < 0.05
 
 
 def _is_short_scale(survey: Survey) -> bool:
@@ -187,58 +196,29 @@ def _is_short_scale(survey: Survey) -> bool:
 
 def looks_like_an_id(survey: Survey) -> bool:
     is_named_so = survey.has_whole_numbers and names_an_id(survey.column.name)
-    return is_named_so or _id_behaviour(survey) is not None
+    return is_named_so or id_behaviour(survey) is not None
 
 
-def _id_behaviour(survey: Survey) -> str | None:
-    """How the column's values give it away as an id, if they do."""
-    if not survey.has_whole_numbers or len(survey.distinct) < 10:
-        return None
-    first = survey.column.values[:_FIRST_ROWS]
-    first = first[np.abs(first) < 2**53]
-    if len(first) < ENOUGH_VALUES:
-        return None
-    distinct = np.unique(first)
-    # An id has no groups, so wide gaps speak for a measurement.
-    is_even = np.diff(distinct).max(initial=0) < 0.1 * (distinct[-1] - distinct[0])
-    if is_even and len(distinct) > 0.9 * len(first) and np.mean(np.diff(first) == 1) > 0.7:
-        return "it counts the rows off"
-    # Measurements packed this densely would repeat about ten times.
-    if is_even and len(distinct) == len(first) and np.ptp(first) < len(first) ** 2 / 20:
-        return "its whole numbers never repeat"
-    # The rows of each person or firm follow each other, and there are often as many of each.
-    blocks = np.diff(np.flatnonzero(np.diff(first, prepend=np.nan, append=np.nan)))
-    if len(blocks) == len(distinct) and 20 <= len(blocks) <= len(first) / 2:
-        is_balanced = np.bincount(blocks).max() > 0.7 * len(blocks)
-        if is_balanced or np.array_equal(distinct, np.arange(1, len(distinct) + 1)):
-            return "it numbers blocks of rows"
-    return None
+def holds_codes(survey: Survey) -> bool:
+    """Whether its numbers only stand for categories. A flag of 0 and 1 is better told as a rate."""
+    if not survey.has_whole_numbers or not 0 < len(survey.distinct) <= _MOST_CATEGORIES:
+        return False
+    least, greatest = survey.extremes[:, 0]
+    if least < 0 or greatest <= 1:
+        return False
+    name = survey.column.name
+    if names_a_calendar_part(name):
+        return bool(greatest <= _MOST_CATEGORIES)  # a month or a weekday, but no year
+    has_few_levels = len(survey.distinct) == 2 or _is_short_scale(survey)
+    return names_a_code(name) or (has_few_levels and len(survey.ascending) >= ENOUGH_VALUES)
 
 
 def _group_ids(surveys: Sequence[Survey], judged: Sequence[_Judged]) -> dict[str, _Judged]:
-    """Ids of schools or firms: the rows are sorted by them, and each has attributes of its own.
-
-    The table may as well be sorted by a measurement, but what follows from that rises or falls
-    with it, as a square or a band does.
-    """
-
-    def has_attribute(starts: Bools, other: Survey) -> bool:
-        steps = np.diff(np.nan_to_num(other.column.values[: len(starts) + 1]) / 2)
-        return not steps[~starts].any() and min((steps > 0).sum(), (steps < 0).sum()) >= 3
-
-    found = {}
-    for survey, (nature, _) in zip(surveys, judged, strict=True):
-        if nature != Nature.MEASUREMENT or not survey.has_whole_numbers:
-            continue
-        if not (np.diff(survey.sample.values[~survey.is_missing] / 2) >= 0).all():
-            continue
-        starts = np.diff(survey.column.values[:_FIRST_ROWS] / 2) != 0
-        others = (each for each in surveys if each.column.kind != "vector")
-        if 10 <= starts.sum() <= len(starts) / 2 and any(has_attribute(starts, o) for o in others):
-            found[survey.column.name] = _Judged(
-                Nature.COUNTER, "it numbers groups of rows, like an id"
-            )
-    return found
+    return {
+        survey.column.name: _Judged(Nature.COUNTER, "it numbers groups of rows, like an id")
+        for survey, (nature, _) in zip(surveys, judged, strict=True)
+        if nature == Nature.MEASUREMENT and numbers_groups(survey, surveys)
+    }
 
 
 def _ratings(surveys: Sequence[Survey], judged: Sequence[_Judged]) -> dict[str, _Judged]:
@@ -261,6 +241,14 @@ def _spare_vectors(embeddings: Sequence[Survey]) -> dict[str, _Judged]:
     spare = _Judged(Nature.UNUSABLE, "another embedding is clustered on instead")
     by_length = sorted(embeddings, key=lambda each: -each.column.width)
     return {each.column.name: spare for each in by_length[1:]}
+
+
+def _sizes_of_places(features: Sequence[Survey]) -> dict[str, Choice]:
+    """A table with only coordinates and populations lists places, which go by where they are."""
+    sizes = [each.column.name for each in features if names_a_population(each.column.name)]
+    if len(features) != len(sizes) + 2 or not find_coordinates(features):
+        return {}
+    return dict.fromkeys(sizes, Choice("described", "the places are clustered by where they are"))
 
 
 def _too_gappy(features: Sequence[Survey], named: Collection[str]) -> dict[str, Choice]:

@@ -24,6 +24,7 @@ from dbcluster.core.explain.rules.predicates import UNUSED, Predicates, count_ma
 from dbcluster.core.explain.rules.round_thresholds import Rounder, round_number
 from dbcluster.core.explain.rules.sql_conditions import PredicateWriter
 from dbcluster.core.explain.weighted_sample import WeightedSample
+from dbcluster.core.prepare.numeric_codes import category_positions
 from dbcluster.runtime.rowwise import map_rows, per_row
 from dbcluster.runtime.spill import allocate
 
@@ -88,6 +89,8 @@ class RuleFinder:
     def _in_source(self, column: Column) -> Column:
         """The column with the source's values, but for categories in their usual spelling."""
         source = self._source_columns.get(column.name, column)
+        if source.kind != column.kind:  # numbers that were taken as categories
+            return replace(column, values=category_positions(source.values, column.categories, -1))
         if source.categories == column.categories:
             return replace(column, values=source.values)
         code_of = {
