@@ -4,9 +4,9 @@ from scipy.spatial.distance import cdist
 
 from dbcluster.algorithms import ALGORITHMS
 from dbcluster.core.algorithms.clustering import Problem
+from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.choose_k import choose_k
-from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
 from dbcluster.core.geometry.space import (
     COSINE,
     GOWER,
@@ -163,7 +163,7 @@ def test_any_thread_count_gives_the_same_scores():
 
 def test_quick_kmeans_reaches_the_planted_sum_of_squares():
     points, truth = planted(500, 5, 6, 10)
-    labels, wss = quick_kmeans(points - points.mean(axis=0), 6, 4, np.random.default_rng(0))
+    labels, wss, _ = quick_kmeans(points - points.mean(axis=0), 6, 4, np.random.default_rng(0))
     assert len(set(zip(labels, truth, strict=True))) == 6
     planted_wss = sum(points[truth == c].var(axis=0).sum() * (truth == c).sum() for c in range(6))
     assert wss == pytest.approx(planted_wss, rel=1e-4)

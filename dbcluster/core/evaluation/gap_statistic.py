@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from dbcluster.core.algorithms.clustering import Clustering
+from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.core.data.sampling import shuffled_rows
 from dbcluster.core.data.weights import sample_by_weight
 from dbcluster.core.evaluation.flat_sample import flat_points
-from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
 from dbcluster.core.evaluation.sums_of_squares import sums_about_means
 from dbcluster.core.geometry.space import Space
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Problem
+from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
 from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.external_measures import adjusted_rand
 from dbcluster.core.evaluation.flat_sample import FlatSample
-from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
 from dbcluster.core.geometry.space import PRECOMPUTED
 from dbcluster.errors import UnreachableKError
 from dbcluster.options import Options

@@ -12,6 +12,7 @@ import numpy as np
 
 from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Clustering
+from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.arrays import NOISE, Ints, Labels
 from dbcluster.core.data.counting import cluster_weights, first_rows_and_sizes
 from dbcluster.core.data.findings import Caution, Measure
@@ -19,7 +20,6 @@ from dbcluster.core.evaluation.distance_tiles import DistanceTiles
 from dbcluster.core.evaluation.flat_sample import FlatSample
 from dbcluster.core.evaluation.hopkins import measure_hopkins
 from dbcluster.core.evaluation.neighbour_graph import NeighbourGraph
-from dbcluster.core.evaluation.quick_kmeans import quick_kmeans
 from dbcluster.core.evaluation.reproducibility import dependence, reproducibility
 from dbcluster.core.evaluation.separation import measure_separation
 from dbcluster.core.evaluation.stability import refit_options

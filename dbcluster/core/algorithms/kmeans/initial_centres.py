@@ -2,7 +2,7 @@
 
 They are drawn by greedy k-means++ (Arthur and Vassilvitskii, 2007), and by default improved by a
 local search, which on wide rows follows passes of Hartigan's method. On a large input, all of these
-run on samples.
+run on samples. On a small one, the search begins at the best of many plain fits.
 """
 
 import math
@@ -13,6 +13,7 @@ from dbcluster.core.algorithms.kmeans.hartigan import hartigan_means
 from dbcluster.core.algorithms.kmeans.lloyd import Partition
 from dbcluster.core.algorithms.kmeans.local_search import improve
 from dbcluster.core.algorithms.kmeans.nearest_centre import column_medians
+from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows, weighted_sample
 from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.progress import Progress, part, silent
@@ -28,6 +29,9 @@ _SEEDING_WORK = 2**30  # trials x centres x rows x columns; the search mends wha
 _MORE_STARTS = 20  # divided by k
 _CHEAP_WORK = 2**22  # rows x centres x columns, over all further starts
 _MOST_PER_ROUND = 16
+# Up to this work in a pass, a search takes as long as dozens of plain fits, as it is mostly Python.
+_SMALL_WORK = 2**15
+_PLAIN_STARTS = 5  # times k
 
 
 def sample_size(k: int, n_columns: int) -> int:
@@ -56,6 +60,8 @@ def starting_partition(
         rows = rows.gathered()
     if n_rows <= 3 * size and init == "kmeans++":
         return Partition(rows, kmeans_plus_plus(rows, k, rng, progress))
+    if n_rows * k * (n_columns + 8) <= _SMALL_WORK and not _needs_hartigan(rows, k):
+        return improve(rows, _best_plain_fit(rows, distinct, rng), progress)
 
     rough, rest = _rough_centres(rows, k, rng, part(progress, 0, 0.4)), part(progress, 0.4, 1)
     if n_rows <= 3 * size:
@@ -64,6 +70,17 @@ def starting_partition(
     if init == "kmeans++":
         return Partition(rows, kmeans_plus_plus(sample, k, rng, rest))
     return Partition(rows, _best_of_searches(sample, rough, rng, rest).centres)
+
+
+def _best_plain_fit(rows: WeightedRows, distinct: Ints, rng: np.random.Generator) -> Floats:
+    k, origin = len(distinct), column_medians(rows.points)
+    fit = quick_kmeans(rows.points - origin, k, _PLAIN_STARTS * k, rng, rows.weights)
+    return rows.as_centres(fit.centres + origin, rows.points[distinct])
+
+
+def _needs_hartigan(rows: WeightedRows, k: int) -> bool:
+    n_rows, n_columns = rows.points.shape
+    return n_columns >= min(_HARTIGAN_COLUMNS, n_rows / k)
 
 
 def _best_of_searches(
@@ -87,7 +104,7 @@ def _rough_centres(
     most_trials = max(2, _SEEDING_WORK // (k * len(few.points) * (n_columns + 8)))
     chosen = kmeans_plus_plus_rows(few, k, rng, part(progress, 0, 0.3), most_trials)
     centres = few.points[chosen]
-    if n_columns < min(_HARTIGAN_COLUMNS, n_rows / k):
+    if not _needs_hartigan(rows, k):
         return centres
     size = max(2048, 100 * k)
     more = rows if n_rows < 3 * size else rows.take(sample_rows(n_rows, size, rng))

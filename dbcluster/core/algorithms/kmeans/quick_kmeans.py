@@ -1,51 +1,65 @@
-"""Plain k-means (Lloyd 1982, with k-means++ starts) in one kernel, for a few hundred small fits.
+"""Plain k-means (Lloyd 1982, with k-means++ starts) in one kernel, for many small fits.
 
-The gap statistic and the checks of structure fit k-means again and again on about a thousand rows.
-There, the real k-means would spend most of its time in Python, on bookkeeping that pays off only
-for large tables.
+The gap statistic and the checks of structure fit k-means again and again on about a thousand rows,
+and a small table tries many starts. There, the real k-means would spend most of its time in Python,
+on bookkeeping that pays off only for large tables.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Labels, Singles
+from dbcluster.core.data.weights import NO_WEIGHTS, or_ones
 from dbcluster.runtime.jit import fast_kernel
 
 _MOST_STEPS = 25
 _LEAST_GAIN = 1e-3  # the share of the WSS that a step must win, for another to follow
 
 
+class QuickFit(NamedTuple):
+    labels: Labels
+    wss: float
+    centres: Floats
+
+
 def quick_kmeans(
-    points: Floats, k: int, n_starts: int, rng: np.random.Generator
-) -> tuple[Labels, float]:
-    """The labels and WSS of the best of several starts. The points must lie around the origin."""
+    points: Floats, k: int, n_starts: int, rng: np.random.Generator, weights: Floats = NO_WEIGHTS
+) -> QuickFit:
+    """The best of several starts. The points must lie around the origin."""
     unit = float(np.abs(points).max(initial=0)) or 1.0  # so that any scale fits in float32
     rows = (points / unit).astype(np.float32)
-    labels, wss = _best_fit(rows, rows.T.copy(), rng.random((n_starts, k, 3)))
-    return labels, wss * unit * unit
+    own = or_ones(weights, len(rows)).astype(np.float32)
+    labels, wss, centres = _best_fit(rows, rows.T.copy(), own, rng.random((n_starts, k, 3)))
+    return QuickFit(labels, wss * unit * unit, centres.astype(np.float64) * unit)
 
 
 @fast_kernel
-def _best_fit(rows: Singles, columns: Singles, draws: Floats) -> tuple[Labels, float]:
+def _best_fit(
+    rows: Singles, columns: Singles, weights: Singles, draws: Floats
+) -> tuple[Labels, float, Singles]:
     n_starts, k, _ = draws.shape
-    best, least = np.zeros(len(rows), np.int32), np.inf
+    best = np.zeros(len(rows), np.int32), np.inf, np.zeros((k, len(columns)), np.float32)
     for start in range(n_starts):
         centres = np.zeros((k, len(columns)), np.float32)
-        _seed(rows, columns, draws[start], centres)
-        labels, wss = _lloyd(rows, columns, centres)
-        if wss < least:
-            best, least = labels, wss
-    return best, least
+        _seed(rows, columns, weights, draws[start], centres)
+        labels, wss = _lloyd(rows, columns, weights, centres)
+        if wss < best[1]:
+            best = labels, wss, centres
+    return best
 
 
 @fast_kernel
-def _seed(rows: Singles, columns: Singles, draws: Floats, centres: Singles) -> None:
+def _seed(
+    rows: Singles, columns: Singles, weights: Singles, draws: Floats, centres: Singles
+) -> None:
     """Each centre is the best of a few rows, drawn by squared distance to the centres so far."""
-    errors, squares = np.ones(len(rows), np.float32), np.empty(len(rows), np.float32)
+    errors, squares = weights.copy(), np.empty(len(rows), np.float32)
     for centre in range(len(centres)):
         total, chosen, least = 0.0, 0, np.inf
         for error in errors:
             total += float(error)
-        for draw in draws[centre]:
+        for draw in draws[centre, : draws.shape[1] if centre else 1]:
             row, left = 0, draw * total - errors[0]
             while left >= 0 and row < len(rows) - 1:
                 row += 1
@@ -53,18 +67,22 @@ def _seed(rows: Singles, columns: Singles, draws: Floats, centres: Singles) -> N
             _squares_to(rows[row], columns, squares)
             remaining = 0.0
             for i in range(len(rows) if centre else 0):
-                remaining += squares[i] if squares[i] < errors[i] else errors[i]
+                error = weights[i] * squares[i]
+                remaining += error if error < errors[i] else errors[i]
             if remaining < least:
                 chosen, least = row, remaining
         for f in range(len(columns)):
             centres[centre, f] = rows[chosen, f]
         _squares_to(rows[chosen], columns, squares)
         for i in range(len(rows)):
-            errors[i] = squares[i] if squares[i] < errors[i] or centre == 0 else errors[i]
+            error = weights[i] * squares[i]
+            errors[i] = error if error < errors[i] or centre == 0 else errors[i]
 
 
 @fast_kernel
-def _lloyd(rows: Singles, columns: Singles, centres: Singles) -> tuple[Labels, float]:
+def _lloyd(
+    rows: Singles, columns: Singles, weights: Singles, centres: Singles
+) -> tuple[Labels, float]:
     labels, wss = np.zeros(len(rows), np.int32), np.inf
     errors, squares = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
     for _ in range(_MOST_STEPS):
@@ -76,11 +94,11 @@ def _lloyd(rows: Singles, columns: Singles, centres: Singles) -> tuple[Labels, f
                 labels[i] = np.int32(centre) if is_nearer else labels[i]
                 errors[i] = squares[i] if is_nearer else errors[i]
         before, wss = wss, 0.0
-        for error in errors:
-            wss += float(error)
+        for i in range(len(rows)):
+            wss += float(weights[i] * errors[i])
         if before - wss <= _LEAST_GAIN * wss:
             break
-        _move_to_means(rows, labels, centres)
+        _move_to_means(rows, weights, labels, centres)
     return labels, wss
 
 
@@ -94,14 +112,14 @@ def _squares_to(point: Singles, columns: Singles, out: Singles) -> None:
 
 
 @fast_kernel
-def _move_to_means(rows: Singles, labels: Labels, centres: Singles) -> None:
+def _move_to_means(rows: Singles, weights: Singles, labels: Labels, centres: Singles) -> None:
     """A centre that has no rows stays."""
     sums, sizes = np.zeros(centres.shape, np.float32), np.zeros(len(centres))
     for i in range(len(rows)):
-        label = np.uint32(labels[i])
-        sizes[label] += 1
+        label, weight = np.uint32(labels[i]), weights[i]
+        sizes[label] += weight
         for f in range(rows.shape[1]):
-            sums[label, f] += rows[i, f]
+            sums[label, f] += weight * rows[i, f]
     for centre in range(len(centres)):
         for f in range(rows.shape[1] if sizes[centre] else 0):
             centres[centre, f] = sums[centre, f] / sizes[centre]
