@@ -68,6 +68,9 @@ def test_each_kind_of_column_gets_its_role(user):
         "visit_id": ("(random() * 99)::int + 0.1 * (i % 4)", "ignored"),
         "price_index": ("100 + 10 * (i % 3) + random()", "feature"),
         "hospital": ("0.1 * (random() * 15)::int", "described"),
+        "Student": ("CASE WHEN i % 4 = 0 THEN 'yes' ELSE 'no' END", "described"),
+        "patient": ("(i % 5 = 0)::int", "described"),
+        "date": ("2000 + i % 40 / 4.0", "described"),
         "line": ("i + 5000", "ignored"),
         "shuffled": ("i * 7 % 307", "ignored"),
         "panel": ("(i - 1) / 5", "ignored"),
@@ -178,6 +181,13 @@ def test_an_embedding_wins_over_the_numbers_beside_it(user):
     result = user.fit("t", k=4)
     assert roles(result) == {"id": "key", "v": "feature", "n_tokens": "described"}
     assert result.partition == [list(range(start, 301, 4)) for start in (1, 2, 3, 4)]
+
+
+def test_text_gives_keywords_beside_a_short_array_too(user):
+    words = "(ARRAY['my parcel was lost', 'my card was charged'])[1 + i % 2] || ' in order ' || i"
+    result = user.fit(table(user, f"ARRAY[i % 2, 1 - i % 2] v, {words} AS body"), k=2)
+    first, second = result.values("clusters", "description", "cluster")
+    assert ("card" in first, "parcel" in second) == (True, True)
 
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids", "som", "agglomerative", "divisive"])

@@ -90,7 +90,7 @@ def _choice(nature: Nature, reason: str, best: Nature) -> Choice:
         )
     if nature == Nature.MEASUREMENT:
         return Choice("described", "the embedding is clustered on instead")
-    if nature == Nature.FREE_TEXT and best == Nature.EMBEDDING:
+    if nature == Nature.FREE_TEXT and best in (Nature.EMBEDDING, Nature.SHORT_ARRAY):
         return Choice("described", "it is text beside the embedding")
     return Choice("described" if nature in (Nature.CATEGORY, Nature.TIME) else "ignored", reason)
 
@@ -122,7 +122,7 @@ def _judge(survey: Survey) -> _Judged:
 def _judge_text(survey: Survey) -> _Judged:
     name, categories = survey.column.name, survey.column.categories
     is_few = len(categories) <= min(_MOST_CATEGORIES, max(5, len(survey.ascending) / 2))
-    if names_an_id(name):
+    if names_an_id(name) and not _is_flag(survey):
         return _Judged(Nature.UNUSABLE, "it is named like an id")
     if holds_dates(categories):
         return _Judged(Nature.UNUSABLE, "it holds dates as text. Cast it in a view to use it")
@@ -136,14 +136,11 @@ def _judge_text(survey: Survey) -> _Judged:
 
 
 def _judge_name(survey: Survey) -> _Judged | None:
-    """Most names count only for whole numbers: "lipid" or "state" may well be measured."""
     name, n_distinct = survey.column.name, len(survey.distinct)
-    if not survey.has_whole_numbers:
-        if names_only_an_id(name):
-            return _Judged(Nature.UNUSABLE, "it is named like an id")
-        if names_only_a_code(name) and n_distinct <= min(_MOST_CATEGORIES, len(survey.rows) / 10):
-            return _Judged(Nature.CATEGORY, "it is named like a code")
+    if names_an_id(name) and _is_flag(survey):
         return None
+    if not survey.has_whole_numbers:
+        return _judge_name_of_fractions(survey)
     if names_an_id(name) or (names_a_serial(name) and n_distinct >= 20 and _is_no_count(survey)):
         return _Judged(Nature.UNUSABLE, "it is named like an id")
     if names_a_calendar_part(name):
@@ -154,6 +151,18 @@ def _judge_name(survey: Survey) -> _Judged | None:
         return _Judged(
             Nature.UNUSABLE, "it is named like a code, and has too many values to describe"
         )
+    return None
+
+
+def _judge_name_of_fractions(survey: Survey) -> _Judged | None:
+    """Few names count here: "lipid", "state" or "hour" may well be measured."""
+    name, n_distinct = survey.column.name, len(survey.distinct)
+    if names_only_an_id(name):
+        return _Judged(Nature.UNUSABLE, "it is named like an id")
+    if names_a_calendar_part(name) and survey.distinct[0] >= 1000:  # as 2024.25
+        return _Judged(Nature.TIME, "it is named like a part of a date")
+    if names_only_a_code(name) and n_distinct <= min(_MOST_CATEGORIES, len(survey.rows) / 10):
+        return _Judged(Nature.CATEGORY, "it is named like a code")
     return None
 
 
@@ -177,6 +186,11 @@ def _judge_numbers(survey: Survey) -> _Judged | None:
 def _commonest_share(survey: Survey) -> float:
     starts = np.searchsorted(survey.ascending, survey.distinct)
     return float(np.diff(starts, append=len(survey.ascending)).max() / len(survey.ascending))
+
+
+def _is_flag(survey: Survey) -> bool:
+    """A column "student" of yes and no tells who is one, and not which."""
+    return len(survey.distinct) == 2 and len(survey.ascending) >= ENOUGH_VALUES
 
 
 def _is_no_count(survey: Survey) -> bool:
