@@ -7,7 +7,7 @@ its name says that it adds up, or where it is one of several that look like spen
 
 from collections.abc import Collection, Mapping
 
-from dbcluster.core.data.column_names import words_of
+from dbcluster.core.data.column_names import names_a_population, words_of
 
 _MOST_AMOUNTS = 3
 _LEAST_PRODUCTS, _LEAST_SPEND = 3, 20  # long-tailed columns, and the mean of each
@@ -18,10 +18,10 @@ _MONEY = {
     "gdp", "ltv", "clv", "mrr", "arr", "gmv", "budget", "expenditure", "expenses", "debt", "assets",
 }  # fmt: skip
 _OTHER_TOTALS = {
-    "population", "pop", "inhabitants", "residents", "employees", "orders", "transactions",
-    "quantity", "qty", "units", "items", "visits", "sessions", "clicks", "count", "total", "num",
-    "income", "salary", "earnings", "customers", "users", "students", "passengers", "calls",
-    "births", "deaths", "cases", "claims", "votes", "views", "emissions",
+    "employees", "orders", "transactions", "quantity", "qty", "units", "items", "visits",
+    "sessions", "clicks", "count", "total", "num", "income", "salary", "earnings", "customers",
+    "users", "students", "passengers", "calls", "births", "deaths", "cases", "claims", "votes",
+    "views", "emissions",
 }  # fmt: skip
 # These make a column a level, a rate or a time, whatever else its name says.
 _LEVELS = {
@@ -40,7 +40,7 @@ def choose_amounts(means: Mapping[str, float], long_tailed: Collection[str]) -> 
     found = [
         *(name for name in summable if words[name] & _MONEY and "num" not in words[name]),
         *(products if len(products) >= _LEAST_PRODUCTS else []),
-        *(name for name in summable if words[name] & _OTHER_TOTALS),
+        *(name for name in summable if words[name] & _OTHER_TOTALS or names_a_population(name)),
     ]
     # sales_2023 would only repeat sales_2024.
     by_series: dict[frozenset[str], str] = {}

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dbcluster.core.data.arrays import NOISE
 from dbcluster.report.cards import is_share
 from dbcluster.report.queries import DRAWN_CLUSTERS, DRAWN_COLUMNS, Record, Results
-from dbcluster.report.roster import NOISE, Cluster, Roster
+from dbcluster.report.roster import Cluster, Roster
 from dbcluster.report.wording import counted, listed, moment, percent, shortened
 
 PSI_MOVED, PSI_CHANGED = 0.1, 0.25

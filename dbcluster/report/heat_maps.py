@@ -95,7 +95,7 @@ def centres(results: Results, roster: Roster) -> Grid | None:
 
 
 def contingency(results: Results, roster: Roster) -> Grid | None:
-    clusters = [*roster.drawn, *[roster.noise] * bool(roster.noise.size)]
+    clusters = [*roster.drawn, roster.noise] if roster.noise.size else roster.drawn
     places = {each.cluster: place for place, each in enumerate(clusters)}
     if not (found := [each for each in results.contingency if each.cluster in places]):
         return None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from matplotlib.colors import to_rgb
 from matplotlib.typing import ColorType
 
+from dbcluster.core.data.arrays import NOISE
 from dbcluster.report.queries import DRAWN_CLUSTERS, Record, Results
 from dbcluster.report.wording import shortened
 
-NOISE = -1
 GREY = "#b4bac2"
 
 

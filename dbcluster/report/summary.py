@@ -100,8 +100,10 @@ def reduction(results: Results) -> str:
 def reason_for_k(results: Results) -> str:
     if results.run.task == "score":
         return ""
-    # Runs of 0.1.0 stored no reason, and knew only one way to choose.
-    reason = results.run.k_reason or "It has the highest mean silhouette." * bool(results.k_scores)
+    reason = results.run.k_reason or ""
+    if results.k_scores and not reason:  # runs of 0.1.0 stored none, and knew one way to choose
+        reason = "It has the highest mean silhouette."
+    # A manager does not know the letter k, so it becomes "the number".
     reason = re.sub(r"(own )?\bk(?= |,)", lambda found: f"{found[1] or 'the '}number", reason)
     return reason[:1].upper() + reason[1:]
 

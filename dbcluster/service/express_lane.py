@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from dbcluster.db.queue import Job
 from dbcluster.errors import DbclusterError
-from dbcluster.service.child import Child
+from dbcluster.service.child_handle import Child
 from dbcluster.service.lane import Lane
 from dbcluster.service.messages import Ended
 from dbcluster.service.queue_session import QueueSession, UnreachableError

@@ -11,7 +11,7 @@ import os
 import time
 from multiprocessing.process import BaseProcess
 
-from dbcluster.service.child import resident_bytes, start_process
+from dbcluster.service.child_handle import resident_bytes, start_process
 from dbcluster.service.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from multiprocessing.connection import wait
 from dbcluster.db.queue import Job
 from dbcluster.errors import MachineError
 from dbcluster.runtime.memory import readable
-from dbcluster.service.child import Child
+from dbcluster.service.child_handle import Child
 from dbcluster.service.messages import Ended
 from dbcluster.service.queue_session import QueueSession, UnreachableError
 from dbcluster.service.settings import Settings

@@ -13,7 +13,7 @@ from dbcluster.db import queue
 from dbcluster.db.schema.migrate import migrate
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.phase_monitor import Monitor
-from dbcluster.service.compute import attempt
+from dbcluster.service.child_main import attempt
 from tests.support.session import Session
 
 # Each login, with what it is granted once dbcluster is installed.

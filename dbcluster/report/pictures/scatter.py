@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from dbcluster.core.data.arrays import NOISE
 from dbcluster.core.data.column_names import globe_axis
 from dbcluster.report.pictures.canvas import INK, WIDE, Picture, new_figure, picture, settle
 from dbcluster.report.pictures.cluster_numbers import Points, central, tag_clusters
 from dbcluster.report.queries import Results
-from dbcluster.report.roster import GREY, NOISE, Roster
+from dbcluster.report.roster import GREY, Roster
 from dbcluster.report.wording import quantity, sampled_rows, shortened
 
 _BESIDE_LEGEND = (8.4, 5.2)  # inches

@@ -35,7 +35,7 @@ from dbcluster.runtime.threads import map_ranges
 
 _MOST_PAIRS = 256
 _DISTANCES_PER_TASK = 200_000
-_FIRST_SEARCH = 0.1  # of the time
+_FIRST_SEARCH = 0.1  # its share of the time, for reporting progress
 
 
 def memory(n_rows: int) -> int:
@@ -57,7 +57,8 @@ def merge_all(space: Space, sizes: Ints, linkage: Linkage, progress: Progress) -
         if new == len(slots.heights):
             slots, kept = packed(slots, _room(n_clusters))
             store, new = pack_store(store, kept), n_clusters
-        # Looking only a little further than last time bounds the work that is thrown away.
+        # Pairs that prove not to be mutual are wasted work, so propose only a few times as many
+        # as merged in the last round.
         firsts = _propose(store, slots, 6 * n_merged + 16)[
             : min(_MOST_PAIRS, len(slots.heights) - new)
         ]

@@ -25,7 +25,7 @@ from dbcluster.core.geometry.space import NO_TABLE, Space
 from dbcluster.options import Linkage
 from dbcluster.runtime.jit import kernel
 
-_FIRST_SEARCH = 0.25  # of the time
+_FIRST_SEARCH = 0.25  # its share of the time, for reporting progress
 
 
 def merge_all(space: Space, sizes: Ints, linkage: Linkage, progress: Progress) -> Floats:

@@ -34,7 +34,7 @@ from dbcluster.core.geometry.duplicates import first_copies
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.threads import map_items, map_ranges
 
-_FIRST_SUMS = 0.25  # their share of the time
+_FIRST_SUMS = 0.25  # their share of the time, for progress
 
 
 def begin(problem: Problem, progress: Progress) -> Clusterer:

@@ -95,7 +95,7 @@ def start_split(space: Space, division: Division, start: int, stop: int) -> _Spl
 def grow_splinter(space: Space, split: _Split, n_moved: int) -> bool:
     """Move the next rows to a splinter group of `n_moved`, and tell if more may follow."""
     rows, copies, sums, columns, to_splinter, has_left, gains, farthest = split
-    n_rows, total, moved = len(rows), 0.0, 0.0  # the last two count copies
+    n_rows, total, moved = len(rows), 0.0, 0.0  # `total` and `moved` count equal rows too
     for j in range(n_rows):
         total += copies[j]
         moved += copies[j] if has_left[j] else 0.0

@@ -137,7 +137,7 @@ def _label(problem: Problem, working_set: WorkingSet, fit: Solution) -> Clusteri
     centres = space.take(medoids)
     labels, distances = nearest_rows(centres, space.points)
     cost = float((distances * or_ones(space.weights, space.n_rows)).sum())
-    mean_weight = space.total_weight / space.n_rows  # in the working set it is 1
+    mean_weight = space.total_weight / space.n_rows  # the working set's weights average 1
     return Clustering(
         labels.astype(np.int32),
         NearestRow(centres.points, np.arange(len(medoids), dtype=np.int32)),

@@ -26,8 +26,8 @@ LAST_RADIUS = 0.3
 LAST_RATE_SHARE = 0.04
 _GAUSSIAN_REACH = 7.5  # in radii; the pull beyond is under 1e-12
 _LARGE_MAP = 1024  # units
-_STEPS_PER_PATCH = 400  # are enough for the radius-squared units that move as one
-_MOST_STEPS_PER_UNIT = 100  # a longer schedule skips no greater share of its rows
+_STEPS_PER_PATCH = 400  # enough to place a patch of radius^2 units, which moves as one
+_MOST_STEPS_PER_UNIT = 100  # caps the share of rows that a long schedule skips
 _SEARCH_REACH = 4  # lines of the lattice, beyond the radius
 _EPOCHS_PER_FULL_SEARCH = 8
 _WORK_PER_REPORT = 2**27
@@ -104,7 +104,7 @@ def _present(
         rate = schedule.rate * LAST_RATE_SHARE**time
         reach = int(radius * (1.0 if schedule.is_bubble else _GAUSSIAN_REACH) + 0.5)
         start, stop = _band(winner, reach, units_per_x, len(squared))
-        rates = squared[start:stop]  # for the units within reach; the distances are done with
+        rates = squared[start:stop]  # reuses the memory of distances no longer needed
         if schedule.is_bubble:
             _bubble(cells, spacing, winner, radius, rate, start, rates)
         else:

@@ -41,7 +41,7 @@ def rdist_table(space: Space) -> Floats | None:
 
 @kernel
 def to_distances(metric: int, rdists: Floats) -> Floats:
-    """Turn reduced distances into distances, in position."""
+    """Turn reduced distances into distances, in place."""
     if metric in _SQUARED:
         for i in range(len(rdists)):
             rdists[i] = from_squared(metric, rdists[i])

@@ -63,7 +63,7 @@ class Child:
 
 
 def _serve(pipe: Connection, settings: Settings, warms_up: bool) -> None:
-    from dbcluster.service.compute import serve  # the parent stays light without it
+    from dbcluster.service.child_main import serve  # the parent stays light without it
 
     serve(pipe, settings, warms_up)
 
