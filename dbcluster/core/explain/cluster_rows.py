@@ -36,7 +36,7 @@ class ClusterRows:
     @cached_property
     def n_counted(self) -> Ints:
         """The rows whose weight is not 0, by cluster."""
-        if self.weights.all():
+        if not len(self.weights) or self.weights.all():
             return self.sizes
         return cluster_weights(self.labels, np.sign(self.weights), self.k + 1).astype(np.int64)
 
@@ -46,13 +46,26 @@ class ClusterRows:
 
     def sample(self, counts: Ints) -> Ints:
         """`counts` random rows of each cluster, cluster by cluster; `sample_sizes` at the most."""
-        skipped = offsets_of(self.sizes - counts)[:-1]
-        return self.rows[np.arange(counts.sum()) + np.repeat(skipped, counts)]
+        return _leading_rows(self.rows, self.sizes, counts)
 
 
+@kernel
+def _leading_rows(rows: Ints, sizes: Ints, counts: Ints) -> Ints:
+    starts, places = offsets_of(sizes), offsets_of(counts)
+    found = np.empty(places[-1], np.int64)
+    for cluster, count in enumerate(counts):
+        for i in range(count):
+            found[places[cluster] + i] = rows[starts[cluster] + i]
+    return found
+
+
+@kernel
 def offsets_of(counts: Ints) -> Ints:
     """Where each run of `counts` items starts, and where the last one ends."""
-    return np.concatenate(([0], np.cumsum(counts)))
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    for i, count in enumerate(counts):
+        offsets[i + 1] = offsets[i] + count
+    return offsets
 
 
 def sort_by_cluster(

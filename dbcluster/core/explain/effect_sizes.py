@@ -5,9 +5,11 @@ in units of their pooled standard deviation. A category counts as a column of 0 
 variances are exact, from one pass over the rows; medians come from a sample of each cluster.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +17,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import weigh_pairs
+from dbcluster.core.data.numbers import known_range
 from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row, sum_rows
@@ -23,6 +26,7 @@ from dbcluster.runtime.threads import map_items
 MAX_CATEGORIES = 20
 _COLUMNS_PER_TASK = 4
 _SUMMABLE_KINDS = ("number", "money", "boolean", "interval")
+_MEAN, _OVERALL_MEAN, _EFFECT, _SHARE_OF_TOTAL = range(4)
 _YEAR = re.compile(r"year|yr|yob|born|birth|built|founded|vintage", re.IGNORECASE)
 
 
@@ -49,27 +53,30 @@ class Contrast:
     is_rate: bool  # whether the means are shares: of a category, a boolean, or 0 and 1
     is_year: bool = False
 
-    @property
+    @cached_property
     def has_few_values(self) -> Bools:
         """By cluster: whether its figures rest on too few of its rows to speak for it."""
-        known = self.counts / self.sizes
-        return ~((known >= 0.75) | ((known >= 0.5) & (self.counts >= 10)) | (self.counts >= 30))
+        return _are_few(self.counts, self.sizes)
 
-    @property
-    def narrowness(self) -> Floats:
-        return np.fmax(1 - self.spreads, 0)
+
+@kernel
+def _are_few(counts: Ints, sizes: Ints) -> Bools:
+    are_few = np.empty(len(counts), np.bool_)
+    for cluster, count in enumerate(counts):
+        known = count / sizes[cluster]
+        are_few[cluster] = not (known >= 0.75 or (known >= 0.5 and count >= 10) or count >= 30)
+    return are_few
 
 
 def contrast_columns(columns: Sequence[Column], clusters: ClusterRows) -> list[Contrast]:
+    if not columns:
+        return []
     sample = clusters.sample(clusters.sample_sizes)
 
     def work(positions: list[int]) -> list[Contrast]:
-        with np.errstate(all="ignore"):  # empty clusters and constant columns give NaN
-            if columns[positions[0]].kind == "category":
-                return [_contrast_categories(columns[positions[0]], clusters)]
-            return _contrast_numbers(
-                [columns[position] for position in positions], clusters, sample
-            )
+        if columns[positions[0]].kind == "category":
+            return [_contrast_categories(columns[positions[0]], clusters)]
+        return _contrast_numbers([columns[position] for position in positions], clusters, sample)
 
     numbers = [position for position, column in enumerate(columns) if column.kind != "category"]
     tasks = [numbers[i : i + _COLUMNS_PER_TASK] for i in range(0, len(numbers), _COLUMNS_PER_TASK)]
@@ -80,82 +87,86 @@ def contrast_columns(columns: Sequence[Column], clusters: ClusterRows) -> list[C
     return [found[position] for position in range(len(columns))]
 
 
-def _effects(gaps: Floats, variances: Floats, overall_variances: Floats) -> Floats:
+@kernel
+def _effect(gap: float, variance: float, overall_variance: float) -> float:
     """Pooling both variances keeps one rare value in a small cluster from ranking first."""
-    effects = gaps / np.sqrt((variances + overall_variances) / 2)
-    return np.where(np.isfinite(effects), effects, 0.0)
+    effect = gap / math.sqrt((variance + overall_variance) / 2)
+    return effect if math.isfinite(effect) else 0.0
 
 
-def _missing_effects(counts: Floats | Ints, sizes: Floats) -> Floats:
+@kernel
+def _share_effect(share: float, overall: float) -> float:
+    return _effect(share - overall, share * (1 - share), overall * (1 - overall))
+
+
+@kernel
+def _share_effects(shares: Floats, overall: Floats) -> Floats:
+    effects = np.empty(shares.shape)
+    for cluster in range(len(shares)):
+        for entry in range(shares.shape[1]):
+            effects[cluster, entry] = _share_effect(shares[cluster, entry], overall[cluster, entry])
+    return effects
+
+
+@kernel
+def _missing_effects(counts: Floats, sizes: Floats) -> Floats:
     """The effect of "has no value", for clusters where that is mostly so. Noise is last."""
-    shares, overall = 1 - counts[:-1] / sizes[:-1], 1 - counts.sum() / sizes.sum()
-    effects = _effects(shares - overall, shares * (1 - shares), overall * (1 - overall))
-    return np.where(shares > 0.5, effects.clip(0, 1), 0.0)
+    effects, overall = np.zeros(len(sizes) - 1), 1 - counts.sum() / sizes.sum()
+    for cluster in range(len(effects)):
+        share = 1 - counts[cluster] / sizes[cluster]
+        if share > 0.5:
+            effects[cluster] = min(max(_share_effect(share, overall), 0.0), 1.0)
+    return effects
 
 
 def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints) -> list[Contrast]:
-    values = np.stack([column.values[sample] for column in columns])
-    present = np.isfinite(values)
+    values = np.array([column.values[sample] for column in columns], np.float64)
     # The shifted-data algorithm for variances: subtracting each cluster's median first keeps the
     # digits of values like 1,700,000,001, and gives a constant a variance of exactly 0. Scaling by
     # a power of two is exact, and keeps the squares from overflowing.
-    largest = np.where(present, np.abs(values), 0.0).max(axis=1, keepdims=True)
-    scales = np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000, 1000))
-    known, starts = np.where(present, values, np.inf), offsets_of(clusters.sample_sizes)
+    scales, starts = _scales(values), offsets_of(clusters.sample_sizes)
     if len(clusters.weights):
-        medians = _weighted_medians(known, starts, clusters.weights[sample])
+        medians = _weighted_medians(values, starts, clusters.weights[sample])
     else:
-        medians = _medians(known, starts)
-    baselines = np.nan_to_num(np.fmin.reduce(medians, axis=1, keepdims=True))
-    origins = np.where(np.isnan(medians), baselines, medians) * scales
+        medians = _medians(values, starts)
+    origins = _origins(medians, scales)
 
     def add_up(labels: Labels, weights: Floats, *chunks: Floats) -> Floats:
         sums = np.zeros((*origins.shape, 6))
         for i, chunk in enumerate(chunks):
             chunk = np.ascontiguousarray(chunk)
-            _add_powers(chunk, labels, weights, scales[i, 0], origins[i], sums[i])
+            _add_powers(chunk, labels, weights, scales[i], origins[i], sums[i])
         return sums
 
     sums = sum_rows(
         add_up, clusters.labels, clusters.weights, *(column.values for column in columns)
     )
-    counts = sums[..., 0]  # of copies
-    n_values = sums[..., 5] if len(clusters.weights) else counts
-    shifts = sums[..., 1] / counts
-    variances = np.maximum(sums[..., 2] / counts - shifts**2, 0.0)
-
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    offsets = origins - baselines * scales + shifts
-    overall_offsets = np.nansum(shares * offsets, axis=1, keepdims=True)
-    gaps = offsets - overall_offsets
-    overall_variances = np.nansum(shares * (variances + gaps**2), axis=1, keepdims=True)
-
     k = clusters.k
-    means = (origins + shifts) / scales
-    overall_means = (baselines * scales + overall_offsets) / scales
-    effects = _effects(gaps, variances, overall_variances)
-    spreads = np.sqrt(variances / overall_variances)
-    has_negatives, has_others = (sums[..., 3:5].sum(axis=1) > 0).T
-    # Scaled, so that the sums stay in range.
-    totals = np.nan_to_num(origins + shifts).clip(min=0) * counts
+    codes, sizes = np.zeros((k, 1), np.int64), np.maximum(clusters.n_counted[:k], 1)
+    n_values = sums[:, :k, 5 if len(clusters.weights) else 0].astype(np.int64)
 
     def contrast(i: int, column: Column) -> Contrast:
-        is_number, overall = column.kind == "number", overall_means[i, 0]
-        is_year = is_number and _is_year(column.name, values[i, present[i]])
-        is_summable = column.kind in _SUMMABLE_KINDS and not (has_negatives[i] or is_year)
-        is_rate = column.kind == "boolean" or (is_number and not has_others[i] and 0 < overall < 1)
+        figures, spreads, missing_effects = _compare(
+            sums[i], origins[i], scales[i], clusters.masses
+        )
+        n_negatives, n_others = sums[i, 0, 3:5].tolist()
+        is_number, overall = column.kind == "number", figures[_OVERALL_MEAN, 0, 0]
+        is_year = is_number and _is_year(column.name, values[i])
+        if column.kind not in _SUMMABLE_KINDS or n_negatives or is_year:
+            figures[_SHARE_OF_TOTAL] = np.nan
+        is_rate = column.kind == "boolean" or (is_number and not n_others and 0 < overall < 1)
         return Contrast(
             column,
-            codes=np.zeros((k, 1), dtype=np.int64),
-            means=means[i, :k, None],
+            codes=codes,
+            means=figures[_MEAN],
             medians=medians[i, :k],
-            overall_means=np.full((k, 1), overall if counts[i].any() else np.nan),
-            effects=effects[i, :k, None],
-            spreads=spreads[i, :k],
-            sizes=clusters.n_counted[:k].clip(1),
-            counts=n_values[i, :k].astype(np.int64),
-            missing_effects=_missing_effects(counts[i], clusters.masses),
-            shares_of_total=totals[i, :k, None] / (totals[i].sum() if is_summable else np.nan),
+            overall_means=figures[_OVERALL_MEAN],
+            effects=figures[_EFFECT],
+            spreads=spreads,
+            sizes=sizes,
+            counts=n_values[i],
+            missing_effects=missing_effects,
+            shares_of_total=figures[_SHARE_OF_TOTAL],
             is_rate=bool(is_rate),
             is_year=is_year,
         )
@@ -163,8 +174,67 @@ def _contrast_numbers(columns: list[Column], clusters: ClusterRows, sample: Ints
     return [contrast(i, column) for i, column in enumerate(columns)]
 
 
+@kernel
+def _scales(values: Floats) -> Floats:
+    """By column, a power of two that brings it within 1. Puts infinity for each missing value."""
+    scales = np.empty(len(values))
+    for f in range(len(values)):
+        largest = 0.0
+        for row in range(values.shape[1]):
+            if math.isfinite(values[f, row]):
+                largest = max(largest, abs(values[f, row]))
+            else:
+                values[f, row] = np.inf
+        scales[f] = math.ldexp(1.0, -min(max(math.frexp(largest)[1], -1000), 1000))
+    return scales
+
+
+@kernel
+def _origins(medians: Floats, scales: Floats) -> Floats:
+    """The scaled medians. A cluster that has none takes the column's least."""
+    origins = np.empty(medians.shape)
+    for f in range(len(medians)):
+        least = known_range(medians[f])[0]
+        for cluster, median in enumerate(medians[f]):
+            origin = least if math.isnan(median) else median
+            origins[f, cluster] = origin * scales[f] if math.isfinite(origin) else 0.0
+    return origins
+
+
+@kernel
+def _compare(
+    sums: Floats, origins: Floats, scale: float, masses: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """From one column's `_add_powers`: its four figures, its spreads and its missing effects."""
+    k, counts = len(sums) - 1, sums[:, 0].copy()
+    count, baseline = counts.sum(), known_range(origins)[0]
+    means, offsets, variances = np.empty(k + 1), np.empty(k + 1), np.empty(k + 1)
+    overall_offset = overall_variance = total = 0.0
+    for c in range(k + 1):
+        shift = sums[c, 1] / counts[c]
+        means[c], offsets[c] = origins[c] + shift, origins[c] - baseline + shift
+        variances[c] = np.maximum(sums[c, 2] / counts[c] - shift**2, 0.0)
+        if counts[c]:
+            overall_offset += counts[c] / count * offsets[c]
+            total += max(means[c], 0.0) * counts[c]  # scaled, so that it stays in range
+    for c in range(k + 1):
+        squares = variances[c] + (offsets[c] - overall_offset) ** 2
+        overall_variance += 0.0 if math.isnan(squares) else counts[c] / count * squares
+
+    figures, spreads = np.empty((4, k, 1)), np.empty(k)
+    for c in range(k):
+        figures[_MEAN, c, 0] = means[c] / scale
+        figures[_OVERALL_MEAN, c, 0] = (baseline + overall_offset) / scale if count else np.nan
+        figures[_EFFECT, c, 0] = _effect(
+            offsets[c] - overall_offset, variances[c], overall_variance
+        )
+        figures[_SHARE_OF_TOTAL, c, 0] = (means[c] * counts[c] if means[c] > 0 else 0.0) / total
+        spreads[c] = math.sqrt(variances[c] / overall_variance)
+    return figures, spreads, _missing_effects(counts, masses)
+
+
 def _is_year(name: str, values: Floats) -> bool:
-    if not _YEAR.search(name) or not len(values):
+    if not _YEAR.search(name) or not len(values := values[values < np.inf]):
         return False
     return bool(values.min() >= 1000 and values.max() <= 2200 and (values % 1 == 0).all())
 
@@ -178,6 +248,7 @@ def _medians(values: Floats, starts: Ints) -> Floats:
     return medians
 
 
+@np.errstate(all="ignore")
 def _weighted_medians(values: Floats, starts: Ints, weights: Floats) -> Floats:
     """As `_medians`, of the rows' copies: where the weight below and above is even."""
     medians = np.full((len(values), len(starts) - 1), np.nan)
@@ -232,6 +303,7 @@ def _add_powers(
     sums[0, 4] += n_others
 
 
+@np.errstate(all="ignore")  # a cluster with no value gives NaN
 def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
     k, width = clusters.k, max(len(column.categories), 1)
     cluster, code, found = weigh_pairs(clusters.labels, column.values, clusters.weights)
@@ -257,11 +329,11 @@ def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
         means=shares,
         medians=np.where(sizes[:k] > 0, commonest, np.nan),
         overall_means=overall,
-        effects=_effects(shares - overall, shares * (1 - shares), overall * (1 - overall)),
+        effects=_share_effects(shares, overall),
         spreads=np.ones(k),
-        sizes=clusters.n_counted[:k].clip(1),
+        sizes=np.maximum(clusters.n_counted[:k], 1),
         counts=n_values[:k].astype(np.int64),
-        missing_effects=_missing_effects(sizes, clusters.masses),
+        missing_effects=_missing_effects(sizes.astype(np.float64), clusters.masses),
         shares_of_total=counts[:k] / totals[codes],
         is_rate=True,
     )

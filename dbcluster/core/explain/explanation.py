@@ -2,8 +2,8 @@
 
 Each cluster is compared with the whole table, one column at a time (`effect_sizes`), and those
 figures are listed as `profiles`. The most promising columns are sampled (`weighted_sample`), put
-into words (`descriptions`), and searched for a SQL condition that picks the cluster out (`rules`).
-Free text is described by its `keywords`, and coordinates as `places`.
+into words (`trait_choice`, `descriptions`), and searched for a SQL condition that picks the cluster
+out (`rules`). Free text is described by its `keywords`, and coordinates as `places`.
 """
 
 from collections.abc import Sequence

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.arrays import Bools, Floats, Ints
+from dbcluster.core.data.numbers import known_range
 from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.core.explain.effect_sizes import Contrast
+from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.threads import map_items
 
 _SAMPLE_ROWS = 12_000
@@ -37,20 +39,30 @@ class WeightedSample(NamedTuple):
 
 def shortlist(contrasts: Sequence[Contrast]) -> tuple[list[Contrast], Ints]:
     """The columns worth a closer look, and each cluster's own among them, the best first."""
-    promise = np.stack(
+    promise = np.array(
         [
-            np.where(each.has_few_values, 0, np.abs(each.effects).max(axis=1) + each.narrowness)
-            + each.missing_effects
+            _promise(each.effects, each.spreads, each.has_few_values, each.missing_effects)
             for each in contrasts
-        ],
-        axis=1,
+        ]
     )
-    ranked = np.argsort(-promise, axis=1, kind="stable")
+    ranked = (-promise.T).argsort(axis=1, kind="stable")
     for count in _CANDIDATES:
-        best, used = ranked[:, :count], np.unique(ranked[:, :count])
+        best = ranked[:, :count]
+        [used] = np.bincount(best.ravel()).nonzero()
         if len(used) <= _FEW_COLUMNS:
             break
-    return [contrasts[position] for position in used], np.searchsorted(used, best)
+    return [contrasts[position] for position in used.tolist()], used.searchsorted(best)
+
+
+@kernel
+def _promise(effects: Floats, spreads: Floats, has_few: Bools, missing_effects: Floats) -> Floats:
+    """By cluster: its largest effect in a column, and more where it is narrow or has no value."""
+    promise = missing_effects.copy()
+    for cluster, spread in enumerate(spreads):
+        low, high = known_range(effects[cluster])
+        if not has_few[cluster]:
+            promise[cluster] += max(-low, high) + (1 - spread if spread < 1 else 0.0)
+    return promise
 
 
 def sample_counts(clusters: ClusterRows) -> Ints:
@@ -64,9 +76,9 @@ def draw_sample(contrasts: Sequence[Contrast], clusters: ClusterRows) -> Weighte
     counts = sample_counts(clusters)
     rows = clusters.sample(counts)
     return sorted_sample(
-        np.stack([each.column.values[rows] for each in contrasts]),
+        np.array([each.column.values[rows] for each in contrasts]),
         np.array([len(each.column.categories) for each in contrasts]),
-        np.repeat(clusters.sizes / np.maximum(counts, 1), counts),
+        (clusters.sizes / np.maximum(counts, 1)).repeat(counts),
         offsets_of(counts),
     )
 
@@ -86,15 +98,20 @@ def by_row_weight(sample: WeightedSample, clusters: ClusterRows) -> WeightedSamp
 def sorted_sample(
     found: Floats, n_categories: Ints, weights: Floats, starts: Ints
 ) -> WeightedSample:
-    values, ascending = np.empty((2, *found.shape))
-    order, ranks = np.zeros((2, *found.shape), np.int64)
-
-    def sort(f: int) -> None:
-        values[f] = np.where(np.isfinite(found[f]), found[f], np.nan)
-        keys = np.where(np.isfinite(found[f]), found[f], np.inf)
-        order[f] = np.argsort(keys)
-        ascending[f] = keys[order[f]]
-        ranks[f, order[f, 1:]] = np.cumsum(ascending[f, 1:] != ascending[f, :-1])
-
-    map_items(sort, range(len(found)))
+    is_known = np.isfinite(found)
+    values, keys = np.where(is_known, found, np.nan), np.where(is_known, found, np.inf)
+    order = np.array(map_items(np.ndarray.argsort, list(keys)))
+    ranks, ascending = _ranked(keys, order)
     return WeightedSample(values, ranks, order, ascending, n_categories, weights, starts)
+
+
+@kernel
+def _ranked(keys: Floats, order: Ints) -> tuple[Ints, Floats]:
+    ranks, ascending = np.empty(keys.shape, np.int64), np.empty(keys.shape)
+    for f in range(len(keys)):
+        rank = 0
+        for i, row in enumerate(order[f]):
+            ascending[f, i] = keys[f, row]
+            rank += i > 0 and ascending[f, i] != ascending[f, i - 1]
+            ranks[f, row] = rank
+    return ranks, ascending

@@ -7,6 +7,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
+from dbcluster.core.data.numbers import known_range
 from dbcluster.core.explain.cluster_rows import ClusterRows
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, map_rows
@@ -29,6 +30,11 @@ class Predicates(NamedTuple):
     columns: Ints  # (k, MAX_PREDICATES); UNUSED where the rule is shorter
     intervals: Floats  # (k, MAX_PREDICATES, MAX_INTERVALS, 2), ends included; NaN where unused
 
+    def in_use(self) -> list[tuple[int, int, int]]:
+        """Each predicate's cluster, its place in the rule, and its column."""
+        rules = enumerate(self.columns.tolist())
+        return [(label, t, f) for label, rule in rules for t, f in enumerate(rule) if f != UNUSED]
+
 
 class Matches(NamedTuple):
     rows: Ints  # by cluster: the rows that its rule matches
@@ -40,10 +46,10 @@ def count_matches(
     predicates: Predicates, columns: Sequence[Column], clusters: ClusterRows
 ) -> Matches:
     """Apply every rule to every row."""
-    used = np.unique(predicates.columns[predicates.columns != UNUSED])
-    positions = np.where(
-        predicates.columns == UNUSED, UNUSED, np.searchsorted(used, predicates.columns)
-    )
+    used = sorted({*predicates.columns.ravel().tolist()} - {UNUSED})
+    position_of = np.full(len(columns) + 1, UNUSED)  # the last is UNUSED's own
+    position_of[used] = np.arange(len(used))
+    positions = position_of[predicates.columns]
     sources = [columns[position].values for position in used]
     # With many rules, sorting the rows by cluster pays: a block of rows then has narrow ranges,
     # and the rules that lie outside them are skipped.
@@ -54,18 +60,18 @@ def count_matches(
     def work(labels: Labels, *chunks: Floats) -> Matches:
         rows = np.argsort(labels, kind="stable") if by_cluster else slice(None)
         values = np.empty((len(chunks), len(labels)))
-        for line, chunk in zip(values, chunks, strict=True):
-            line[:] = chunk[rows]
+        for f, chunk in enumerate(chunks):
+            values[f] = chunk[rows]
         counts = np.zeros((2, len(positions)), dtype=np.int64)
         matches = Matches(counts[0], counts[1], np.zeros(positions.shape, dtype=np.bool_))
         _count(values, labels[rows], by_cluster, compact, matches)
         return matches
 
     size = CHUNK_ROWS if by_cluster else _TASK_ROWS
-    rows, own_rows, on_edge = zip(
-        *map_rows(work, clusters.labels, *sources, size=size), strict=True
-    )
-    return Matches(np.sum(rows, axis=0), np.sum(own_rows, axis=0), np.any(on_edge, axis=0))
+    total, *others = map_rows(work, clusters.labels, *sources, size=size)
+    for other in others:
+        total = Matches(*map(np.add, total, other))
+    return total
 
 
 @kernel
@@ -85,7 +91,7 @@ def _count(
                     break
         block = labels[start:stop]
         for f in range(len(values)):
-            _find_range(values[f, start:stop], ranges[f])
+            ranges[f, 0], ranges[f, 1] = known_range(values[f, start:stop])
         for label in possible[
             : _find_possible(predicates.columns, predicates.intervals, ranges, possible)
         ]:
@@ -104,15 +110,6 @@ def _count(
                 n_own += (passed[j] == needed) & (block[j] == label)
             matches.rows[label] += n_rows
             matches.own_rows[label] += n_own
-
-
-@kernel
-def _find_range(values: Floats, out: Floats) -> None:
-    low, high = np.inf, -np.inf
-    for j in range(len(values)):
-        low = values[j] if values[j] < low else low
-        high = values[j] if values[j] > high else high
-    out[0], out[1] = low, high
 
 
 @kernel

@@ -2,11 +2,13 @@
 
 import functools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.columns import Column, Kind
+from dbcluster.core.data.numbers import are_whole
 from dbcluster.core.explain.value_text import DAY, TIME_UNITS
 
 TIME_KINDS = ("date", "timestamp", "timestamptz", "interval")
@@ -56,7 +58,7 @@ class Rounder:
 
     @functools.cached_property
     def _is_whole(self) -> bool:
-        return bool((self._values == np.floor(self._values)).all())
+        return are_whole(self._values)
 
     @functools.cached_property
     def _holds_amounts(self) -> bool:
@@ -65,7 +67,7 @@ class Rounder:
 
     def _gap_to_code(self, side: int) -> tuple[float, float] | None:
         """Where an open end must stop, to shut out a code for "no value" such as 999."""
-        least, most = self._values[[0, -1]].tolist()
+        least, most = float(self._values[0]), float(self._values[-1])
         if side and (codes := [code for code in self.column.codes if code > most]):
             return most, min(*codes, 2 * most - least)
         if not side and (codes := [code for code in self.column.codes if code < least]):
@@ -75,17 +77,21 @@ class Rounder:
     def _round_end(self, side: int, below: float, above: float) -> float:
         """The end that is simplest to read, of those that part `below` from `above`."""
         middle, half = below / 2 + above / 2, above / 2 - below / 2
-        closed = below if side else above
-        options = [(math.inf, closed)]
-        for value in (*_round_numbers(below, above), below, above):
-            is_strict = value == (above if side else below)
-            if not self.may_equal(value) and (is_strict or self._occurs(value)):
-                continue
-            cost: float = _digits(value) if value or below < 0 < above else -2
-            cost += 1.5 * is_strict + 0.9 * (abs(value - middle) > half * (1 - 2 * _MARGIN))
-            cost += 2 * (self._is_whole and not value.is_integer())
-            options.append((cost, just_inside(value, side) if is_strict else value))
-        return min(options, key=lambda option: option[0])[1]
+        least, best = math.inf, below if side else above
+        for values in _round_numbers(below, above), (below, above):
+            for value in values:
+                is_strict = value == (above if side else below)
+                is_marginal = abs(value - middle) > half * (1 - 2 * _MARGIN)
+                is_fraction = self._is_whole and not value.is_integer()
+                cost: float = _digits(value) if value or below < 0 < above else -2
+                cost += 1.5 * is_strict + 0.9 * is_marginal + 2 * is_fraction
+                if cost < least and (
+                    self.may_equal(value) or not (is_strict or self._occurs(value))
+                ):
+                    least, best = cost, just_inside(value, side) if is_strict else value
+                    if not (is_marginal or is_fraction):
+                        break  # those that follow are no rounder
+        return best
 
     def _occurs(self, value: float) -> bool:
         return bool(self._values[self._values.searchsorted(value) % len(self._values)] == value)
@@ -111,26 +117,27 @@ def as_written(end: float, side: int) -> tuple[float, bool]:
     return end, False
 
 
+@functools.lru_cache(maxsize=1024)  # each threshold is asked about several times
 def _digits(value: float) -> int:
     """How many significant digits it takes to write."""
     return max(len(repr(float(value)).partition("e")[0].replace(".", "").strip("-0")), 1)
 
 
-def _round_numbers(below: float, above: float) -> list[float]:
+def _round_numbers(below: float, above: float) -> Iterator[float]:
     """The round numbers within the range, from the roundest, and the most central first."""
     middle, half = below / 2 + above / 2, above / 2 - below / 2
     if not half > 0:
-        return []
-    found = []
+        return
     power = math.floor(math.log10(half)) + 2
     for exponent in range(min(power, 307), max(power - 4, -307), -1):
         for lead in (10, 5):
-            steps = middle / (lead * 10.0 ** (exponent - 1))
-            for multiple in sorted(
-                {math.floor(steps), math.ceil(steps)}, key=lambda m: abs(m - steps)
-            ):
-                found.append(float(f"{multiple * lead}e{exponent - 1}"))
-    return [value for value in dict.fromkeys(found) if below < value < above]
+            step = lead * 10.0 ** (exponent - 1)
+            low, high = math.floor(steps := middle / step), math.ceil(steps)
+            for multiple in (low, high) if steps - low <= high - steps else (high, low):
+                if abs(multiple - steps) * step <= 2 * half:  # else not worth spelling out
+                    value = float(f"{multiple * lead}e{exponent - 1}")
+                    if below < value < above:
+                        yield value
 
 
 def _round_time(kind: Kind, below: float, above: float) -> float:

@@ -6,7 +6,6 @@ the best F1 score (`greedy_search`), move their thresholds to round values (`rou
 count the matches among all rows (`predicates`), and write the SQL (`sql_conditions`).
 """
 
-import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -81,14 +80,14 @@ class RuleFinder:
             Rounder(self._in_source(column), ascending)
             for column, ascending in zip(columns, sample.ascending, strict=True)
         ]
-        for label, t in np.argwhere(predicates.columns != UNUSED).tolist():
-            rounder = rounders[predicates.columns[label, t]]
-            rounder.round_ends(predicates.intervals[label, t, 0], slack[label, t])
+        for label, t, f in predicates.in_use():
+            rounders[f].round_ends(predicates.intervals[label, t, 0], slack[label, t])
         return predicates, rounders
 
     def _in_source(self, column: Column) -> Column:
         """The column with the source's values, but for categories in their usual spelling."""
-        source = self._source_columns.get(column.name, column)
+        if not (source := self._source_columns.get(column.name)):
+            return column
         if source.kind != column.kind:  # numbers that were taken as categories
             return replace(column, values=category_positions(source.values, column.categories, -1))
         if source.categories == column.categories:
@@ -105,21 +104,22 @@ class RuleFinder:
 
     def _measured(self, predicates: Predicates, rounders: list[Rounder]) -> tuple[Rule, ...]:
         columns = [rounder.column for rounder in rounders]
-        ceiling = functools.cache(lambda f: _ceiling(columns[f].values))
-        for label, t, s in np.argwhere(predicates.intervals[..., 1] == math.inf).tolist():
-            f = int(predicates.columns[label, t])
-            if f != UNUSED and columns[f].kind == "number":
-                predicates.intervals[label, t, s, 1] = ceiling(f)
+        ceilings: dict[int, float] = {}
+        for label, t, f in predicates.in_use():
+            highs = predicates.intervals[label, t, :, 1]
+            if columns[f].kind == "number" and math.inf in highs.tolist():
+                if f not in ceilings:
+                    ceilings[f] = _ceiling(columns[f].values)
+                highs[highs == math.inf] = ceilings[f]
 
         matches = count_matches(predicates, columns, self._clusters)
         precisions = (matches.own_rows / np.maximum(matches.rows, 1)).tolist()
         coverages = (matches.own_rows / self._clusters.sizes[:-1]).tolist()
         writers = [PredicateWriter(rounder.column, rounder.may_equal) for rounder in rounders]
+        intervals, on_edge = predicates.intervals.tolist(), matches.on_edge.tolist()
         rules = []
         for label, used in enumerate(predicates.columns.tolist()):
-            parts = zip(
-                used, predicates.intervals[label].tolist(), matches.on_edge[label], strict=True
-            )
+            parts = zip(used, intervals[label], on_edge[label], strict=True)
             written = [writers[f].write(*predicate) for f, *predicate in parts if f != UNUSED]
             condition = " AND ".join(written) or "TRUE"
             rules.append(Rule(label, condition, precisions[label], coverages[label]))
@@ -133,7 +133,8 @@ def _ceiling(values: Floats) -> float:
     """
 
     def has_nan(chunk: Floats) -> bool:
-        return bool((chunk[np.isnan(chunk)].view(np.uint64) != NULL_BITS).any())
+        nans = chunk[np.isnan(chunk)]
+        return len(nans) > 0 and bool((nans.view(np.uint64) != NULL_BITS).any())
 
     def ends(chunk: Floats) -> tuple[float, float]:
         finite = chunk[np.isfinite(chunk)]
