@@ -18,7 +18,7 @@ TABLE = f"""
         exp(random() * 5) AS c,
         CASE WHEN id % 97 <> 0 THEN 'kind ' || id % 5 END AS kind,
         CASE WHEN id % 9 = 0 THEN 999 WHEN id % 30000 = 1 THEN 5000 ELSE 20 + id % 50 END AS age,
-        (ARRAY['pro', 'Pro ', 'free', ''])[1 + id % 4] AS plan,
+        (ARRAY['pro', 'Pro ', 'free', ''])[1 + id % 4] AS plan, id % 7 AS region,
         'town ' || id AS name, 'a note on topic' || id % 5 || ' from ' || id AS note,
         ARRAY[id % 5 + random(), random(), id % 2 - random()]::float8[] AS embedding
     FROM generate_series(1, {N_ROWS}) AS id
