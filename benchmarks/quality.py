@@ -19,7 +19,7 @@ import dbcluster
 from benchmarks.harness import Row
 from benchmarks.service import service
 
-N_TABLES, SEED = 200, 31
+N_TABLES, SEED = 200, 1009
 CLASS_NAMES = {"class", "species", "type", "diagnosis", "cultivar", "variety", "status", "group"}
 _MOST_CLASS_ROWS = 5000
 
