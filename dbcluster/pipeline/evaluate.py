@@ -95,8 +95,9 @@ def _geometry(
     internal = measure_internal(fitted_space, fitted, options, progress)
     if model is not None:
         centres, limits = model.centres[labelling.numbers - 1], model.reaches[labelling.numbers - 1]
-        distances = distances_to_centres(space, labels, centres)
-        internal = replace(internal, centres=centres, distances=distances)
+        if clustering.centres is None:  # else the rows were just measured against them
+            distances = distances_to_centres(space, labels, centres)
+            internal = replace(internal, centres=centres, distances=distances)
     elif labelling.has_noise:
         limits = np.full(k, np.nan)
     else:

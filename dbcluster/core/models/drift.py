@@ -7,11 +7,12 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.geometry.globe import continuous, unwrapped
-from dbcluster.core.prepare.moments import measure_moments
+from dbcluster.core.prepare.moments import measure_moments, read_quantiles
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row, sum_rows
 
 _EDGE_SAMPLE = 20_000
+_DECILES = [tenths / 10 for tenths in range(1, 10)]
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Distribution:
 
 def decile_edges(values: Floats) -> Floats:
     sample = values[:: max(1, len(values) // _EDGE_SAMPLE)]
-    sample = sample[np.isfinite(sample)]
-    return np.unique(np.quantile(sample, np.arange(1, 10) / 10)) if len(sample) else sample
+    ascending = np.sort(sample[np.isfinite(sample)])  # several times quicker than np.quantile
+    return np.unique(read_quantiles(ascending, _DECILES)) if len(ascending) else ascending
 
 
 def category_edges(n_categories: int) -> Floats:

@@ -105,13 +105,16 @@ def quantiles(column: Column, steps: Sequence[Step], shares: list[float]) -> Flo
         # Sorted in place, as a copy might not fit in memory.
         ascending.sort()
         known = ascending[: np.searchsorted(ascending, np.inf)]
-        if not len(known):
-            return np.full(len(shares), np.nan)
-        fractions, places = np.modf(np.multiply(shares, len(known) - 1))
-        below, above = (known[(places + step).astype(np.int64)] for step in (0, fractions > 0))
-        return below + (above - below) * fractions
+        return read_quantiles(known, shares) if len(known) else np.full(len(shares), np.nan)
 
     return np.stack([of_element(element) for element in range(column.width)], axis=1)
+
+
+def read_quantiles(ascending: Floats, shares: list[float]) -> Floats:
+    """By linear interpolation."""
+    fractions, places = np.modf(np.multiply(shares, len(ascending) - 1))
+    below, above = (ascending[(places + step).astype(np.int64)] for step in (0, fractions > 0))
+    return below + (above - below) * fractions
 
 
 def _weighted_quantiles(values: Floats, weights: Floats, shares: list[float]) -> Floats:

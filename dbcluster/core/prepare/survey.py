@@ -79,9 +79,9 @@ class Survey:
             *self.extremes
         )
 
-    @property
+    @cached_property
     def has_whole_numbers(self) -> bool:
-        return self.column.kind == "number" and bool((self.distinct % 1 == 0).all())
+        return self.column.kind == "number" and bool((self.distinct == self.distinct.round()).all())
 
 
 def survey_columns(columns: Sequence[Column], weights: Floats = NO_WEIGHTS) -> list[Survey]:
