@@ -50,7 +50,7 @@ class Keys:
     def order(self) -> Ints | None:
         """The rows in ascending order; None if they are in it already, with no repeat."""
         values = self.sortable()
-        if (values[1:] > values[:-1]).all():
+        if all((some[1:] > some[:-1]).all() for some in (values[:100], values)):
             return None
         return _argsort_bytes(values) if values.dtype.kind == "S" else np.argsort(values)
 
@@ -102,7 +102,6 @@ def _shared_length(texts: NDArray[np.bytes_]) -> int:
 
 def _leading_numbers(texts: NDArray[np.bytes_], start: int) -> NDArray[np.uint64]:
     """Eight bytes from `start`, as numbers that sort as they do."""
-    window = texts[:, None].view(np.uint8)[:, start : start + 8]
-    heads = np.zeros((len(texts), 8), np.uint8)
-    heads[:, : window.shape[1]] = window
-    return heads.view(">u8")[:, 0].astype(np.uint64)
+    if texts.itemsize < start + 8:
+        texts = texts.astype(f"S{start + 8}")
+    return texts[:, None].view(np.uint8)[:, start : start + 8].view(">u8")[:, 0].astype(np.uint64)

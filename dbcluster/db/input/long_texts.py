@@ -26,5 +26,5 @@ def sampled(slot: Slot, piece: Piece, n_rows: int) -> Piece:
 def _is_prose(piece: Piece) -> bool:
     """Whether the texts have several words, and hardly any is repeated."""
     some = piece.names[:100]
-    is_unique = len(piece.names) > max(100, 0.99 * np.count_nonzero(piece.values >= 0))
+    is_unique = len(piece.names) > 100 and len(piece.names) > 0.99 * (piece.values >= 0).sum()
     return is_unique and sum(text.count(b" ") for text in some) >= 5 * len(some)

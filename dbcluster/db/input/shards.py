@@ -49,10 +49,12 @@ class Shard(NamedTuple):
 
 def in_key_order(layout: Sequence[Slot], chunk: Chunk) -> Chunk:
     order = Keys(layout[0].kind, chunk[0].values).order() if layout[0].role == "key" else None
-    return chunk if order is None else cut(chunk, order)
+    if order is None:
+        return chunk
+    return [Piece(piece.values.take(order, 0), piece.names) for piece in chunk]
 
 
-def cut(chunk: Chunk, rows: Any) -> Chunk:
+def cut(chunk: Chunk, rows: slice) -> Chunk:
     return [Piece(piece.values[rows], piece.names) for piece in chunk]
 
 
@@ -102,20 +104,23 @@ def merge(forms: Sequence[Form], slices: Sequence[Chunk], outs: Sequence[NDArray
     """Fill a shard's part of each column."""
     ends = accumulate((len(each[0].values) for each in slices), initial=0)
     places: list[Any] = [slice(*pair) for pair in pairwise(ends)]
-    order = None
+    order, columns = None, list(enumerate(zip(forms, outs, strict=True)))
     if slices and forms[0].slot.role == "key":
         keys = Keys(forms[0].slot.kind, np.concatenate([each[0].values for each in slices]))
         if (order := keys.order()) is not None:
-            _require_unique(keys.take(order), forms[0].slot)
+            keys = Keys(keys.kind, keys.values.take(order))
+            _require_unique(keys, forms[0].slot)
             ranks = np.empty_like(order)
             ranks[order] = np.arange(len(order))
             places = [ranks[place] for place in places]
+        outs[0][: len(keys)], columns = keys.values, columns[1:]
 
-    for i, (form, out) in enumerate(zip(forms, outs, strict=True)):
+    for i, (form, out) in columns:
         if order is not None and not form.is_category and not form.widths:
             # Rows in no order come in many short slices, which would be slow to place one by one.
             trim()
-            out[: len(order)] = np.concatenate([each[i].values for each in slices])[order]
+            values = np.concatenate([each[i].values for each in slices])
+            values.take(order, out=out[: len(order)], mode="clip")  # "raise" would buffer `out`
             continue
         codes = {name: code for code, name in enumerate(form.names)}
         for place, pieces in zip(places, slices, strict=True):

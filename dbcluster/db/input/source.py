@@ -18,6 +18,7 @@ from dbcluster.runtime.spill import allocate
 from dbcluster.runtime.threads import at_most, map_items, thread_count
 
 _SORTING_SHARE = 0.15  # of the memory limit
+_SHARDS_PER_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Input:
         return shards.in_key_order(self.layout, chunk)
 
     def plan(
-        self, chunks: Sequence[shards.Chunk], n_shards: int = 16
+        self, chunks: Sequence[shards.Chunk], n_shards: int
     ) -> tuple[list[shards.Form], list[shards.Shard]]:
         if self.is_counted and sum(len(chunk[0].values) for chunk in chunks) != self.n_rows:
             raise MalformedInputError("its rows are not all there")
@@ -84,7 +85,7 @@ def read_source(
         range(min(thread_count(), MOST_CONNECTIONS, len(found.parts))),
     )
 
-    forms, planned = found.plan(chunks)
+    forms, planned = found.plan(chunks, _SHARDS_PER_THREAD * thread_count())
     columns = [allocate((planned[-1].rows.stop, *form.widths), form.dtype) for form in forms]
 
     def fill(shard: shards.Shard) -> None:

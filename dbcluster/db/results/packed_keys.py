@@ -13,6 +13,8 @@ Packed = NDArray[np.bytes_]  # all of one width, filled up with zeros
 
 _SIGN_BIT = np.int64(-(2**63))
 _NEARBY_PROBES = 4
+# Where each byte's two digits start, around the hyphens.
+_UUID_DIGITS = np.array([0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34])
 
 
 class PackedKeys:
@@ -71,11 +73,10 @@ def _pack_uuids(keys: Packed) -> Packed:
 
 @kernel
 def _decode_uuids(texts: Bytes) -> Bytes:
-    starts = (0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34)  # around the hyphens
     out = np.empty((len(texts), 16), np.uint8)
     for row in range(len(texts)):
         for byte in range(16):
-            high, low = texts[row, starts[byte]], texts[row, starts[byte] + 1]
+            high, low = texts[row, _UUID_DIGITS[byte]], texts[row, _UUID_DIGITS[byte] + 1]
             # A letter has bit 6 set, and its low four bits are its value less 9.
             out[row, byte] = ((high & 15) + 9 * (high >> 6)) << 4 | ((low & 15) + 9 * (low >> 6))
     return out
