@@ -157,7 +157,7 @@ def _judge_name(survey: Survey) -> _Judged | None:
 def _judge_name_of_fractions(survey: Survey) -> _Judged | None:
     """Few names count here: "lipid", "state" or "hour" may well be measured."""
     name, n_distinct = survey.column.name, len(survey.distinct)
-    if names_only_an_id(name):
+    if names_only_an_id(name) and n_distinct > 0.9 * len(survey.ascending):
         return _Judged(Nature.UNUSABLE, "it is named like an id")
     if names_a_calendar_part(name) and survey.distinct[0] >= 1000:  # as 2024.25
         return _Judged(Nature.TIME, "it is named like a part of a date")
