@@ -18,19 +18,6 @@ RETURN CASE cardinality(parts)
     ELSE (SELECT '(' || string_agg(quote_ident(part), ', ') || ')' FROM unnest(parts) AS part)
 END;
 
--- A key of several columns is the text of their row, which spells these types as the session does.
-CREATE OR REPLACE FUNCTION dbcluster_private.key_spelling(source regclass, key text)
-RETURNS jsonb LANGUAGE sql STABLE SET search_path FROM CURRENT
-RETURN (
-    SELECT jsonb_object_agg(setting, regexp_replace(current_setting(setting), '^ISO, .*', 'ISO'))
-    FROM key_parts(source, key) AS parts, source_columns(source)
-    JOIN (VALUES
-        ('date', 'DateStyle'), ('timestamp', 'DateStyle'), ('timestamptz', 'DateStyle'),
-        ('timestamptz', 'TimeZone'), ('interval', 'IntervalStyle'), ('money', 'lc_monetary')
-    ) AS _ (kind, setting) USING (kind)
-    WHERE cardinality(parts) > 1 AND name = ANY (parts)
-);
-
 -- The unique indexes. One is a proof if no row can have a NULL or escape it.
 CREATE OR REPLACE FUNCTION dbcluster_private.declared_keys(source regclass)
 RETURNS TABLE (parts text[], is_primary boolean, is_proof boolean) LANGUAGE sql STABLE AS $$
@@ -53,7 +40,9 @@ RETURNS TABLE (key text, reason text, test text) LANGUAGE plpgsql STABLE SET sea
 BEGIN
     RETURN QUERY
     WITH readable AS (
-        SELECT * FROM source_columns(source) WHERE key_kind IS NOT NULL AND has_column_privilege(source, number, 'SELECT')
+        SELECT *, key_kind = 'int'
+            AND name ~* '^(index|level_0|unnamed: 0|#|row[ _]?(names?|id|no|nr|num|number)?|s[lr]?[ ._]*no\.?)$' AS is_counter
+        FROM source_columns(source) WHERE key_kind IS NOT NULL AND has_column_privilege(source, number, 'SELECT')
     ), guesses (preference, position, parts, reason, is_proven, further_test) AS (
         SELECT CASE WHEN is_primary THEN 1 ELSE 3 END, cardinality(parts), parts,
             CASE WHEN is_primary THEN 'it is the primary key' ELSE 'it has a unique index' END, is_proof, NULL
@@ -64,15 +53,14 @@ BEGIN
         FROM readable, LATERAL (
             SELECT * FROM (VALUES
                 (2, name = match_column(source, 'id'), 'it is named id, and is unique', NULL),
-                (4, key_kind = 'uuid' OR name ~* '(^|[\W_])id$'
+                (4, NOT is_counter AND (key_kind = 'uuid' OR name ~* '(^|[\W_])id$'
                     OR key_kind <> 'decimal' AND kind IN ('number', 'category') AND (
                         name ~* '^id[\W_]|(^|[\W_])(key|pk|sk|code|no|nr|num|number|ref)$'
-                        OR name ~* 'id$' AND name !~* '(aid|acid|bid|grid|lipid|solid|fluid|liquid)$'),
+                        OR name ~* 'id$' AND name !~* '(aid|acid|bid|grid|lipid|solid|fluid|liquid)$')),
                     'it is named like an id, and is unique', NULL),
                 (5, kind = 'category', 'it has another name in every row',
                     format('pg_catalog.max(pg_catalog.length(%I::text)) <= 100', name)),
-                (6, key_kind = 'int' AND name ~* '^(index|level_0|unnamed: 0|row|row_?names?|#)$',
-                    'it numbers the rows', NULL),
+                (6, is_counter, 'it numbers the rows', NULL),
                 (7, kind IN ('date', 'timestamp', 'timestamptz'), 'it has another time in every row', NULL),
                 (8, key_kind = 'int', 'it numbers the rows', format(
                     'pg_catalog.count(*) >= 30 AND pg_catalog.max(%1$I)::numeric - pg_catalog.min(%1$I) < pg_catalog.count(*)',

@@ -61,7 +61,12 @@ LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 BEGIN
     RETURN QUERY
     SELECT coalesce(job.key, 'row number'), 'key', kind, CASE kind WHEN 'int' THEN 'keys' ELSE 'texts' END,
-        expression, type_id
+        CASE WHEN job.options ->> 'read' IS DISTINCT FROM 'direct'
+            AND NOT spell_alike(job.asked -> 'key_spelling', key_spelling(source, job.key))
+        THEN format('dbcluster.key_text((%s), %L) COLLATE "C"',
+            (SELECT string_agg(quote_ident(part), ', ') FROM unnest(key_parts(source, job.key)) AS part), job.asked -> 'key_spelling')
+        ELSE expression END,
+        type_id
     FROM key_input(source, job.key)
     WHERE job.options ->> 'distance' IS DISTINCT FROM 'precomputed';
 

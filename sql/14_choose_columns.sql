@@ -174,6 +174,9 @@ BEGIN
     job := with_found_columns(job, source);
     IF job.key IS NULL AND job.options ->> 'distance' IS DISTINCT FROM 'precomputed' THEN
         SELECT * INTO job.key, key_reason FROM find_key(job, source, user_path);
+        IF key_reason = 'it numbers the rows' THEN
+            job.asked['key_counts_rows'] := 'true';
+        END IF;
     END IF;
     job.features := coalesce(job.features, features_for_distance(job, source));
     job.columns := with_probed_candidates(column_roles(job, source, key_reason), source, user_path);

@@ -49,8 +49,8 @@ BEGIN
             ARRAY(SELECT source_role FROM workers WHERE alive_until > clock_timestamp()));
     END IF;
     job := with_chosen_columns(job, source, user_path);
-    job.asked := job.asked || jsonb_strip_nulls(jsonb_build_object(
-        'key_spelling', key_spelling(source, job.key), 'key_types', key_types(source, job.key)));
+    job.asked := jsonb_strip_nulls(job.asked || jsonb_build_object(
+        'key_spelling', spelling_for(job, key_spelling(source, job.key)), 'key_types', key_types(source, job.key)));
     PERFORM check_columns(job, source);
     IF job.task = 'fit' AND job.options ? 'group_by' THEN
         job.asked['rough_group_count'] := to_jsonb(rough_group_count(job, source, user_path));

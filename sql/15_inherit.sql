@@ -116,7 +116,7 @@ BEGIN
             'k', keeps_k AND job.k IS NULL, 'algorithm', keeps_algorithm,
             'options', keeps_choices, 'except', ARRAY(SELECT jsonb_object_keys(given)));
     END IF;
-    PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
+    PERFORM check_model_key(job, source, base.key_kind);
     RETURN job;
 END
 $$;
@@ -138,7 +138,10 @@ BEGIN
     job.model := base.model;
     job.algorithm := base.algorithm;
     job.key := coalesce(job.key, base.key);
-    PERFORM check_model_key(job, source, base.key_kind, base.settings #> '{asked, key_spelling}');
+    IF base.numbering IS NOT NULL THEN
+        job.asked['key_counts_rows'] := 'true';
+    END IF;
+    PERFORM check_model_key(job, source, base.key_kind);
     job.features := ARRAY(SELECT name FROM features WHERE run_id = base.run_id AND group_number = 0 ORDER BY position);
     job.options := job.options || jsonb_strip_nulls(jsonb_build_object('group_by', base.options -> 'group_by'));
 
@@ -164,11 +167,9 @@ BEGIN
 END
 $$;
 
--- A key must mean the same row in each of a model's runs, so none is guessed, and it must be
--- written as the version's was.
-CREATE OR REPLACE FUNCTION dbcluster_private.check_model_key(
-    job dbcluster.jobs, source regclass, fitted_kind text, fitted_spelling jsonb
-) RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
+-- A key must mean the same row in each of a model's runs, so none is guessed.
+CREATE OR REPLACE FUNCTION dbcluster_private.check_model_key(job dbcluster.jobs, source regclass, fitted_kind text)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     given record;
 BEGIN
@@ -181,9 +182,25 @@ BEGIN
     ELSIF replace(given.kind, 'decimal', 'text') <> replace(fitted_kind, 'decimal', 'text') THEN
         RAISE 'key "%" has type %, but the model''s keys are of kind %', job.key, given.type_id::regtype, fitted_kind
             USING ERRCODE = 'DC001', HINT = 'Name another key, or use a view that casts it.';
-    ELSIF key_spelling(source, job.key) <> fitted_spelling THEN
-        RAISE 'this session would spell the key % otherwise than model "%" does', job.key, job.model
-            USING ERRCODE = 'DC001', HINT = format('First SET these as they were at the fit: %s.', fitted_spelling);
     END IF;
+END
+$$;
+
+-- The spelling for a job's keys: its model's if that has one, and else its `own`.
+CREATE OR REPLACE FUNCTION dbcluster_private.spelling_for(job dbcluster.jobs, own jsonb)
+RETURNS jsonb LANGUAGE plpgsql STABLE STRICT SET search_path FROM CURRENT AS $$
+DECLARE
+    fitted constant jsonb := CASE job.task
+        WHEN 'score' THEN (SELECT key_spelling FROM runs WHERE run_id = job.base_run)
+        ELSE (SELECT settings #> '{asked, key_spelling}' FROM settings_to_inherit(job.model))
+    END;
+    spelling constant jsonb := (SELECT jsonb_object_agg(key, coalesce(fitted -> key, value)) FROM jsonb_each(own));
+BEGIN
+    -- Only the capture can spell keys otherwise than the rest of the source.
+    IF (is_promotion(job) OR job.options ->> 'read' = 'direct') AND NOT spell_alike(own, spelling) THEN
+        RAISE 'the key % would be spelled otherwise than in model "%"', job.key, job.model
+            USING ERRCODE = 'DC001', HINT = format('Read the source after you SET these as the model has them: %s.', spelling);
+    END IF;
+    RETURN spelling;
 END
 $$;

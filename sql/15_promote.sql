@@ -66,6 +66,7 @@ BEGIN
     PERFORM check_promotion(job, base);
     SELECT source, key, truth, columns, asked INTO job.source, job.key, job.truth, job.columns, job.asked
     FROM dbcluster.jobs WHERE id = base.run_id;
+    PERFORM spelling_for(job, base.key_spelling);
     job.algorithm := base.algorithm;
     job.features := names_in(base.settings -> 'features');
     job.k := base.settings ->> 'k';

@@ -42,10 +42,18 @@ CREATE OR REPLACE FUNCTION dbcluster_private.is_current_outlier(b dbcluster_priv
 RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN is_set(b.others, slot) THEN b.other_outliers[place_among(b.others, slot)] ELSE is_set(b.outliers, slot) END;
 
--- Lays a run's labels over the model's current ones.
+-- Whether a run's keys may mean other rows than an earlier run's. See dbcluster/pipeline/numbering.py.
+CREATE OR REPLACE FUNCTION dbcluster_private.is_renumbered(numbering bigint, earlier bigint)
+RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN numbering IS NOT NULL AND numbering IS DISTINCT FROM earlier;
+
+-- Lays a run's labels over the model's current ones. A renumbered run replaces them.
 CREATE OR REPLACE FUNCTION dbcluster_private.make_current(model_name text, run bigint)
 RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT SET jit = off AS $$
 BEGIN
+    DELETE FROM current_blocks WHERE model = model_name AND is_renumbered(
+        (SELECT numbering FROM runs WHERE run_id = run),
+        (SELECT numbering FROM runs JOIN models ON run_id = newest_run WHERE models.model = model_name));
     UPDATE models SET newest_run = run, n_changes = n_changes + 1 WHERE model = model_name;
 
     INSERT INTO current_blocks

@@ -229,6 +229,9 @@ BEGIN
     ELSIF unfinished IS NOT NULL THEN
         RAISE 'job % of model "%" has not ended, and may hold that row', unfinished, model
             USING ERRCODE = 'DC001', HINT = 'Wait for it or cancel it, then call forget() again.';
+    ELSIF (SELECT count(DISTINCT numbering) > 1 FROM runs WHERE runs.model = owned.model) THEN
+        RAISE 'the key of model "%" only counts the rows, so % may be someone else in each of its runs', model, row_key
+            USING ERRCODE = 'DC001', HINT = 'Delete the row from the source, refit, and call dbcluster.prune(model, 1).';
     END IF;
 
     patterns := key_patterns(row_key, all_jobs);

@@ -22,20 +22,9 @@ CREATE OR REPLACE FUNCTION dbcluster_private.literal_pattern(literal text)
 RETURNS text LANGUAGE sql IMMUTABLE
 RETURN regexp_replace(literal, '[][\\^$.|?*+(){}]', '\\\&', 'g');
 
--- A value as it stands in the text of a row, under the settings that key_spelling() noted.
-CREATE OR REPLACE FUNCTION dbcluster_private.spelled_in_row(value anyelement, settings jsonb)
-RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT
-SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET lc_monetary = 'C' AS $$
-BEGIN
-    PERFORM set_config(key, setting, true) FROM jsonb_each_text(settings) AS _ (key, setting)
-    WHERE key IN ('TimeZone', 'DateStyle', 'IntervalStyle', 'lc_monetary');
-    RETURN left(substr(ROW(value)::text, 2), -1);
-END
-$$;
-
 -- A regular expression for the stored spellings of one column's value. NULL if the column can't
--- hold it. `settings` is NULL where that column is the whole key.
-CREATE OR REPLACE FUNCTION dbcluster_private.value_pattern(given text, type_name text, settings jsonb)
+-- hold it. `is_field` is false where that column is the whole key.
+CREATE OR REPLACE FUNCTION dbcluster_private.value_pattern(given text, type_name text, spelling text, is_field boolean)
 RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT SET extra_float_digits = 1 AS $$
 DECLARE
     type_id constant oid := to_regtype(CASE type_name WHEN 'citext' THEN 'text' ELSE type_name END);
@@ -48,9 +37,13 @@ BEGIN
 
     -- A cast to the column's precision or length may change the value, and it is then another key.
     EXECUTE format('SELECT %s FROM (SELECT $1::%s) AS _ (value) WHERE value = $1::%s',
-        CASE WHEN settings IS NULL THEN text_expression('value', type_id) ELSE 'spelled_in_row(value, $2)' END,
+        CASE
+            WHEN is_field THEN 'left(substr(dbcluster.key_text(ROW(value), $2), 2), -1)'
+            WHEN spelling IS NOT NULL THEN 'dbcluster.key_text(value, $2)'
+            ELSE text_expression('value', type_id)
+        END,
         CASE type_name WHEN 'citext' THEN 'text' ELSE type_name END, format_type(type_id, -1))
-    INTO spelled USING given, settings;
+    INTO spelled USING given, spelling;
     IF type_name <> 'citext' THEN
         RETURN literal_pattern(spelled);
     END IF;
@@ -79,13 +72,13 @@ CREATE OR REPLACE FUNCTION dbcluster_private.key_pattern(given text, asked jsonb
 RETURNS text LANGUAGE sql SET search_path FROM CURRENT
 RETURN (
     SELECT CASE
-        WHEN cardinality(types) = 1 THEN value_pattern(given, types[1], NULL)
+        WHEN cardinality(types) = 1 THEN value_pattern(given, types[1], asked ->> 'key_spelling', false)
         WHEN cardinality(types) = cardinality(row_fields(given)) THEN (
             SELECT '\(' || string_agg(pattern, ',' ORDER BY position) || '\)'
             FROM unnest(row_fields(given), types) WITH ORDINALITY AS _ (field, type_name, position),
                 LATERAL (
                     SELECT CASE WHEN field IS NULL THEN ''
-                        ELSE value_pattern(field, type_name, coalesce(asked -> 'key_spelling', '{}')) END
+                        ELSE value_pattern(field, type_name, asked ->> 'key_spelling', true) END
                 ) AS __ (pattern)
             HAVING count(pattern) = count(*))
     END

@@ -102,7 +102,8 @@ BEGIN
     -- ever the customers who have left the source.
     INSERT INTO labellings
     SELECT * FROM (
-        SELECT run_id, lag(run_id) OVER in_order, n_rows < 0.75 * max(n_rows) OVER in_order
+        SELECT run_id, CASE WHEN NOT is_renumbered(numbering, lag(numbering) OVER in_order) THEN lag(run_id) OVER in_order END,
+            n_rows < 0.75 * max(n_rows) OVER in_order
         FROM labellings_of(fit) WINDOW in_order AS (ORDER BY run_id)
     ) AS chain WHERE run_id >= changed
     ON CONFLICT (run_id) DO UPDATE SET previous_run = excluded.previous_run, is_partial = excluded.is_partial;

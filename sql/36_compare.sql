@@ -30,6 +30,10 @@ BEGIN
         RAISE 'run % knows the rows of % by %, and run % by %, so their keys cannot be matched',
             a.run_id, a.source, a.key, b.run_id, b.key
             USING ERRCODE = 'DC001', HINT = 'Compare runs with the same key.';
+    ELSIF NOT spell_alike(a.key_spelling, b.key_spelling) THEN
+        RAISE 'run % spelled its keys under %, and run % under %, so they cannot be matched',
+            a.run_id, a.key_spelling, b.run_id, b.key_spelling
+            USING ERRCODE = 'DC001', HINT = 'SET these as one run had them, and submit the other again.';
     END IF;
 END
 $$;

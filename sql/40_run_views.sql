@@ -12,7 +12,7 @@ SELECT r.run_id, r.model, r.version, r.algorithm, r.k, r.n_rows, r.n_excluded, r
     r.options::text AS options,
     r.n_fitted,
     'key_' || replace(r.key_kind, 'decimal', 'text') AS key_column,
-    r.structure, r.k_reason, r.options ->> 'group_by' AS group_by
+    r.structure, r.k_reason, r.options ->> 'group_by' AS group_by, r.key_spelling::text AS key_spelling
 FROM dbcluster_private.runs r;
 
 CREATE OR REPLACE VIEW dbcluster.groups WITH (security_invoker) AS

@@ -15,7 +15,7 @@ RETURNS TABLE (segment_id integer, size bigint, share float8, previous_size bigi
 LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT segment_id, sum(now)::bigint, sum(now)::float8 / nullif(sum(sum(now)) OVER (), 0),
-        CASE WHEN run <> fit THEN sum(before)::bigint END,
+        CASE WHEN sum(sum(before)) OVER () > 0 THEN sum(before)::bigint END,
         sum(fitted)::bigint, sum(fitted)::float8 / nullif(sum(sum(fitted)) OVER (), 0)
     FROM (
         SELECT to_segment_id, count, 0, 0 FROM dbcluster_private.flows WHERE run_id = run

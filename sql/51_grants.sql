@@ -50,7 +50,7 @@ GRANT INSERT ON dbcluster_private.inputs, dbcluster_private.chunks TO dbcluster_
 -- role that may read all data.
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA dbcluster_private TO dbcluster_user, dbcluster_reader, pg_read_all_data;
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA dbcluster TO dbcluster_user;
-GRANT EXECUTE ON FUNCTION dbcluster.predict, dbcluster.why, dbcluster.compare TO dbcluster_reader;
+GRANT EXECUTE ON FUNCTION dbcluster.predict, dbcluster.why, dbcluster.compare, dbcluster.key_text TO dbcluster_reader;
 REVOKE EXECUTE ON FUNCTION is_model_name_taken, enrol FROM dbcluster_reader, pg_read_all_data;
 REVOKE EXECUTE ON FUNCTION dbcluster.reassign FROM dbcluster_user;
 REVOKE EXECUTE ON FUNCTION

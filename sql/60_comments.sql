@@ -130,6 +130,7 @@ BEGIN
             ('k_reason', 'How the number of clusters was set, in plain words.'),
             ('structure', 'natural (gaps part the clusters), reproducible (no gaps, but the cut repeats) or arbitrary.'),
             ('key', 'The source''s unique, non-null column.'),
+            ('key_spelling', 'The session settings that the keys were written under, for dbcluster.key_text(). NULL if none matters.'),
             ('key_column', 'Which of key_int, key_uuid and key_text holds the run''s keys.'),
             ('key_int', 'The key, if an integer. A join on it uses an index.'),
             ('key_text', 'The key as text, if neither integer nor uuid. A join on it uses an index.'),

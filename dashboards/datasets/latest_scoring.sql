@@ -1,6 +1,8 @@
 -- What the sections Movement and Drift cover, and what they count from.
 SELECT m.model,
-    CASE WHEN s.run_id IS NULL THEN nothing_yet ELSE concat(scored, ' Since the ',
+    CASE WHEN s.run_id IS NULL THEN nothing_yet
+    WHEN previous_run IS NULL THEN scored || ' Their key only counts the rows, so all are taken as new.'
+    ELSE concat(scored, ' Since the ',
         CASE WHEN previous_run = m.run_id THEN 'fit' ELSE 'scoring' END, ' of ', previous, ', ',
         to_char(n_moved, 'FM999,999,999,990'), ' changed segment and ', to_char(n_new, 'FM999,999,999,990'), ' were added.',
         CASE WHEN n_scored < n_total THEN ' Rows that were not scored keep their segment.' END)

@@ -10,7 +10,7 @@ from typing import Any
 from psycopg import sql
 
 from dbcluster.client.errors import BadRequestError, NotFoundError
-from dbcluster.client.keys import key_columns
+from dbcluster.client.keys import key_columns, spell_keys
 from dbcluster.client.session import Connection, Record, Session
 
 Row = Sequence[str | None]
@@ -32,6 +32,7 @@ def export(
 ) -> int:
     """The labels of `run`, or with `is_current` those that its model has now."""
     with session.transaction() as connection:
+        spell_keys(connection, run["key_spelling"])
         query = _query(connection, run, is_current, segment, columns, source or run["source"])
         described = connection.execute(query + sql.SQL(" LIMIT 0")).description or []
         header = [column.name for column in described]

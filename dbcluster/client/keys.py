@@ -1,7 +1,12 @@
-"""The columns behind a run's key."""
+"""The columns behind a run's key, and their text."""
 
 import csv
+import json
 from collections.abc import Container
+
+from dbcluster.client.session import Connection
+
+_USUAL_SPELLING = {"TimeZone": "UTC", "DateStyle": "ISO", "extra_float_digits": "1"}
 
 
 def key_columns(key: str, columns: Container[str]) -> list[str]:
@@ -9,3 +14,9 @@ def key_columns(key: str, columns: Container[str]) -> list[str]:
     if key in columns or not key.startswith("("):
         return [key]
     return next(csv.reader([key[1:-1]], skipinitialspace=True))
+
+
+def spell_keys(connection: Connection, key_spelling: str | None) -> None:
+    """For the rest of the transaction, a key that is cast to text reads as the run has it."""
+    for name, value in (_USUAL_SPELLING | json.loads(key_spelling or "{}")).items():
+        connection.execute("SELECT set_config(%s, %s, true)", (name, value))

@@ -9,7 +9,7 @@ from psycopg import sql
 from psycopg.types.json import Jsonb
 
 from dbcluster.client.errors import BadRequestError, PermissionDeniedError
-from dbcluster.client.keys import key_columns
+from dbcluster.client.keys import key_columns, spell_keys
 from dbcluster.client.run import FrameRows, Run
 from dbcluster.client.session import Connection, Session, call
 
@@ -101,15 +101,13 @@ def _dumps(options: Any) -> str:
 
 def _row_keys(connection: Connection, run_id: int, table: str, uploaded: "Upload") -> list[str]:
     """Each of the frame's rows' `row_key`, by the key that the service took. Pairs have none."""
-    [(key, columns)] = connection.execute(
-        "SELECT key, columns FROM dbcluster.jobs WHERE id = %s", (run_id,)
+    [(key, columns, spelling)] = connection.execute(
+        "SELECT key, columns, asked ->> 'key_spelling' FROM dbcluster.jobs WHERE id = %s", (run_id,)
     )
     if key is None:
         return []
     parts = key_columns(key, [column["name"] for column in columns])
-    if len(parts) == 1:  # such a key is spelled alike in every session
-        connection.execute("SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = ISO")
-    connection.execute("SET LOCAL extra_float_digits = 1")
+    spell_keys(connection, spelling)
     query = sql.SQL("SELECT ({})::text FROM {} ORDER BY {}").format(
         sql.SQL(", ").join(map(sql.Identifier, parts)),
         sql.Identifier(table),

@@ -14,6 +14,7 @@ from dbcluster.pipeline.evaluate import review
 from dbcluster.pipeline.far_rows import label_around_far_rows
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.groups import run_groups
+from dbcluster.pipeline.numbering import with_numbering
 from dbcluster.pipeline.outcome import lay_out
 from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.prepare import Dataset, prepare_dataset
@@ -41,7 +42,7 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
             # Waiting for the keys counts towards the first phase that needs them.
             slots = job_end.enter_context(writing_keys(connections.engine, job, data.keys))
             outcome = lay_out(compute(job, reading, data, monitor))
-        versioning = None
+        outcome, versioning = with_numbering(outcome), None
         if job.model:
             with monitor.phase("version"):
                 versioning = version(connections.engine, outcome, slots)

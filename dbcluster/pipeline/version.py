@@ -24,6 +24,7 @@ from dbcluster.db.results.models import Model, read_model
 from dbcluster.db.results.stored import StoredVersion, load_version
 from dbcluster.db.results.write import Tables
 from dbcluster.pipeline.frozen_model import FrozenModel
+from dbcluster.pipeline.numbering import is_rekeyed, is_renumbered
 from dbcluster.pipeline.outcome import Outcome, Part
 
 _PLACED_PER_CLUSTER = 1000
@@ -89,7 +90,9 @@ def _count_moves(
     for part in outcome.parts:
         unseen.update({number or NOISE: size for number, size in part.sizes().items()})
     moves: Moves = Counter()
-    if earlier_run["key_kind"].replace("decimal", "text") == slots.keys.kind:
+    if earlier_run["key_kind"].replace("decimal", "text") == slots.keys.kind and not (
+        is_renumbered(outcome, model.numbering) or is_rekeyed(outcome, earlier_run)
+    ):
         if earlier_run["keyset"] != slots.keyset:
             slots = find_slots(connection, earlier_run["keyset"], slots.keys)
         origin = model.name if model.published_run else earlier_run["run_id"]

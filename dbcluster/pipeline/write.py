@@ -24,6 +24,7 @@ from dbcluster.db.results.keysets import Slots
 from dbcluster.db.results.labels import write_labels
 from dbcluster.db.results.packed_anchors import can_pack, write_packed_anchors
 from dbcluster.db.results.write import LARGE_TABLES, finishing, write_tables
+from dbcluster.pipeline.numbering import is_renumbered, renumbered_rows
 from dbcluster.pipeline.outcome import Outcome
 from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.version import Change, Versioning, plan_change
@@ -134,9 +135,17 @@ def add_version(
     is_wanted = outcome.row["options"]["publish"]
     if is_wanted and is_outdated:
         tables["warnings"].append(_NOT_PUBLISHED)
-    write_tables(connection, job, tables)
+    _write_with_model(connection, outcome, model, tables)
     if is_wanted and not is_outdated:
         models.publish(connection, model, job.id)
+
+
+def _write_with_model(
+    connection: Connection, outcome: Outcome, model: models.Model, tables: dict[str, Any]
+) -> None:
+    if model.baseline_run and is_renumbered(outcome, model.numbering):
+        tables["warnings"].append(renumbered_rows(outcome.job.key))
+    write_tables(connection, outcome.job, tables)
 
 
 def _add_scoring(
@@ -144,7 +153,7 @@ def _add_scoring(
 ) -> None:
     job, scorer = outcome.job, outcome.scored_by
     assert scorer
-    write_tables(connection, job, tables)
+    _write_with_model(connection, outcome, change.model, tables)
     # Segments that got no row are listed too, so that drift shows them emptying.
     filled = set(tables["clusters"]["cluster"].tolist())
     rows = [

@@ -65,6 +65,19 @@ def test_any_key_joins_its_source(ann, client, tmp_path, key):
     assert [row["x"] for row in read(tmp_path / "out.csv")] == ["1"] * 4
 
 
+def test_a_key_that_was_spelled_in_another_time_zone_joins_its_source(ann, client, tmp_path):
+    ann.execute("""
+        SET TimeZone = 'Asia/Tokyo';
+        CREATE TABLE t AS SELECT i % 2 AS a, to_timestamp(i) AS at, i / 5 AS x
+        FROM generate_series(0, 8) i
+    """)
+    ann.fit("t", features=["x"], key="(a, at)", k=2, model="m")
+    client.model("m").export(tmp_path / "out.csv", segment=2, columns=["x"])
+    assert [row["x"] for row in read(tmp_path / "out.csv")] == ["1"] * 4
+    frame = client.query("SELECT * FROM t")
+    assert client.model("m").score(frame).labels.tolist() == [1] * 5 + [2] * 4
+
+
 def test_a_failed_export_leaves_the_old_file(ann, model, tmp_path):
     (path := tmp_path / "out.csv").write_text("old")
     ann.execute('CREATE VIEW broken AS SELECT id, 1 / (x - 8) AS y FROM "Odd One"')

@@ -87,6 +87,7 @@ def test_no_public_function_works_on_anothers_run_or_model(populated, login):
     routines = populated.owner.rows("""
         SELECT proname, prokind, proargnames[:pronargs - pronargdefaults] AS required
         FROM pg_proc WHERE pronamespace = 'dbcluster'::regnamespace
+          AND proname <> 'key_text'  -- which reads nothing
     """)
     for name, kind, required in routines:
         if login != "reader" or name not in ("predict", "why"):

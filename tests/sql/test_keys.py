@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.models import Model
+
 X = "100.5 * (i % 2) + i % 7 / 10.0 AS x"
 
 
@@ -25,6 +27,8 @@ def table(ann, columns, then="", n_rows=60):
         ("i % 5 AS id, i % 9 AS store_id, i * 3 AS index", "", "index"),
         ("i AS index, 'Land ' || i AS country", "", "country"),
         ("i AS index, repeat('word ', 50) || i AS body", "", "index"),
+        ("i AS row_number, 'Land ' || i AS country", "", "country"),
+        ('i AS "Sl_No", i * 7 AS card_no', "", "card_no"),
         ("md5(i::text)::uuid AS who", "", "who"),
         ("DATE '2024-01-01' + i AS day", "", "day"),
         ("i + 500 AS n", "", "n"),
@@ -65,10 +69,113 @@ def test_a_key_of_several_columns_joins_as_their_row(ann):
     """
     assert ann.column(joined) == [30, 30]
     assert ann.score("m", "t").labels == fit.labels
-
-    ann.execute("SET TimeZone = 'UTC'")
-    assert "Asia/Tokyo" in ann.rejection("t", "score", model="m")
     assert "is repeated" in ann.rejection("t", key="(store, flag)")
+
+
+MOMENT = "TIMESTAMPTZ '2024-01-01' + i * interval '97 hours'"
+
+
+@pytest.mark.parametrize(
+    ("columns", "key", "elsewhere"),
+    [
+        (f"i % 3 AS a, {MOMENT} AS b", "(a, b)", "TimeZone = 'Europe/London'"),
+        (f"tstzrange({MOMENT}, NULL) AS a", "a", "TimeZone = 'Asia/Tokyo'"),
+        ("i * interval '1 day' AS a", "a", "IntervalStyle = 'iso_8601'"),
+    ],
+)
+def test_a_key_is_the_same_from_a_session_with_other_settings(db, ann, columns, key, elsewhere):
+    ann.execute("SET TimeZone = 'UTC'")
+    model, request = Model(ann), {"key": key, "features": ["x"], "k": 2}
+    fit = model.fit(table(ann, columns, "GRANT SELECT ON t TO PUBLIC"), **request)
+    keys, first = set(model.current), ann.fit("t", **request)
+    model.call("share", db.reader.role)
+
+    for session in ann, db.reader:
+        session.execute(f"SET {elsewhere}")
+    for run in model.score("t"), model.fit("t"), model.fit("t", inherit=False, **request):
+        moves = "SELECT count FROM dbcluster.transitions WHERE run_id = %s"
+        assert ann.column(f"{moves} AND from_segment_id = to_segment_id", run.id) == [30, 30]
+    assert set(model.current) == keys
+    joined = f"""
+        SELECT count(*) FROM t, dbcluster.runs r JOIN dbcluster.assignments l USING (run_id)
+        WHERE run_id = {fit.id} AND l.key_text = dbcluster.key_text({key}, r.key_spelling)
+    """
+    assert db.reader.value(joined) == 60
+
+    second = ann.fit("t", **request)
+    assert "spelled" in ann.refusal("SELECT dbcluster.compare(%s, %s)", first.id, second.id)
+    assert "spelled" in ann.refusal("SELECT dbcluster.promote(%s, 'm')", second.id)
+    assert ann.value(f"SELECT dbcluster.forget('m', {key}) FROM t LIMIT 1") == 4
+
+
+def test_a_direct_read_needs_the_models_time_zone_under_any_name(db):
+    user = db.owner
+    user.execute("SET TimeZone = 'UTC'")
+    fit = user.fit(table(user, f"i % 3 AS a, {MOMENT} AS b"), key="(a, b)", k=2, model="m")
+    user.execute("SET TimeZone = 'Etc/UTC'")
+    assert user.score("m", "t", read="direct").groups == fit.groups
+    user.execute("SET TimeZone = 'Europe/London'")
+    assert '"TimeZone": "UTC"' in user.rejection("t", "score", model="m", read="direct")
+
+
+def reload(ann, counter, order, n_rows=60):
+    """The same people, numbered in this order."""
+    ann.execute(f"""
+        DROP TABLE IF EXISTS t;
+        CREATE TABLE t AS SELECT row_number() OVER (ORDER BY {order}) - 1 AS {counter}, {X}
+        FROM generate_series(1, {n_rows}) i
+    """)
+    return "t"
+
+
+@pytest.mark.parametrize("counter", ["index", "row_id", "n"])
+def test_a_reload_in_another_order_moves_nobody(ann, counter):
+    model = Model(ann)
+    assert model.fit(reload(ann, counter, "i")).run.key == counter
+    low = "SELECT DISTINCT segment_id FROM t JOIN dbcluster.current_assignments"
+    low += f" ON key_int = {counter} WHERE x < 50"
+    segment = ann.value(low)
+    assert "renumbered_rows" not in model.score("t").warnings
+
+    for _ in range(2):
+        scoring = model.score(reload(ann, counter, "-i", 50))
+    assert ann.value(low) == segment
+    assert len(model.current) == 50
+    assert not model.view("moves")
+    assert not model.view("transitions", "from_segment_id <> to_segment_id")
+    counts = "SELECT n_total, n_new, n_moved FROM dbcluster.scorings ORDER BY run_id"
+    assert ann.rows(counts) == [(60, 0, 0), (50, 50, 0), (50, 0, 0)]
+    assert "prune" in model.refusal("forget", 7)
+
+    ann.execute("SELECT dbcluster.delete_run(%s)", scoring.id - 1)
+    assert ann.rows(counts) == [(60, 0, 0), (50, 50, 0)]
+    sizes = [(row.size, row.previous_size) for row in model.view("current_segments")]
+    assert sizes == [(25, None), (25, None)]
+
+    refit = model.fit(reload(ann, counter, "i", 50))
+    assert f"key => '{counter}'" in refit.warnings["renumbered_rows"]
+    assert {row.from_segment_id for row in refit.view("transitions")} == {None}
+    assert ann.value(low) == segment
+    model.call("prune", 1)
+    assert model.call("forget", 7) == 1
+
+
+@pytest.mark.parametrize(("at_fit", "at_scoring"), [("index", None), (None, "index")])
+def test_a_counter_that_is_named_as_the_key_is_followed(ann, at_fit, at_scoring):
+    model = Model(ann)
+    model.fit(reload(ann, "index", "i"), key=at_fit)
+    ann.execute("UPDATE t SET x = 0 WHERE index = 0")
+    assert "renumbered_rows" not in model.score("t", key=at_scoring).warnings
+    assert [row.key_int for row in model.view("moves")] == [0]
+
+
+def test_a_fresh_start_with_another_key_traces_no_row_by_it(ann):
+    model = Model(ann)
+    model.fit(table(ann, "i AS id, 61 - i AS account_id"), features=["x"], k=2)
+    before = {key: row.segment_id for key, row in model.current.items()}
+    refit = model.fit("t", key="account_id", features=["x"], k=2, inherit=False)
+    assert {row.from_segment_id for row in refit.view("transitions")} == {None}
+    assert {str(61 - row.key_int): row.segment_id for row in model.current.values()} == before
 
 
 @pytest.mark.parametrize("read", ["snapshot", "direct"])

@@ -17,6 +17,7 @@ class Model:
     published_run: int | None = None
     newest_run: int | None = None  # the published version's last scoring, or else its fit
     baseline_run: int | None = None  # a refit is matched to it: the published or latest version
+    numbering: int | None = None  # of the newest run, or else of the baseline
 
 
 def read_model(connection: Connection, job: Job) -> Model:
@@ -24,11 +25,13 @@ def read_model(connection: Connection, job: Job) -> Model:
     assert job.model
     row = connection.execute(
         text("""
-            SELECT last_version, last_segment_id, n_changes, published_run, newest_run,
-                coalesce(published_run, (
-                    SELECT max(run_id) FROM dbcluster_private.runs
-                    WHERE model = :model AND task = 'fit'))
-            FROM dbcluster_private.models WHERE model = :model
+            SELECT last_version, last_segment_id, n_changes, published_run, newest_run, baseline, (
+                SELECT numbering FROM dbcluster_private.runs
+                WHERE run_id = coalesce(newest_run, baseline))
+            FROM dbcluster_private.models, coalesce(published_run, (
+                SELECT max(run_id) FROM dbcluster_private.runs
+                WHERE model = :model AND task = 'fit')) AS baseline
+            WHERE model = :model
         """),
         {"model": job.model},
     ).first()

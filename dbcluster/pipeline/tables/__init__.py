@@ -22,6 +22,7 @@ def run_row(run: Run) -> dict[str, Any]:
         "source": job.source,
         "key": job.key,
         "key_kind": data.keys.kind,
+        "key_spelling": job.asked.get("key_spelling"),
         "algorithm": job.algorithm,
         "labels": job.labels,
         "base_run": job.base_run,
