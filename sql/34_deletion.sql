@@ -93,16 +93,19 @@ BEGIN
 END
 $$;
 
--- Where a row is a cluster's medoid or its only row, the cluster's figures are the row's own.
-CREATE OR REPLACE FUNCTION dbcluster_private.forget_medoid(run dbcluster_private.runs, key text)
+-- A medoid is a row's own values, and a cluster's figures must not outlast all of its rows.
+CREATE OR REPLACE FUNCTION dbcluster_private.forget_in_cluster(run dbcluster_private.runs, its_cluster integer, key text)
 RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     own clusters;
+    was_medoid boolean;
     stand_in stand_ins;
     algorithm text;
 BEGIN
-    UPDATE clusters c SET medoid_key = NULL WHERE run_id = run.run_id AND medoid_key = key RETURNING * INTO own;
-    IF own.size = 1 THEN
+    UPDATE clusters SET medoid_key = NULL WHERE run_id = run.run_id AND medoid_key = key;
+    was_medoid := FOUND;
+    SELECT * INTO own FROM clusters WHERE run_id = run.run_id AND cluster = its_cluster;
+    IF own.n_forgotten = own.size THEN
         UPDATE clusters SET description = NULL WHERE run_id = own.run_id AND cluster = own.cluster;
         DELETE FROM profiles WHERE run_id = own.run_id AND cluster = own.cluster;
         DELETE FROM rules WHERE run_id = own.run_id AND cluster = own.cluster;
@@ -115,7 +118,9 @@ BEGIN
     algorithm := coalesce(
         (SELECT g.algorithm FROM groups g WHERE run_id = own.run_id AND group_number = own.group_number), run.algorithm);
     -- A scoring's centres are copies of its version's, and change with them.
-    IF run.task <> 'score' AND (own.size = 1 OR traits(algorithm) -> 'has_medoids' = 'true' OR run.options ->> 'distance' = 'gower') THEN
+    IF run.task <> 'score' AND (own.n_forgotten = own.size
+        OR was_medoid AND (traits(algorithm) -> 'has_medoids' = 'true' OR run.options ->> 'distance' = 'gower'))
+    THEN
         SELECT * INTO stand_in FROM stand_ins WHERE run_id = own.run_id AND cluster = own.cluster;
         UPDATE clusters SET centre = stand_in.centre, scaled_centre = stand_in.scaled_centre
         WHERE cluster = own.cluster
@@ -182,7 +187,10 @@ BEGIN
         RETURN false;
     END IF;
 
+    UPDATE runs SET n_forgotten = n_forgotten + (label.run_id IS NOT NULL)::integer WHERE run_id = run.run_id RETURNING * INTO run;
+    UPDATE clusters SET n_forgotten = n_forgotten + 1 WHERE run_id = run.run_id AND cluster = label.cluster;
     PERFORM forget_words(run.run_id, label.cluster, key);
+    PERFORM forget_names(run, label.cluster);
 
     -- A tree's kept input is packed, so it goes whole.
     DELETE FROM chunks WHERE job_id = run.run_id;
@@ -197,14 +205,14 @@ BEGIN
     DELETE FROM projections WHERE run_id = run.run_id AND row_key = key;
     DELETE FROM anchors WHERE run_id = run.run_id AND row_key = key;
     UPDATE nodes SET row_key = NULL WHERE run_id = run.run_id AND row_key = key;
-    PERFORM forget_medoid(run, key);
+    PERFORM forget_in_cluster(run, label.cluster, key);
 
     -- A map's unit is drawn to its only row, and the distributions of one row are its values.
     UPDATE som_units SET weights = '{}', scaled_weights = '{}' WHERE run_id = run.run_id AND unit = label.unit AND hits = 1;
     IF FOUND THEN
         DELETE FROM anchors WHERE run_id = run.run_id AND position = label.unit - 1;
     END IF;
-    DELETE FROM distributions WHERE run_id = run.run_id AND run.n_rows = 1 AND label.run_id IS NOT NULL;
+    DELETE FROM distributions WHERE run_id = run.run_id AND run.n_rows = run.n_forgotten AND label.run_id IS NOT NULL;
     RETURN label.run_id IS NOT NULL;
 END
 $$;

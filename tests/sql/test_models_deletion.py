@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from dbcluster.report import render_report
 from tests.support.labels import unused_keys
 from tests.support.models import Model, everything, plant
 
@@ -246,6 +247,78 @@ def test_forget_empties_a_unit_of_that_row_alone(db, ann, model):
     model.call("forget", "999")
     assert tables_holding(db, weights + scaled) == set()
     assert model.score().labels == [1] * 241
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        {"features": ["x1", "x2", "employer"]},
+        {"features": ["x1", "x2", "employer"], "algorithm": "kmedoids", "distance": "gower"},
+        {"features": ["x1", "x2", "employer"], "algorithm": "agglomerative"},
+        {"features": ["x1", "x2", "employer"], "group_by": "side"},
+        {"describe": ["employer"], "truth": "employer"},
+        {"describe": ["employer"], "row_weight": "weight"},
+    ],
+    ids=lambda fit: list(fit)[-1],
+)
+def test_forget_removes_a_category_with_its_last_row(db, ann, model, fit):
+    ann.execute("""
+        ALTER TABLE people RENAME TO base;
+        CREATE TABLE people AS
+        SELECT id, x1, x2, id % 2 AS side, CASE id WHEN 7 THEN 50 ELSE 1 END AS weight,
+            CASE id WHEN 7 THEN 'O''Solo Ltd' WHEN 100 THEN 'Duo' WHEN 102 THEN 'duo '
+                WHEN 200 THEN 'Bystander' ELSE 'Big ' || kind END AS employer
+        FROM base;
+        CREATE VIEW later AS SELECT id, x1, x2, side, replace(employer, 'Ltd', 'Inc') AS employer
+        FROM people
+    """)
+    run = model.fit(k=4, **{"features": ["x1", "x2"]} | fit)
+    if fit.get("algorithm") == "agglomerative":
+        run.cut(3)
+    labels = model.score("later").labels
+    assert "profiles" in tables_naming(db, "Solo")
+
+    model.call("forget", 7)
+    assert tables_naming(db, "Solo") == set()
+    assert "profiles" in tables_naming(db, "Duo")
+    for key in 100, 102:
+        model.call("forget", key)
+    assert tables_naming(db, "Duo") == tables_naming(db, "duo") == set()
+    assert "profiles" in tables_naming(db, "Big d")
+    assert fit.keys() & {"row_weight", "group_by"} or "profiles" in tables_naming(db, "Bystander")
+    assert model.score("later").labels == labels
+    assert "Solo" not in render_report(db.engine, run.id)
+
+
+@pytest.mark.parametrize("fit", [{"k": 2}, {"algorithm": "dbscan", "eps": 0.9, "min_points": 3}])
+def test_forget_removes_a_group_with_its_last_row(db, ann, model, fit):
+    ann.execute("""
+        ALTER TABLE people ADD driver text DEFAULT 'Fleet';
+        UPDATE people SET driver = CASE id WHEN 1 THEN 'Solo' ELSE 'Busy' END WHERE id < 8;
+        UPDATE people SET x1 = 50 WHERE id = 7;
+        CREATE VIEW fleet AS SELECT * FROM people WHERE id > 7
+    """)
+    model.fit(features=["x1", "x2"], group_by="driver", **fit)
+    model.score()
+    labels = model.score("fleet").labels
+
+    model.call("forget", 1)
+    assert tables_naming(db, "Solo") == set()
+    for key in range(2, 8):
+        assert tables_naming(db, "Busy") >= {"groups", "clusters"}
+        model.call("forget", key)
+    assert tables_naming(db, "Busy") == set()
+    assert model.score().labels == labels
+    assert {row.event for row in model.fit("fleet").view("segments")} == {"continued", "retired"}
+
+
+def test_by_default_no_figure_is_a_rows_extreme_value(db, ann, model):
+    values = [31.2345678, -6.5432198]
+    ann.execute("INSERT INTO people VALUES (999, %s, %s, 'b')", *values)
+    model.fit(k=4)
+    model.score()
+    model.call("forget", 999)
+    assert tables_holding(db, values) == set()
 
 
 def test_forget_waits_for_every_job_that_may_hold_the_row(db, ann, model):

@@ -29,7 +29,7 @@ from dbcluster.runtime.spill import allocate
 # The tables whose rows say which group they are of. In the others, a row's cluster tells.
 _WITH_GROUP_NUMBER = {
     "features", "steps", "clusters", "anchors", "nodes", "som_units", "k_scores", "candidates",
-    "iterations",
+    "iterations", "excluded_rows",
 }  # fmt: skip
 
 # By column, what each group's numbers are raised by.
@@ -201,9 +201,11 @@ def _excluded_rows(keys: Keys, left_out: dict[Group, str]) -> Columns:
     if not left_out:
         return {}
     reasons = np.ma.getdata(text_column(list(left_out.values())))
+    lengths = [len(group.rows) for group in left_out]
     return {
         "row_key": keys.take(np.concatenate([group.rows for group in left_out])).as_bytes(),
-        "reason": np.repeat(reasons, [len(group.rows) for group in left_out]),
+        "reason": np.repeat(reasons, lengths),
+        "group_number": np.repeat(np.array([each.number for each in left_out], np.int32), lengths),
     }
 
 

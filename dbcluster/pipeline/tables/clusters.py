@@ -1,14 +1,17 @@
 """The tables that describe each cluster."""
 
+from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.arrays import Floats, Ints
 from dbcluster.core.data.counting import cluster_weights
 from dbcluster.core.prepare import Prepared
 from dbcluster.db.results.copy import Columns, Rows, text_column
 from dbcluster.pipeline.computed_run import Run
+from dbcluster.runtime.rowwise import sum_rows
 
 
 def clusters(run: Run) -> Columns:
@@ -80,7 +83,24 @@ def profiles(run: Run) -> Columns:
         totals = cluster_weights(clustering.labels, run.data.weights, clustering.k)
         shares = totals[np.array(fields["label"])] / run.data.weights.sum()
         columns["share_of_total"][is_own] = shares[is_own]
+        counts = _category_counts(run)
+        columns["n_overall"] = np.array([counts[each.feature, each.category] for each in found])
     return columns
+
+
+def _category_counts(run: Run) -> Counter[tuple[str, str | None]]:
+    """In rows, whatever their weight."""
+    counts: Counter[tuple[str, str | None]] = Counter()
+    for column in (run.data.prepared.features if run.data.prepared else []) + run.data.described:
+        if column.kind == "category":
+            found = sum_rows(partial(_count_codes, len(column.categories)), column.values)
+            for name, count in zip(column.categories, found.tolist(), strict=True):
+                counts[column.name, name] = count
+    return counts
+
+
+def _count_codes(n_categories: int, codes: Floats) -> Ints:
+    return np.bincount(codes[np.isfinite(codes)].astype(np.int64), minlength=n_categories)
 
 
 def keywords(run: Run) -> Rows:
