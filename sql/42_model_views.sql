@@ -82,7 +82,7 @@ FROM dbcluster_private.shown_scorings r, LATERAL (
             SELECT name FROM dbcluster_private.features JOIN dbcluster_private.runs USING (run_id)
             WHERE run_id = r.base_run AND group_number = 0 AND position = 2 AND options ->> 'distance' = 'haversine')
         THEN mean + 360 * round((fit_mean - mean) / 360) ELSE mean END,
-        d.stddev, NULL, dbcluster_private.kind_of(typical, category)
+        (stddevs ->> feature)::float8, NULL, dbcluster_private.kind_of(typical, category)
     FROM (
         SELECT cluster, feature, category,
             min(mean) FILTER (WHERE run_id = r.base_run), min(mean) FILTER (WHERE run_id = r.run_id), max(typical)
@@ -90,7 +90,8 @@ FROM dbcluster_private.shown_scorings r, LATERAL (
         GROUP BY cluster, feature, category HAVING count(*) > 1
     ) AS p (cluster, feature, category, fit_mean, mean, typical),
         LATERAL (SELECT segment_id FROM dbcluster_private.clusters WHERE run_id = r.run_id AND cluster = p.cluster OFFSET 0) AS c,
-        LATERAL (SELECT stddev FROM dbcluster_private.distributions WHERE run_id = r.base_run AND feature = p.feature OFFSET 0) AS d
+        (SELECT (SELECT jsonb_object_agg(feature, stddev) FROM dbcluster_private.distributions WHERE run_id = r.base_run)) AS d (stddevs)
+    WHERE stddevs ? feature
 ) AS changes (kind, segment_id, feature, category, fit_value, value, stddev, psi, form)
 LEFT JOIN LATERAL dbcluster_private.name_of(r.model, segment_id) s ON true
 WHERE r.task = 'score' AND r.n_rows > 0;

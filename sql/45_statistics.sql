@@ -20,10 +20,15 @@ BEGIN
                 WHEN relname = 'keys' THEN '(n_distinct = 2)'
                 WHEN relname IN ('label_blocks', 'current_blocks') AND attnum > 2 THEN '(n_distinct = 1)'
                 -- 50 rows to a run, or to a model, in every other table.
-                WHEN relname NOT IN ('runs', 'models', 'shares') AND attname IN ('run_id', 'model') THEN '(n_distinct = -0.02)'
+                WHEN relname NOT IN ('jobs', 'runs', 'models', 'shares') AND attname IN ('run_id', 'model') THEN '(n_distinct = -0.02)'
+                -- Estimates would give away other people's names and figures. These columns hold none.
+                WHEN relname IN ('roles', 'workers', 'algorithms', 'options') THEN NULL
+                WHEN attname IN ('model', 'owner', 'task', 'status', 'algorithm', 'metric') THEN NULL
+                WHEN atttypid = ANY ('{text, name, float8, bytea}'::regtype[]) THEN 'STATISTICS 0'
             END
         ) AS _ (setting)
-        WHERE relnamespace = 'dbcluster_private'::regnamespace AND relkind = 'r' AND attnum > 0 AND setting IS NOT NULL
+        WHERE (relnamespace = 'dbcluster_private'::regnamespace OR oid = 'dbcluster.jobs'::regclass)
+          AND relkind = 'r' AND attnum > 0 AND setting IS NOT NULL
     LOOP
         EXECUTE format('ALTER TABLE %s ALTER %I SET %s', told.table_id, told.attname, told.setting);
     END LOOP;

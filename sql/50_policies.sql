@@ -38,8 +38,20 @@ BEGIN
 END
 $$;
 
+-- PostgreSQL tests a reader's own cheap conditions before a dearer policy, and EXPLAIN ANALYZE then
+-- shows whether any hidden row passed them. So each policy on names, keys or figures must cost no
+-- more than one comparison, or start with a guard that says the same and is declared to.
+CREATE OR REPLACE FUNCTION dbcluster_private.is_among(value anyelement, list anyarray)
+RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE COST 0.1 AS $$
+BEGIN
+    RETURN value OPERATOR(pg_catalog.=) ANY (list);
+END
+$$;
+
 DO $$
 DECLARE
+    -- In this form a guard leaves the planner's estimates as they are.
+    guard constant text := 'CASE WHEN %s THEN true END IS NOT NULL AND (%s)';
     -- As subqueries, these are worked out once in a query, and not for each row.
     mine constant text := ' = ANY ((SELECT my_roles())::integer[])';
     of_visible_model constant text := 'model = ANY ((SELECT visible_models())::text[])';
@@ -50,20 +62,21 @@ BEGIN
             VALUES
                 -- The statement that inserts a role's first job can't yet see the role's id, and
                 -- RETURNING must pass this check. No stored job lacks its role.
-                ('dbcluster.jobs'::regclass, 'holder_id' || mine || ' OR holder_id NOT IN (SELECT id FROM roles)'),
-                ('inputs', 'EXISTS (SELECT FROM dbcluster.jobs WHERE id = job_id)'),
+                ('dbcluster.jobs'::regclass, 'holder_id NOT IN (SELECT id FROM roles WHERE NOT id' || mine || ')'),
+                ('inputs', 'is_among(job_id, ARRAY(SELECT id FROM dbcluster.jobs))'),
                 -- A team may see what its member submitted, but not the rows that were read for it.
                 ('chunks', 'EXISTS (SELECT FROM dbcluster.jobs WHERE id = job_id AND owner_id' || mine || ')'),
                 ('shares', 'owner_id' || mine || ' OR role_id' || mine),
                 ('models', 'owner_id' || mine || ' OR model IN (SELECT model FROM shares)'),
-                ('runs', 'holder_id' || mine || ' OR ' || of_visible_model),
+                ('runs', format(guard, 'is_among(holder_id, (SELECT my_roles())) OR is_among(model, (SELECT visible_models()))',
+                    'holder_id' || mine || ' OR ' || of_visible_model)),
                 ('segments', 'model IN (SELECT unnest(visible_models()))'),
                 -- Anchors with a key are copies of source rows. A share gives only the few that
                 -- predict() reads.
                 ('anchors', 'run_id IN (SELECT visible_runs()) AND (row_key IS NULL OR run_id IN (SELECT own_or_predicting_runs()))'),
                 -- An array is a condition of the index scan. Were it a filter after the scan, EXPLAIN
                 -- ANALYZE would count the rows removed, and so tell which keys others have.
-                ('keys', 'key_list = ANY (ARRAY(SELECT DISTINCT visible_key_lists()))'),
+                ('keys', format(guard, 'key_list IN (SELECT visible_key_lists())', 'key_list = ANY (ARRAY(SELECT DISTINCT visible_key_lists()))')),
                 ('keysets', 'keyset IN (SELECT visible_key_lists())'),
                 ('key_blocks', 'keyset IN (SELECT visible_key_lists())'),
                 ('keyset_claims', 'false'),

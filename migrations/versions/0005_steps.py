@@ -40,9 +40,9 @@ def upgrade() -> None:
     op.execute("""
         -- Users' views may rest on this one, so it is emptied, not dropped. sql/ fills it again.
         CREATE OR REPLACE VIEW dbcluster.preparation WITH (security_invoker) AS
-        SELECT run_id, name AS feature, kind, false AS log, weight, 0 AS element,
-            weight AS fill, weight AS center, weight AS spread, position
-        FROM dbcluster_private.features WHERE false;
+        SELECT 0::bigint AS run_id, '' AS feature, '' AS kind, false AS log, zero AS weight,
+            0 AS element, zero AS fill, zero AS center, zero AS spread, 0 AS position
+        FROM CAST(0 AS float8) AS zero WHERE false;
 
         DROP FUNCTION IF EXISTS dbcluster_private.prepared_point;
         ALTER TABLE dbcluster_private.features

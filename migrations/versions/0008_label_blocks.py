@@ -31,7 +31,7 @@ def upgrade() -> None:
         CREATE INDEX runs_by_keyset ON runs (keyset, run_id);
         CREATE UNIQUE INDEX clusters_by_segment ON clusters (run_id, segment_id)
             WHERE segment_id IS NOT NULL;
-        CREATE INDEX runs_by_source ON runs (holder_id, source);
+        CREATE INDEX runs_by_holder ON runs (holder_id);
 
         -- It repeats models.published_run, which saves every view a join.
         ALTER TABLE runs ADD is_published boolean NOT NULL DEFAULT false;

@@ -46,7 +46,6 @@ def upgrade() -> None:
             warnings        text,
             PRIMARY KEY (run_id, group_number)
         );
-        CREATE INDEX groups_by_value ON dbcluster_private.groups (run_id, group_value);
         ALTER TABLE dbcluster_private.clusters ADD group_value text;
         ALTER TABLE dbcluster_private.projections ADD group_value text;
         DROP FUNCTION IF EXISTS dbcluster_private.dimensions_of(bigint);

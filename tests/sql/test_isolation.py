@@ -1,5 +1,7 @@
 """No role sees or changes another's work, through any relation or function in the catalog."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -181,29 +183,51 @@ def test_code_that_maintenance_runs_does_not_pass_for_the_administrator(
     assert not db.bob.rows("SELECT * FROM dbcluster.models")
 
 
-@pytest.mark.parametrize("key", ["id", "email"])
-def test_explain_does_not_tell_whether_anothers_run_has_a_key(db, ann, key):
-    ann.execute("""
-        CREATE TABLE people AS
-        SELECT id, id || '@example.com' AS email, id % 2 AS x FROM generate_series(1, 20) AS id
-    """)
-    ann.fit("people", key=key, features=["x"], k=2)
-    db.bob.cluster(TWO_GROUPS, k=2)
-    db.bob.execute("SET enable_seqscan = off")
+# What any user may know, and words of our own.
+OPEN_TABLES = "roles workers algorithms options installation alembic_version"
+OPEN_COLUMNS = "model owner task status phase metric event algorithm"
+SCANS = "SET enable_seqscan = {0}; SET enable_indexscan = {1}; SET enable_bitmapscan = {1}"
 
-    def counts(value):
-        column = "key_int" if key == "id" else "key_text"
-        plan = db.bob.column(
-            f"""
-            EXPLAIN (ANALYZE, COSTS off, TIMING off, SUMMARY off, BUFFERS off)
-            SELECT FROM dbcluster_private.keys WHERE {column} = %s
-            """,
-            value,
+
+def test_explain_tells_no_name_key_or_figure_of_anothers_run(populated):
+    """A plan is the same for a value that is stored as for one that is not."""
+    populated.admin.execute("ANALYZE")
+    columns = populated.owner.rows(
+        """
+        SELECT attrelid::regclass::text, attname, format_type(atttypid, NULL) FROM pg_attribute
+        JOIN pg_class ON oid = attrelid AND relkind = 'r'
+        WHERE relnamespace::regnamespace::text LIKE 'dbcluster%%' AND relname <> ALL (%s)
+          AND attname <> ALL (%s)
+          AND (atttypid = ANY ('{text, name, float8}'::regtype[]) OR attname = 'key_int')
+        """,
+        OPEN_TABLES.split(),
+        OPEN_COLUMNS.split(),
+    )
+    bob, told, n_tried = populated.connect("bob"), set(), 0
+
+    def plan(table, column, value, known):
+        query = f"SELECT FROM {table} WHERE {known} AND {column} = %s"
+        lines = bob.column(
+            f"EXPLAIN (ANALYZE, TIMING off, SUMMARY off, BUFFERS off) {query}", value
         )
-        return [line for line in plan if "rows" in line.lower()]
+        return [line for line in lines if not re.search("Filter: |Cond: ", line) or "Rows" in line]
 
-    present, absent = (17, 71) if key == "id" else ("17@example.com", "71@example.com")
-    assert counts(present) == counts(absent)
+    for table, column, type_name in columns:
+        commonest = f"""
+            SELECT {column}::text, (array_agg(to_jsonb(t)))[1] FROM {table} t
+            WHERE {column} IS NOT NULL GROUP BY {column} ORDER BY count(*) DESC LIMIT 1
+        """
+        for value, row in populated.owner.execute(commonest):
+            ids = [name for name in ("run_id", "model", "holder_id", "key_list") if row.get(name)]
+            absent = "-987654321" if type_name != "double precision" else "0.987654321"
+            for known in ["true", *(f"{name} = '{row[name]}'" for name in ids)]:
+                for by_index in True, False:
+                    bob.execute(SCANS.format(not by_index, by_index))
+                    n_tried += 1
+                    if plan(table, column, value, known) != plan(table, column, absent, known):
+                        told.add(f"{table}.{column}")
+    assert n_tried > 200
+    assert not told, " ".join(sorted(told))
 
 
 def test_the_planners_statistics_hold_no_key(db, ann):
