@@ -29,9 +29,9 @@ _SEEDING_WORK = 2**30  # trials x centres x rows x columns; the search mends wha
 _MORE_STARTS = 20  # divided by k
 _CHEAP_WORK = 2**22  # rows x centres x columns, over all further starts
 _MOST_PER_ROUND = 16
-# Up to this work in a pass, a search takes as long as dozens of plain fits, as it is mostly Python.
-_SMALL_WORK = 2**15
-_PLAIN_STARTS = 5  # times k
+# On a small input a search is mostly Python, and takes as long as many plain fits.
+_PLAIN_WORK = 2**20  # rows x centres x columns, over all plain fits
+_FEWEST_PLAIN_FITS, _PLAIN_FITS_PER_CENTRE = 4, 5
 
 
 def sample_size(k: int, n_columns: int) -> int:
@@ -60,8 +60,9 @@ def starting_partition(
         rows = rows.gathered()
     if n_rows <= 3 * size and init == "kmeans++":
         return Partition(rows, kmeans_plus_plus(rows, k, rng, progress))
-    if n_rows * k * (n_columns + 8) <= _SMALL_WORK and not _needs_hartigan(rows, k):
-        return improve(rows, _best_plain_fit(rows, distinct, rng), progress)
+    n_fits = min(_PLAIN_FITS_PER_CENTRE * k, _PLAIN_WORK // (n_rows * k * (n_columns + 8)))
+    if n_fits >= _FEWEST_PLAIN_FITS and n_rows <= 3 * size and not _needs_hartigan(rows, k):
+        return improve(rows, _best_plain_fit(rows, distinct, n_fits, rng), progress)
 
     rough, rest = _rough_centres(rows, k, rng, part(progress, 0, 0.4)), part(progress, 0.4, 1)
     if n_rows <= 3 * size:
@@ -72,9 +73,11 @@ def starting_partition(
     return Partition(rows, _best_of_searches(sample, rough, rng, rest).centres)
 
 
-def _best_plain_fit(rows: WeightedRows, distinct: Ints, rng: np.random.Generator) -> Floats:
+def _best_plain_fit(
+    rows: WeightedRows, distinct: Ints, n_fits: int, rng: np.random.Generator
+) -> Floats:
     k, origin = len(distinct), column_medians(rows.points)
-    fit = quick_kmeans(rows.points - origin, k, _PLAIN_STARTS * k, rng, rows.weights)
+    fit = quick_kmeans(rows.points - origin, k, n_fits, rng, rows.weights)
     return rows.as_centres(fit.centres + origin, rows.points[distinct])
 
 
