@@ -61,9 +61,9 @@ def test_reaches_scikit_learns_likelihood(seed, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("n_rows", [900, 20_000])
-def test_the_optimum_and_its_bic_are_scikit_learns(n_rows, form):
-    points, _ = drawn(form, n_rows, 3, 3, seed=1)
+@pytest.mark.parametrize("shape", [(900, 3), (20_000, 3), (1500, 19)])
+def test_the_optimum_and_its_bic_are_scikit_learns(shape, form):
+    points, _ = drawn(form, *shape, 3, seed=1)
     ours = fit(points, 3, covariance=form, tol=1e-10)
     gaussians = ours.labeller.gaussians
     peer = GaussianMixture(
@@ -72,6 +72,14 @@ def test_the_optimum_and_its_bic_are_scikit_learns(n_rows, form):
     assert measure(ours, "bic") == pytest.approx(peer.bic(points), abs=1e-3)
     np.testing.assert_allclose(gaussians.means, peer.means_, atol=1e-3)
     np.testing.assert_allclose(ours.probabilities, peer.predict_proba(points).max(1), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_that_converges_quickly_goes_on_past_tol(seed):
+    points = planted(40_000, 10, 6, 1.5, seed)[0]
+    usual, endless = (fit(points, 6, covariance="full", tol=tol) for tol in (1e-4, 1e-12))
+    missed = measure(endless, "log_likelihood") - measure(usual, "log_likelihood")
+    assert missed / len(points) < 3e-6
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -7,20 +7,22 @@ rest from all components' pooled one. Elsewhere, the estimates are those of maxi
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows
-from dbcluster.core.algorithms.mixture.gaussians import BLOCK_ROWS, Gaussians, chunk_size, e_step
+from dbcluster.core.algorithms.mixture.e_step import Statistics, expectation
+from dbcluster.core.algorithms.mixture.gaussians import Gaussians
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.progress import Progress
 from dbcluster.runtime.jit import kernel
-from dbcluster.runtime.rowwise import chunk_results
+from dbcluster.runtime.simd import copy_into
 
 # As shares of a column's deviation. Under the highest, a flag's two values can still be parted.
 _LOWEST_FLOOR, _HIGHEST_FLOOR = 1e-3, 0.7
 _TRIMMED = 0.01  # of the values at each end, so that outliers don't raise a floor
+_POLISHED = 1e-3  # of tol: a next gain that is not worth an iteration
+_LEAST_COUNT = 1e-10  # of rows, so that an empty component stays finite
 _MOST_CONDITION = 1e13  # an eigenvalue this far below the largest is mostly rounding
 
 
@@ -70,19 +72,6 @@ def deviation_floors(sample: Floats) -> Floats:
     return np.where(floors > 1e-150, floors, max(floors.max(), 1e-150) if floors.any() else 1.0)
 
 
-class Statistics(NamedTuple):
-    """Sums over the rows by component, weighted by the posteriors.
-
-    They are of offsets from the components' means, so large values cost no precision.
-    """
-
-    counts: Floats  # (k)
-    sums: Floats  # (k, columns)
-    products: Floats  # (k, columns, columns), or only the diagonals: (k, 1, columns)
-    wins: Floats  # (k): the rows for which each is the likeliest
-    log_likelihood: Floats  # (1)
-
-
 @dataclass(frozen=True)
 class Estimate:
     form: Form
@@ -100,16 +89,26 @@ def run_em(
     tol: float,
     max_iter: int,
     progress: Progress,
+    *,
+    polish: bool = False,
 ) -> Estimate:
-    """Iterates until the mean log-likelihood of a row changes by at most `tol`."""
-    likelihood, converged, n_done = -math.inf, False, 0
-    while not converged and n_done < max_iter:
-        statistics = expectation(rows, gaussians, form)
+    """Iterates until the mean log-likelihood of a row changes by at most `tol`.
+
+    EM's gains fall by a steady ratio. Where it is a half or less, the optimum itself is only a few
+    iterations further, and `polish` takes them.
+    """
+    likelihood, gain = -math.inf, math.inf
+    for n_done in range(1, max_iter + 1):
+        statistics = expectation(rows, gaussians, is_diagonal=form.is_diagonal)
         gaussians = maximisation(statistics, gaussians.means, form, floors)
         before, likelihood = likelihood, statistics.log_likelihood[0] / statistics.counts.sum()
-        converged, n_done = bool(abs(likelihood - before) <= tol), n_done + 1
+        earlier_gain, gain = gain, abs(likelihood - before)
         progress(max(n_done / max_iter, n_done / (n_done + 5)))
-    return Estimate(form, gaussians, likelihood, int((statistics.wins == 0).sum()), converged)
+        ratio = gain / earlier_gain if gain < earlier_gain else 1.0
+        if gain <= tol and not (polish and ratio <= 0.5 and gain * ratio > _POLISHED * tol):
+            break
+    n_empty = int((statistics.wins == 0).sum())
+    return Estimate(form, gaussians, likelihood, n_empty, converged=bool(gain <= tol))
 
 
 def from_centres(
@@ -120,83 +119,78 @@ def from_centres(
     if whitening is None:
         whitening = np.full((1, 1, n_columns), 1 / floors.min())
     narrow = np.repeat(1e6 * whitening, k, axis=0)  # so that no row is shared between centres
-    statistics = expectation(rows, Gaussians.of(np.ones(k), centres, narrow), form)
-    return maximisation(statistics, centres, form, floors)
-
-
-def expectation(rows: WeightedRows, gaussians: Gaussians, form: Form) -> Statistics:
-    k, n_columns = gaussians.means.shape
-    shapes = k, (k, n_columns), (k, 1 if form.is_diagonal else n_columns, n_columns), k, 1
-
-    def work(points: Floats, weights: Floats) -> Statistics:
-        statistics = Statistics(*map(np.zeros, shapes))
-        _add_rows(points, weights, gaussians, statistics)
-        return statistics
-
-    chunks = chunk_results(work, rows.points, rows.weights, size=chunk_size(len(rows.points)))
-    total = next(chunks)
-    for chunk in chunks:
-        total = Statistics(*map(np.add, total, chunk))
-    return total
+    start = Gaussians(np.ascontiguousarray(centres), np.zeros(k), narrow)
+    return maximisation(
+        expectation(rows, start, is_diagonal=form.is_diagonal), centres, form, floors
+    )
 
 
 def maximisation(statistics: Statistics, means: Floats, form: Form, floors: Floats) -> Gaussians:
     """The likeliest components, from statistics that were taken around `means`."""
-    counts = np.maximum(statistics.counts, 1e-10)
-    shifts = statistics.sums / counts[:, None]
-    others = shifts[:, None] if form.is_diagonal else shifts[:, :, None]
-    scatters = statistics.products - statistics.sums[:, None] * others
-    covariances = scatters.sum(axis=0, keepdims=True) / counts.sum()
-    if not form.is_shared:
-        lacking = np.maximum(form.rows_needed(len(floors)) - counts, 0)[:, None, None]
-        covariances = (scatters + lacking * covariances) / (counts[:, None, None] + lacking)
-    whitening = _whitening(covariances, form, floors)
-    shape = len(counts), whitening.shape[1], len(floors)
-    return Gaussians.of(counts, means + shifts, np.broadcast_to(whitening, shape).copy())
-
-
-def _whitening(covariances: Floats, form: Form, floors: Floats) -> Floats:
-    """Inverse square roots of the covariances, once those are raised to the floors."""
-    if form.is_round:
-        return np.maximum(covariances.mean(axis=2, keepdims=True), np.mean(floors**2)) ** -0.5
-    if form.is_diagonal:
-        return np.maximum(covariances, floors**2) ** -0.5
-    variances, axes = np.linalg.eigh(covariances / floors / floors[:, None])
-    least = np.maximum(1, variances[:, -1:] / _MOST_CONDITION)
-    return axes.mT / np.sqrt(np.maximum(variances, least))[:, :, None] / floors
+    needed = form.rows_needed(len(floors))
+    return Gaussians(
+        *_estimates(*statistics[:3], means, floors, needed, form.is_round, form.is_shared)
+    )
 
 
 @kernel
-def _add_rows(points: Floats, weights: Floats, gaussians: Gaussians, totals: Statistics) -> None:
-    """Empty `weights` mean 1 each."""
-    counts, sums, products, wins, log_likelihood = totals
-    means, n_columns = gaussians.means, points.shape[1]
-    members, shares = np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS)
-    offsets, weighted = np.empty((BLOCK_ROWS, n_columns)), np.empty((BLOCK_ROWS, n_columns))
-    for start in range(0, len(points), BLOCK_ROWS):
-        posteriors, best, log_densities = e_step(points[start : start + BLOCK_ROWS], gaussians)
-        row_weights = weights[start : start + BLOCK_ROWS] if len(weights) else np.ones(len(best))
-        for i in range(len(best)):
-            wins[best[i]] += 1
-            log_likelihood[0] += row_weights[i] * log_densities[i]
-        for j in range(len(means)):
-            size = 0
-            for i in range(len(best)):
-                members[size], shares[size] = start + i, posteriors[j, i] * row_weights[i]
-                size += posteriors[j, i] > 0
-            for i in range(size):
-                row, share = np.uint64(members[i]), shares[i]
-                counts[j] += share
+def _estimates(
+    counts: Floats,
+    sums: Floats,
+    products: Floats,
+    means: Floats,
+    floors: Floats,
+    rows_needed: int,
+    is_round: bool,
+    is_shared: bool,
+) -> tuple[Floats, Floats, Floats]:
+    """The fields of `Gaussians`."""
+    k, height, n_columns = products.shape
+    moved, log_scales = np.empty((k, n_columns)), np.empty(k)
+    matrices = np.empty(products.shape)  # scatters, then covariances, then their whitening
+    pooled, total = np.zeros((height, n_columns)), counts.sum()
+    for j in range(k):
+        for f in range(n_columns):
+            moved[j, f] = means[j, f] + sums[j, f] / max(counts[j], _LEAST_COUNT)
+        for g in range(height):
+            for f in range(n_columns):
+                shift = sums[j, f if height == 1 else g] / max(counts[j], _LEAST_COUNT)
+                matrices[j, g, f] = products[j, g, f] - sums[j, f] * shift
+                pooled[g, f] += matrices[j, g, f] / total
+    log_peak = 0.0
+    for j in range(k):
+        count, matrix = max(counts[j], _LEAST_COUNT), matrices[j]
+        if is_shared:
+            copy_into(matrices[0] if j else pooled, matrix)
+        else:
+            lacking = max(rows_needed - count, 0)
+            for g in range(height):
                 for f in range(n_columns):
-                    offset = points[row, f] - means[j, f]
-                    offsets[i, f], weighted[i, f] = offset, share * offset
-                    sums[j, f] += share * offset
-            if products.shape[1] == 1:
-                for i in range(size):
-                    for f in range(n_columns):
-                        products[j, 0, f] += offsets[i, f] * weighted[i, f]
-            elif size:
-                outer = np.dot(offsets[:size].T, weighted[:size])
-                for f in range(n_columns):
-                    for g in range(n_columns):
-                        products[j, f, g] += outer[f, g]
+                    matrix[g, f] = (matrix[g, f] + lacking * pooled[g, f]) / (count + lacking)
+        if j == 0 or not is_shared:
+            log_peak = _whiten(matrix, floors, is_round) - n_columns / 2 * math.log(2 * math.pi)
+        log_scales[j] = math.log(count / total) + log_peak
+    return moved, log_scales, matrices
+
+
+@kernel
+def _whiten(covariance: Floats, floors: Floats, is_round: bool) -> float:
+    """Raises it to the floors, makes it its inverse square root, and returns ln |determinant|."""
+    n_columns, log_determinant = len(floors), 0.0
+    if len(covariance) == 1:
+        common = max(covariance.sum(), np.dot(floors, floors)) / n_columns
+        for f in range(n_columns):
+            variance = common if is_round else max(covariance[0, f], floors[f] ** 2)
+            covariance[0, f] = 1 / math.sqrt(variance)
+            log_determinant += math.log(covariance[0, f])
+        return log_determinant
+    for g in range(n_columns):
+        for f in range(n_columns):
+            covariance[g, f] = covariance[g, f] / floors[f] / floors[g]
+    variances, axes = np.linalg.eigh(covariance)
+    for g in range(n_columns):
+        deviation = math.sqrt(max(variances[g], 1.0, variances[-1] / _MOST_CONDITION))
+        for f in range(n_columns):
+            covariance[g, f] = axes[f, g] / deviation / floors[f]
+        log_determinant -= math.log(deviation * floors[g])
+    return log_determinant

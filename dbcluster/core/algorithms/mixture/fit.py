@@ -1,8 +1,9 @@
 """Gaussian mixtures, by the EM algorithm (Dempster, Laird and Rubin, 1977).
 
 The rows are taken to come from k bell-shaped components, each with its own weight, mean and
-covariance. EM alternates between each row's probability of belonging to each component, and the
-components that best explain the rows so weighted (em.py). A row's cluster is its likeliest.
+covariance. EM alternates between each row's probability of belonging to each component
+(e_step.py), and the components that best explain the rows so weighted (em.py). A row's cluster is
+its likeliest.
 
 EM ends in a local optimum. So short runs come first, on a sample where the input is large: one from
 k-means for each form of covariance, then more from other starts for the best form. The run with
@@ -10,6 +11,7 @@ the lowest Bayesian information criterion (BIC) goes on to the end, on all rows.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -75,7 +77,8 @@ def _fit(problem: Problem, floors: Floats, k: int, progress: Progress) -> Cluste
         stages.append(whole)
     for stage, rows in enumerate(stages):
         share = part(part(progress, 0.4, 0.95), stage / len(stages), (stage + 1) / len(stages))
-        best = run_em(rows, best.gaussians, best.form, floors, options.tol, options.max_iter, share)
+        limits, is_last = (options.tol, options.max_iter), rows is stages[-1]
+        best = run_em(rows, best.gaussians, best.form, floors, *limits, share, polish=is_last)
     clustering = _label(problem, best)
     progress(1.0)
     return clustering
@@ -146,24 +149,29 @@ def _best_short_run(
     best = min(map_items(from_kmeans, _forms(problem, k)), key=rank)
     form = best.form
 
-    def from_seed(seed: int) -> Estimate:
-        return run(form, _drawn_start(sample, k, form, floors, np.random.default_rng(seed)))
-
     work = n_rows * k * n_columns * (1 if form.is_diagonal else n_columns)
     n_more = min(_MORE_STARTS, _CHEAP_WORK // work) + problem.options.restarts - 1
-    seeds = rng.integers(2**63, size=n_more if k > 1 else 0).tolist()
-    return min([best, *map_items(from_seed, seeds)], key=rank)
+    if k == 1 or n_more == 0:
+        return best
+    draw_start = _start_drawer(sample, k, form, floors)
+    seeds = rng.integers(2**63, size=n_more).tolist()
+    others = map_items(lambda seed: run(form, draw_start(np.random.default_rng(seed))), seeds)
+    return min([best, *others], key=rank)
 
 
-def _drawn_start(
-    sample: WeightedRows, k: int, form: Form, floors: Floats, rng: np.random.Generator
-) -> Gaussians:
+def _start_drawer(
+    sample: WeightedRows, k: int, form: Form, floors: Floats
+) -> Callable[[np.random.Generator], Gaussians]:
     """From k-means++ on whitened rows, which can part long, parallel clusters that k-means cuts."""
     whitening = from_centres(sample, sample.points[:1], form, floors).whitening
     offsets = sample.points - sample.points[0]
     whitened = offsets * whitening[0] if form.is_diagonal else offsets @ whitening[0].T
-    chosen = kmeans_plus_plus_rows(sample._replace(points=whitened), k, rng, silent)
-    return from_centres(sample, sample.points[chosen], form, floors, whitening)
+
+    def draw(rng: np.random.Generator) -> Gaussians:
+        chosen = kmeans_plus_plus_rows(sample._replace(points=whitened), k, rng, silent)
+        return from_centres(sample, sample.points[chosen], form, floors, whitening)
+
+    return draw
 
 
 def _bic(log_likelihood: float, n_rows: float, form: Form, k: int, n_columns: int) -> float:

@@ -12,11 +12,11 @@ from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.core.geometry.space import Space
 from dbcluster.runtime.jit import inline, kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, sum_rows
+from dbcluster.runtime.simd import DOUBLE_LANES, aligned_zeros, copy_into, load, multiply, store
 from dbcluster.runtime.spill import allocate
 
-BLOCK_ROWS = 240  # are transposed and worked on together, within the cache
-# A component whose log density is this far below a row's best counts as impossible for it, which
-# spares most of the M-step.
+BLOCK_ROWS = 160  # are transposed and worked on together, within the cache
+# A component whose log density is this far below a row's best counts as impossible for it.
 _NEGLIGIBLE = 25.0
 _FARTHEST = 1e300  # for a squared distance, so that a row far from all still has a best component
 
@@ -132,7 +132,8 @@ def _classify_chunk(
 ) -> float:
     log_likelihood = 0.0
     for start in range(0, len(points), BLOCK_ROWS):
-        posteriors, best, log_densities = e_step(points[start : start + BLOCK_ROWS], gaussians)
+        block = points[start : start + BLOCK_ROWS]
+        posteriors, best, log_densities = posteriors_of(as_columns(block), len(block), gaussians)
         for i in range(len(best)):
             labels[start + i], probabilities[start + i] = names[best[i]], posteriors[best[i], i]
             log_likelihood += log_densities[i] * (weights[start + i] if len(weights) else 1.0)
@@ -140,13 +141,18 @@ def _classify_chunk(
 
 
 @kernel
-def e_step(block: Floats, gaussians: Gaussians) -> tuple[Floats, Labels, Floats]:
-    """The posteriors, (k, rows), then each row's likeliest component and its log density."""
-    n_rows, n_columns = block.shape
-    columns = np.empty((n_columns, n_rows))
-    for f in range(n_columns):
-        for i in range(n_rows):
-            columns[f, i] = block[i, f]
+def as_columns(block: Floats) -> Floats:
+    """The rows transposed, and padded to whole vectors."""
+    columns = aligned_zeros(block.shape[1], len(block))
+    copy_into(block.T, columns)
+    return columns
+
+
+@kernel
+def posteriors_of(
+    columns: Floats, n_rows: int, gaussians: Gaussians
+) -> tuple[Floats, Labels, Floats]:
+    """The posteriors, (k, padded rows), then each row's likeliest component and its log density."""
     posteriors = _log_joint_densities(columns, gaussians)
 
     best, highest, totals = np.zeros(n_rows, np.int32), np.full(n_rows, -np.inf), np.zeros(n_rows)
@@ -159,11 +165,12 @@ def e_step(block: Floats, gaussians: Gaussians) -> tuple[Floats, Labels, Floats]
         for i in range(n_rows):
             posteriors[j, i] = _exp_below_zero(posteriors[j, i] - highest[i])
             totals[i] += posteriors[j, i]
-    for j in range(len(posteriors)):
-        for i in range(n_rows):
-            posteriors[j, i] /= totals[i]
     for i in range(n_rows):
         highest[i] += math.log(totals[i])
+        totals[i] = 1 / totals[i]
+    for j in range(len(posteriors)):
+        for i in range(n_rows):
+            posteriors[j, i] *= totals[i]
     return posteriors, best, highest
 
 
@@ -183,23 +190,25 @@ def _log_joint_densities(columns: Floats, gaussians: Gaussians) -> Floats:
     """The log of weight times density, by component and row."""
     means, log_scales, whitening = gaussians
     n_columns, n_rows = columns.shape
-    out = np.zeros((len(means), n_rows))
-    offsets, whitened = np.empty((n_columns, n_rows)), np.empty((n_columns, n_rows))
+    out = aligned_zeros(len(means), n_rows)
+    offsets = aligned_zeros(n_columns, DOUBLE_LANES)
+    whitened = aligned_zeros(n_columns, DOUBLE_LANES)
     for j in range(len(means)):
-        if whitening.shape[1] == 1:
-            for f in range(n_columns):
-                mean, factor = means[j, f], whitening[j, 0, f]
-                for i in range(n_rows):
-                    out[j, i] += ((columns[f, i] - mean) * factor) ** 2
-        else:
-            for f in range(n_columns):
-                mean = means[j, f]
-                for i in range(n_rows):
-                    offsets[f, i] = columns[f, i] - mean
-            np.dot(whitening[j], offsets, whitened)
-            for f in range(n_columns):
-                for i in range(n_rows):
-                    out[j, i] += whitened[f, i] ** 2
+        matrix = whitening[j]
+        for i in range(0, n_rows, DOUBLE_LANES):
+            squared = load(out, j, i)
+            if len(matrix) == 1:
+                for f in range(n_columns):
+                    z = (load(columns, f, i) - means[j, f]) * matrix[0, f]
+                    squared += z * z
+            else:
+                for f in range(n_columns):
+                    store(offsets, f, 0, load(columns, f, i) - means[j, f])
+                multiply(matrix, offsets, whitened)
+                for f in range(n_columns):
+                    z = load(whitened, f, 0)
+                    squared += z * z
+            store(out, j, i, squared)
         log_scale = log_scales[j]
         for i in range(n_rows):
             out[j, i] = log_scale - (out[j, i] if out[j, i] < _FARTHEST else _FARTHEST) / 2
