@@ -19,6 +19,9 @@ BEGIN
                 -- Rows repeat the lookups of their neighbours, so caching them pays.
                 WHEN relname = 'keys' THEN '(n_distinct = 2)'
                 WHEN relname IN ('label_blocks', 'current_blocks') AND attnum > 2 THEN '(n_distinct = 1)'
+                -- Many points share a cluster, so caching its name pays.
+                WHEN relname = 'projections' AND attname = 'run_id' THEN '(n_distinct = -0.002)'
+                WHEN relname = 'projections' AND attname = 'cluster' THEN '(n_distinct = 2)'
                 -- 50 rows to a run, or to a model, in every other table.
                 WHEN relname NOT IN ('jobs', 'runs', 'models', 'shares') AND attname IN ('run_id', 'model') THEN '(n_distinct = -0.02)'
                 -- Estimates would give away other people's names and figures. These columns hold none.

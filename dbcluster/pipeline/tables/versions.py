@@ -16,6 +16,8 @@ from dbcluster.core.models.drift import (
 )
 from dbcluster.core.models.samples import stand_ins
 from dbcluster.core.prepare import Prepared, Recipe
+from dbcluster.core.prepare.recipe import Feature
+from dbcluster.core.prepare.survey import map_columns
 from dbcluster.core.prepare.transform import original_units, recoder
 from dbcluster.db.queue import Job
 from dbcluster.db.results.copy import Columns, Rows
@@ -80,18 +82,19 @@ def distributions(
         edges = fitted_edges[name] if fitted else decile_edges(values)
         return {"feature": name} | vars(measure_distribution(values, edges))
 
-    rows = [of_numbers(_DISTANCE, distances if some is None else distances[some])]
-    for column, feature in zip(features, recipe.features, strict=True):
-        if feature.kind == "vector":
-            continue
+    def of_feature(pair: tuple[Column, Feature]) -> dict[str, Any]:
+        column, feature = pair
         values = column.values if some is None else column.values[some]
         if feature.kind == "category":
             edges = category_edges(len(feature.categories))
             found = measure_distribution(values, edges, recoder(column, feature.categories))
-            rows.append({"feature": column.name} | vars(found))
         elif recipe.distance == "haversine" and column is features[1]:
             found = measure_longitudes(values, fitted_edges.get(column.name))
-            rows.append({"feature": column.name} | vars(found))
         else:
-            rows.append(of_numbers(column.name, values))
-    return rows
+            return of_numbers(column.name, values)
+        return {"feature": column.name} | vars(found)
+
+    pairs = zip(features, recipe.features, strict=True)
+    scalars = [(column, feature) for column, feature in pairs if feature.kind != "vector"]
+    of_distances = of_numbers(_DISTANCE, distances if some is None else distances[some])
+    return [of_distances, *map_columns(of_feature, scalars, len(distances))]
