@@ -15,9 +15,9 @@ from benchmarks.scripts import EXPERT, as_matrix, new_table, read_arrow, write_l
 from benchmarks.service import Service, service
 
 N_ROWS, REPEATS = 1_000_000, 2
-KEYS = {"uuid": "md5(id::text)::uuid", "text": "'customer-' || id"}
+# Each kind of key, made from a number.
+KEYS = {"integer": "{}", "uuid": "md5({}::text)::uuid", "text": "'customer-' || {}"}
 TARGETS = {
-    "a new model": {"snapshot": "2x"},
     "first run": {"snapshot": "2x", "direct": "2.5x"},
     "later run": {"snapshot": "2.5x", "direct": "4x"},
     "refit": {"snapshot": "2x", "direct": "3x"},
@@ -36,76 +36,68 @@ _STORED_BYTES = """
     WHERE relnamespace = 'dbcluster_private'::regnamespace AND relkind = 'r'
 """
 _WAL_BYTES = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
-_REPLACE_KEYS = f"""
-    CREATE SEQUENCE IF NOT EXISTS numbers START {N_ROWS + 1};
-    UPDATE by_integer SET id = nextval('numbers') WHERE random() < 0.05
-"""
 
 
 def rows() -> Iterator[Row]:
     with service() as running:
-        running.load("by_integer", blobs(N_ROWS, 16, 32, spread=2))
-        running.connection.execute("CREATE TABLE few AS SELECT * FROM by_integer LIMIT 100000")
+        running.load("numbered", blobs(N_ROWS, 16, 32, spread=2))
+        running.connection.execute(f"""
+            CREATE TABLE few AS SELECT * FROM numbered LIMIT 100000;
+            CREATE SEQUENCE new_numbers START {N_ROWS + 1}
+        """)
         for work in _QUERIES:  # loads the kernels
             running.finish(_QUERIES[work], "few", Jsonb({"read": "snapshot"}))
-        yield from _integer_keys(running)
-        for kind in KEYS:
-            yield from _other_keys(running, kind)
+        columns = ", ".join(f"x{i + 1}" for i in range(16))
+        for kind, key in KEYS.items():
+            table = f"by_{kind}"
+            running.connection.execute(f"""
+                CREATE TABLE {table} AS SELECT {key.format("id")} AS id, {columns} FROM numbered;
+                ALTER TABLE {table} ADD PRIMARY KEY (id)
+            """)
+            running.settle(table)
+            yield from _jobs(running, table, kind)
+            running.connection.execute(f"DROP TABLE {table}")
 
 
-def _integer_keys(running: Service) -> Iterator[Row]:
-    table = "by_integer"
+def _jobs(running: Service, table: str, kind: str) -> Iterator[Row]:
     fitting, fitted = timed_peer(lambda: _expert_script(running, table), REPEATS)
     scoring, _ = timed_peer(lambda: _expert_script(running, table, fitted), REPEATS)
-    usual, usual_wss = timed_peer(lambda: _usual_script(running, table), REPEATS)
+    if kind == "integer":
+        yield from _default_request(running, table, fitting, fitted[-1].inertia_)
 
-    seconds, run_id, note = _job(running, table, "a new model", "snapshot", running.delete_runs)
+    def both_reads(work: str, case: str, before: Callable[[], object]) -> Iterator[Row]:
+        peer = scoring if work == "scoring" else fitting
+        for read, target in TARGETS[work].items():
+            seconds, _, note = _job(running, table, work, read, before, peer)
+            yield Row(f"{work}, {case}, `{read}`", seconds, target, EXPERT, peer, note)
+
+    def replace_keys() -> None:
+        new_key = KEYS[kind].format("nextval('new_numbers')")
+        running.connection.execute(f"UPDATE {table} SET id = {new_key} WHERE random() < 0.05")
+
+    yield from both_reads("first run", f"{kind} keys", running.delete_runs)
+    running.finish(_QUERIES["a new model"], table, Jsonb({"read": "direct"}))
+    for case, before in (f"{kind} keys", lambda: None), (f"5% new {kind} keys", replace_keys):
+        for work in "later run", "refit", "scoring":
+            yield from both_reads(work, case, before)
+            if before is replace_keys and work == "later run":  # so the model lacks only 5% too
+                running.finish(_QUERIES["refit"], table, Jsonb({"read": "direct"}))
+
+
+def _default_request(running: Service, table: str, expert: Timing, its_wss: float) -> Iterator[Row]:
+    usual, usual_wss = timed_peer(lambda: _usual_script(running, table), REPEATS)
+    seconds, run_id, note = _job(
+        running, table, "a new model", "snapshot", running.delete_runs, expert
+    )
     work, wss = "the default request: a new model, `snapshot`", running.metric(run_id, "wss")
-    note = f"WSS {wss / fitted[-1].inertia_:.3f} of the script's; {note}"
-    yield Row(work, seconds, "2x", EXPERT, fitting, note)
+    note = f"WSS {wss / its_wss:.3f} of the script's; {note}"
+    yield Row(work, seconds, "2x", EXPERT, expert, note)
     note = f"WSS {wss / usual_wss:.3f} of the script's"
     yield Row(work, seconds, "5x", "usual script", usual, note)
 
-    yield from _rows(running, table, "refit", fitting)
-    yield from _rows(running, table, "scoring", scoring)
-    yield from _rows(running, table, "first run", fitting, before=running.delete_runs)
-    yield from _rows(running, table, "later run", fitting)
-
-    running.finish(_QUERIES["a new model"], table, Jsonb({"read": "direct"}))
-    changed = partial(running.connection.execute, _REPLACE_KEYS)
-    yield from _rows(running, table, "scoring", scoring, ", 5% new keys", ["snapshot"], changed)
-
-
-def _other_keys(running: Service, kind: str) -> Iterator[Row]:
-    table, columns = f"by_{kind}", ", ".join(f"x{i + 1}" for i in range(16))
-    running.connection.execute(f"""
-        CREATE TABLE {table} AS SELECT {KEYS[kind]} AS id, {columns} FROM by_integer;
-        ALTER TABLE {table} ADD PRIMARY KEY (id)
-    """)
-    running.settle(table)
-    fitting, _ = timed_peer(lambda: _expert_script(running, table), 1)
-    beside = partial(_rows, running, table, peer=fitting, case=f", {kind} keys", reads=["snapshot"])
-    yield from beside("a new model", before=running.delete_runs)
-    yield from beside("refit")
-    running.connection.execute(f"DROP TABLE {table}")
-
-
-def _rows(
-    running: Service,
-    table: str,
-    work: str,
-    peer: Timing,
-    case: str = "",
-    reads: list[str] | None = None,
-    before: Callable[[], object] = lambda: None,
-) -> Iterator[Row]:
-    for read in reads or TARGETS[work]:
-        seconds, _, note = _job(running, table, work, read, before)
-        yield Row(f"{work}{case}, `{read}`", seconds, TARGETS[work][read], EXPERT, peer, note)
-
 
 def _job(
-    running: Service, table: str, work: str, read: str, before: Callable[[], object]
+    running: Service, table: str, work: str, read: str, before: Callable[[], object], peer: Timing
 ) -> tuple[Timing, int, str]:
     """Its time, run and phases. Bytes are told only for a direct read, which stores no input."""
     sizes = []
@@ -116,7 +108,7 @@ def _job(
         sizes[:] = running.value(_STORED_BYTES), running.value(_WAL_BYTES)
 
     job = partial(running.finish, _QUERIES[work], table, Jsonb({"read": read}))
-    seconds, run_id = timed(job, REPEATS if table == "by_integer" else 1, prepare)
+    seconds, run_id = timed(job, len(peer.times), prepare)
     note = running.phases_text(run_id)
     if read == "direct":
         stored = (running.value(_STORED_BYTES) - sizes[0]) / N_ROWS
