@@ -41,8 +41,13 @@ class Service:
         self.vacuum()
         return timed(work, repeats)
 
-    def timed_first_run(self, source: str, options: dict, **columns: Any) -> tuple[Timing, int]:
-        """A warm worker's job, with a direct read, that finds no keys stored."""
+    def timed_first_run(
+        self, source: str, options: dict, **columns: Any
+    ) -> tuple[Timing, int, str]:
+        """A warm worker's job, with a direct read, that finds no keys stored.
+
+        Gives its time, its run, and a note on the same job once the keys are stored.
+        """
 
         def start_afresh() -> None:
             self.delete_runs()
@@ -50,7 +55,8 @@ class Service:
 
         job = partial(self.run, source, options | {"read": "direct"}, **columns)
         job()  # loads the kernels
-        return timed(job, before=start_afresh)
+        seconds, run_id = timed(job, before=start_afresh)
+        return seconds, run_id, f"a later run takes {self.timed(job)[0]:.2f} s"
 
     def delete_runs(self) -> None:
         self.connection.execute("SELECT dbcluster.delete_model(model) FROM dbcluster.models")

@@ -37,7 +37,9 @@ def rows() -> Iterator[Row]:
 def _beside_script(running: Service, name: str, points: np.ndarray, k: int | None) -> Row:
     running.load("shape", points)
     features = [f"x{i + 1}" for i in range(points.shape[1])]
-    seconds, run_id = running.timed_first_run("shape", _AS_THE_SCRIPT, features=features, k=k)
+    seconds, run_id, later = running.timed_first_run(
+        "shape", _AS_THE_SCRIPT, features=features, k=k
+    )
 
     def script() -> float:
         found = scripts.read_arrow(running, "SELECT * FROM shape")
@@ -47,7 +49,7 @@ def _beside_script(running: Service, name: str, points: np.ndarray, k: int | Non
 
     peer_seconds, peer_wss = timed_peer(script)
     note = _quality(scale(points), running.labels(run_id), peer_wss)
-    return Row(name, seconds, "2x", scripts.EXPERT, peer_seconds, note)
+    return Row(name, seconds, "2x", scripts.EXPERT, peer_seconds, f"{note}; {later}")
 
 
 def _fit(points: np.ndarray, k: int | None) -> KMeans:
@@ -61,7 +63,7 @@ def _fit(points: np.ndarray, k: int | None) -> KMeans:
 
 def _vectors(running: Service, work: str, vectors: np.ndarray, k: int) -> Row:
     running.load_vectors("wide", vectors)
-    seconds, run_id = running.timed_first_run("wide", {}, k=k)
+    seconds, run_id, later = running.timed_first_run("wide", {}, k=k)
 
     def script() -> float:
         keys, points = scripts.read_vectors(running, "wide", vectors.shape[1])
@@ -71,7 +73,9 @@ def _vectors(running: Service, work: str, vectors: np.ndarray, k: int) -> Row:
 
     peer_seconds, peer_wss = timed_peer(script)
     note = _quality(vectors, running.labels(run_id), peer_wss)
-    return Row(work, seconds, "2x", "binary COPY, scikit-learn, ADBC", peer_seconds, note)
+    return Row(
+        work, seconds, "2x", "binary COPY, scikit-learn, ADBC", peer_seconds, f"{note}; {later}"
+    )
 
 
 def _quality(points: np.ndarray, labels: np.ndarray, peer_wss: float) -> str:

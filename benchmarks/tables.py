@@ -41,7 +41,7 @@ def _embeddings(running: Service) -> Iterator[Row]:
     k, width = 100, 384
     vectors = normalize(blobs(100_000, width, k, 0.3))
     running.load_vectors("documents", vectors)
-    seconds, run_id = running.timed_first_run("documents", {"distance": "cosine"}, k=k)
+    seconds, run_id, later = running.timed_first_run("documents", {"distance": "cosine"}, k=k)
     ours = _cosine_cost(vectors, running.labels(run_id))
 
     def by_faiss(points: np.ndarray) -> np.ndarray:
@@ -60,7 +60,9 @@ def _embeddings(running: Service) -> Iterator[Row]:
         peer_seconds, labels = timed_peer(lambda fit=fit: script(fit))
         note = f"cosine cost {ours / _cosine_cost(vectors, labels):.3f} of the script's"
         work = f"100k x {width} pgvector, cosine, k {k}"
-        yield Row(work, seconds, "2x", f"binary COPY, {name}, ADBC", peer_seconds, note)
+        yield Row(
+            work, seconds, "2x", f"binary COPY, {name}, ADBC", peer_seconds, f"{note}; {later}"
+        )
 
 
 def _cosine_cost(vectors: np.ndarray, labels: np.ndarray) -> float:
@@ -71,7 +73,7 @@ def _cosine_cost(vectors: np.ndarray, labels: np.ndarray) -> float:
 def _gps(running: Service) -> Iterator[Row]:
     running.load("places", blobs(500_000, 2, 200, 40) * 0.002 + (48.86, 2.35))
     options = {"distance": "haversine", "eps": 50, "min_points": 10}
-    seconds, run_id = running.timed_first_run("places", options, algorithm="dbscan")
+    seconds, run_id, later = running.timed_first_run("places", options, algorithm="dbscan")
 
     def script() -> np.ndarray:
         table = scripts.read_arrow(running, "SELECT * FROM places")
@@ -87,14 +89,14 @@ def _gps(running: Service) -> Iterator[Row]:
     k = running.value("SELECT k FROM dbcluster.runs WHERE run_id = %s", run_id)
     note = f"{k} clusters, and the script {labels.max() + 1}"
     work = "500k GPS points, DBSCAN at 50 m"
-    yield Row(work, seconds, "2x", "connectorx, dbscan, ADBC", peer_seconds, note)
+    yield Row(work, seconds, "2x", "connectorx, dbscan, ADBC", peer_seconds, f"{note}; {later}")
 
 
 def _mixed(running: Service) -> Row:
     running.load("raw", blobs(200_000, 9, 8, 1.5))
     running.connection.execute(_MIXED_TABLE)
     features = _NUMBERS + _CATEGORIES
-    seconds, run_id = running.timed_first_run("mixed", {}, features=features, k=8)
+    seconds, run_id, later = running.timed_first_run("mixed", {}, features=features, k=8)
 
     def script() -> tuple[np.ndarray, np.ndarray, float]:
         numbers = ", ".join(f"{name}::float8" for name in _NUMBERS)
@@ -114,4 +116,4 @@ def _mixed(running: Service) -> Row:
     ours = wss(points, running.labels(run_id)[keys - 1])
     note = f"WSS {ours / peer_wss:.3f} of the script's, on the script's features"
     work = "200k rows of 6 numbers and 3 categories, imputed, k 8"
-    return Row(work, seconds, "2x", scripts.EXPERT, peer_seconds, note)
+    return Row(work, seconds, "2x", scripts.EXPERT, peer_seconds, f"{note}; {later}")
