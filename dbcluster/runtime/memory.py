@@ -8,6 +8,8 @@ import psutil
 
 from dbcluster.errors import InputError
 
+_NEGLIGIBLE_SHARE = 0.01
+
 _limit = float("inf")
 
 
@@ -51,6 +53,8 @@ def held_by(process: psutil.Process) -> int:
 
 def require(n_bytes: float, work: str, remedy: str) -> None:
     """Refuse `work` unless there is room for `n_bytes` more."""
+    if n_bytes < _NEGLIGIBLE_SHARE * _limit:  # asking the system takes as long as a small fit
+        return
     need = held_by(psutil.Process()) + n_bytes
     if need > _limit:
         raise InputError(

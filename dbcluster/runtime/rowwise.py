@@ -57,16 +57,17 @@ def chunk_results(
     `work` may be sent elsewhere, so it must hold on to nothing large. A `range` among the reads
     tells it its rows.
     """
-    size = min(CHUNK_ROWS, 1 << (max(size, 1).bit_length() - 1))
-    arrays = [*reads, *writes]
+    size = CHUNK_ROWS if size >= CHUNK_ROWS else 1 << (max(size, 1).bit_length() - 1)
+    arrays = (*reads, *writes)
     for array in arrays:
         if type(array) is not np.ndarray and isinstance(array, Sharded):  # the first is quicker
-            yield from array.run_pass(work, size, reads, writes)
-            return
+            return array.run_pass(work, size, reads, writes)
     if 0 < len(arrays[0]) <= size:  # a job with many small groups makes a great many such passes
-        yield work(*[array[:size] for array in arrays])
-        return
+        return iter((work(*arrays),))
+    return _in_waves(work, arrays, size)
 
+
+def _in_waves(work: Callable[..., Result], arrays: Sequence[Any], size: int) -> Iterator[Result]:
     def run(start: int) -> Result:
         trim()
         return work(*[array[start : start + size] for array in arrays])

@@ -1,5 +1,6 @@
 """What a column's name says about its values."""
 
+import functools
 import re
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
@@ -94,6 +95,7 @@ def names_a_population(name: str) -> bool:
     return not _POPULATION_WORDS.isdisjoint(words_of(name))
 
 
+@functools.lru_cache(maxsize=4096)  # each group of a job asks again
 def globe_axis(name: str) -> int:
     """1 for a latitude, 2 for a longitude, else 0. The last word decides: lat_lon.longitude."""
     return next((_AXES[word] for word in words_of(name)[::-1] if word in _AXES), 0)

@@ -24,6 +24,11 @@ def cluster_sizes(labels: Labels) -> Ints:
     return first_rows_and_sizes(labels, int(labels.max(initial=-1)) + 1)[1]
 
 
+def count_clusters(labels: Labels) -> int:
+    """Those that have a row."""
+    return int(np.count_nonzero(cluster_sizes(labels)))
+
+
 def cluster_weights(labels: Labels, weights: Floats, k: int) -> Floats:
     """Each cluster's summed weight, which without weights is its size. Noise is left out."""
     if not len(weights):

@@ -35,7 +35,7 @@ def with_mean_of_one(weights: Floats) -> Floats:
 
 def above_zero(weights: Floats) -> Floats:
     """With a 0 raised just enough that a cluster of such rows still has a mean."""
-    if weights.all():
+    if not len(weights) or weights.all():
         return weights
     least = 1e-30 * (float(weights.max()) or 1.0)
     return per_row(lambda chunk: np.maximum(chunk, least), weights)
@@ -54,10 +54,11 @@ def effective_rows(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def sample_copies(n_rows: int, weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+def sample_copies(n_rows: int, weights: Floats, size: int, rng: np.random.Generator | int) -> Ints:
     """Up to `size` of the copies, as ascending row numbers; all of them where there are no more."""
     if not len(weights):
         return sample_rows(n_rows, size, rng)
+    rng = np.random.default_rng(rng)
     return _systematic_sample(weights, min(size, round(count_copies(weights))), rng)
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.sampling import shuffled_rows
 from dbcluster.core.data.weights import sample_by_weight, take_weights
 from dbcluster.core.geometry.axes import leading_subspace
@@ -27,7 +27,7 @@ _GRAPH_ROWS, _NEIGHBOURS = 2000, 12
 
 def sample_size(space: Space) -> int:
     """Enough rows to tell a hundred clusters apart."""
-    return int(np.clip(_MOST_VALUES // space.points.shape[1], _LEAST_ROWS, _MOST_ROWS))
+    return min(max(_MOST_VALUES // int(space.points.shape[1]), _LEAST_ROWS), _MOST_ROWS)
 
 
 class FlatSample:
@@ -51,7 +51,7 @@ class FlatSample:
     def draw(cls, space: Space, seed: int, among: Ints | None = None) -> "FlatSample":
         rng, size = np.random.default_rng(seed), sample_size(space)
         weights = space.weights if among is None else take_weights(space.weights, among)
-        if weights.any():
+        if np.count_nonzero(weights):
             rows, copies = sample_by_weight(weights, size, rng)
         else:
             rows = shuffled_rows(space.n_rows if among is None else len(among), size, rng)
@@ -59,7 +59,7 @@ class FlatSample:
         return cls(space, rows if among is None else among[rows], copies, seed)
 
     def with_copies(self, positions: Ints) -> Ints:
-        return np.repeat(positions, self.copies[positions])
+        return positions.repeat(self.copies[positions])
 
     @cached_property
     def features(self) -> Ints:
@@ -74,7 +74,7 @@ class FlatSample:
         """
         is_measured = np.bincount(self.features)[self.features] == 1
         points = self.points if is_measured.all() else self.points[:, is_measured]
-        return _spread_ties(points, np.random.default_rng(self.seed))
+        return _spread_ties(points, self.seed)
 
     @cached_property
     def narrow_points(self) -> Floats:
@@ -107,7 +107,7 @@ def flat_points(space: Space, rows: Ints) -> Floats:
     elif space.is_spherical and points.shape[1] <= _CURVED_COLUMNS:
         points = _unrolled(points)
     points -= points[0].copy()  # so that a constant column comes out as exactly 0
-    points -= points.mean(axis=0)
+    points -= points.sum(axis=0) / len(points)
     return points
 
 
@@ -163,10 +163,8 @@ def _unrolled(points: Floats) -> Floats:
 def _features_of_columns(points: Floats) -> Ints:
     """A category is a run of two-valued columns, of which each row has exactly one high."""
     features = np.arange(points.shape[1])
-    is_high = points > 0
-    first = points[:_FIRST_ROWS]
-    is_two_valued = ((first == first.min(axis=0)) | (first == first.max(axis=0))).all(axis=0)
-    for start in np.flatnonzero(is_two_valued):
+    is_high, is_two_valued = points > 0, _have_two_values(points[:_FIRST_ROWS].copy())
+    for start in is_two_valued.nonzero()[0]:
         if features[start] != start:
             continue
         stop, covered = start + 1, is_high[:, start].copy()
@@ -179,14 +177,30 @@ def _features_of_columns(points: Floats) -> Ints:
     return features
 
 
-def _spread_ties(points: Floats, rng: np.random.Generator) -> Floats:
+@kernel
+def _have_two_values(points: Floats) -> Bools:
+    """By column, whether it has at most two."""
+    found = np.ones(points.shape[1], np.bool_)
+    for f in range(points.shape[1]):
+        first = second = points[0, f]
+        for value in points[:, f]:
+            second = value if second == first else second
+            if value != first and value != second:
+                found[f] = False
+                break
+    return found
+
+
+def _spread_ties(points: Floats, seed: int) -> Floats:
     """Spreads the copies of each value evenly, to halfway to the next values.
 
     A step counts as at most twice the step on the value's other side, so that real gaps stay.
     """
     first = np.sort(points[:_FIRST_ROWS], axis=0)
-    tied = np.flatnonzero((first[1:] == first[:-1]).sum(axis=0) > len(first) // 10)
-    spread = points.copy() if len(tied) else points
+    [tied] = ((first[1:] == first[:-1]).sum(axis=0) > len(first) // 10).nonzero()
+    if not len(tied):
+        return points
+    spread, rng = points.copy(), np.random.default_rng(seed)
     for column in tied:
         values, codes, counts = np.unique(points[:, column], False, True, True)
         if len(values) > 1:

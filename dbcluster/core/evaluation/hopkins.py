@@ -22,17 +22,18 @@ _NOTES = {
 
 def measure_hopkins(sample: FlatSample, n_rows: int) -> Measure:
     """`n_rows` is the whole table's."""
-    size = np.clip(_MOST_VALUES // max(1, sample.numbers.shape[1]), _LEAST_ROWS, _MOST_ROWS)
-    points = sample.numbers[:size]
-    if len(points) < 3 or not np.ptp(points, axis=0).any():
+    size = min(max(_MOST_VALUES // max(1, sample.numbers.shape[1]), _LEAST_ROWS), _MOST_ROWS)
+    columns = sample.numbers[:size].T.copy()
+    lows, highs = columns.min(axis=1), columns.max(axis=1)
+    if (n_points := columns.shape[1]) < 3 or not np.count_nonzero(highs - lows):
         return Measure("hopkins", None, note="Needs three rows and a numeric feature that varies.")
-    points = points / np.abs(points).max()  # the ratio has no unit, and squares stay in range
-    n_probes, rng = min(_PROBES, len(points)), np.random.default_rng([sample.seed, 1])
-    probes = rng.uniform(points.min(axis=0), points.max(axis=0), (n_probes, points.shape[1]))
-    both = Space(np.concatenate([probes, points]))
-    between = DistanceTiles(both).between(range(2 * n_probes), range(both.n_rows))
-    np.fill_diagonal(between, np.inf)
-    nearest = between[:, n_probes:].min(axis=1)
+    n_probes, rng = min(_PROBES, n_points), np.random.default_rng([sample.seed, 1])
+    probes = lows + (highs - lows) * rng.random((n_probes, len(columns)))
+    both = np.concatenate([probes, sample.numbers[:size]])
+    both /= np.maximum(-lows, highs).max()  # the ratio has no unit, and squares stay in range
+    between = DistanceTiles(Space(both)).between(range(2 * n_probes), range(n_probes, len(both)))
+    np.fill_diagonal(between[n_probes:], np.inf)
+    nearest = between.min(axis=1)
     value = float(nearest[:n_probes].sum() / nearest.sum())
-    sample_size = len(points) if len(points) < n_rows else None
+    sample_size = n_points if n_points < n_rows else None
     return Measure("hopkins", value, sample_size, _NOTES.get(sample.space.metric))

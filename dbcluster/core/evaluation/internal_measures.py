@@ -50,7 +50,7 @@ def measure_internal(
     space: Space, clustering: Clustering, options: Options, progress: Progress
 ) -> Internal:
     """Rows of no weight take no part either, unless a cluster has no others."""
-    if space.weights.all():
+    if not space.is_weighted or space.weights.all():
         return _measure(space, clustering, options, progress)
     labels = clustering.labels
     has_weight = np.append(cluster_weights(labels, space.weights, clustering.k) > 0, True)
@@ -139,7 +139,7 @@ def _summed_distances(centres: Space) -> float:
 
 def _silhouette(pairs: PairSummary, sizes: Floats) -> Measure:
     means = pairs.cluster_means(pairs.silhouettes)
-    value = float(np.average(means, weights=sizes))
+    value = float((means * sizes).sum() / sizes.sum())
     return Measure("silhouette", value, pairs.sample_size, per_cluster=means)
 
 
@@ -177,4 +177,4 @@ def _davies_bouldin(squares: SumsOfSquares) -> Measure:
     if not np.isfinite(worst).all():
         return Measure("davies_bouldin", None, note="Undefined: two clusters share a centre.")
     note = None if squares.means.has_coordinates else _BY_MEDOIDS
-    return Measure("davies_bouldin", float(worst.mean()), note=note, per_cluster=worst)
+    return Measure("davies_bouldin", float(worst.sum()) / len(worst), note=note, per_cluster=worst)

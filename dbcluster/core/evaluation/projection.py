@@ -13,7 +13,8 @@ from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.column_names import globe_axis
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.sampling import sample_rows
-from dbcluster.core.geometry.axes import leading_subspace, principal_axes
+from dbcluster.core.evaluation.flat_sample import leading_components
+from dbcluster.core.geometry.axes import principal_axes
 from dbcluster.core.geometry.globe import continuous
 from dbcluster.core.geometry.space import HAVERSINE, Space, distances
 
@@ -37,8 +38,7 @@ def project(
 
     The sample is drawn from the `preferred` rows and the noise, and holds the `required` rows.
     """
-    rng = np.random.default_rng(0)
-    rows = _sample(labels, preferred, required, rng)
+    rows = _sample(labels, preferred, required)
     place = _place(space, features, rows)
     if place or (len(features) == 2 and all(each.kind in ("number", "money") for each in features)):
         x, y = place or features
@@ -51,8 +51,8 @@ def project(
         if np.isfinite(xs).all() and np.isfinite(ys).all() and not is_polar:
             return Projection(rows, xs, ys, (x.name, y.name))
     sample = space.take(rows)
-    points = sample.points if space.has_coordinates else _by_landmarks(sample, rng)
-    xs, ys = _principal_components(points - points.mean(axis=0), rng)
+    points = sample.points if space.has_coordinates else _by_landmarks(sample)
+    xs, ys = _principal_components(points - points.sum(axis=0) / len(points))
     return Projection(rows, xs, ys, ("component 1", "component 2"))
 
 
@@ -73,7 +73,10 @@ def _place(space: Space, features: Sequence[Column], rows: Ints) -> tuple[Column
     return (longitudes[0], latitudes[0]) if len(latitudes) == len(longitudes) == 1 else None
 
 
-def _sample(labels: Labels, preferred: Ints, required: Ints, rng: np.random.Generator) -> Ints:
+def _sample(labels: Labels, preferred: Ints, required: Ints) -> Ints:
+    if len(preferred) == len(labels) <= _SAMPLE_ROWS:
+        return preferred
+    rng = np.random.default_rng(0)
     rows = sample_rows(len(labels), _SAMPLE_ROWS, rng)
     if len(preferred):
         noise = rows[labels[rows] < 0]
@@ -82,9 +85,9 @@ def _sample(labels: Labels, preferred: Ints, required: Ints, rng: np.random.Gene
     return np.union1d(rows, required[:_SAMPLE_ROWS])
 
 
-def _by_landmarks(space: Space, rng: np.random.Generator) -> Floats:
+def _by_landmarks(space: Space) -> Floats:
     """Coordinates from the doubly centred squared distances to a few rows (pivot MDS)."""
-    landmarks = sample_rows(space.n_rows, _LANDMARKS, rng)
+    landmarks = sample_rows(space.n_rows, _LANDMARKS, 0)
     columns, lengths = space.points.T.copy(), np.empty((len(landmarks), space.n_rows))
     for landmark, out in zip(landmarks, lengths, strict=True):
         distances(space.metric, space.table, space.points[landmark], columns, 0, out)
@@ -92,8 +95,8 @@ def _by_landmarks(space: Space, rng: np.random.Generator) -> Floats:
     return squares - squares.mean(axis=1, keepdims=True)
 
 
-def _principal_components(centred: Floats, rng: np.random.Generator) -> Floats:
+def _principal_components(centred: Floats) -> tuple[Floats, Floats]:
     """The first two. A single column gets zeros for its second."""
-    reduced = centred @ leading_subspace(centred, _SUBSPACE_SIZE, rng)
-    components = (reduced @ principal_axes(reduced)[1]).T
-    return np.vstack([components, np.zeros(len(centred))])[:2]
+    reduced = leading_components(centred, _SUBSPACE_SIZE, seed=0)
+    components = principal_axes(reduced)[1][:, :2].T @ reduced.T
+    return components[0], components[1] if len(components) > 1 else np.zeros(len(centred))

@@ -13,6 +13,7 @@ from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
+from dbcluster.core.data.counting import count_clusters
 from dbcluster.core.data.progress import silent
 from dbcluster.core.evaluation.external_measures import adjusted_rand
 from dbcluster.core.evaluation.flat_sample import FlatSample
@@ -41,7 +42,7 @@ def reproducibility(
 
     k-means stands in where there is no algorithm that can be asked for the same k again.
     """
-    ks = [len(np.unique(labels[labels != NOISE])) for labels in labellings]
+    ks = [count_clusters(labels) for labels in labellings]
     n_rows = len(sample.rows)
 
     is_costly = max(ks) > _FEW_CLUSTERS
@@ -49,7 +50,7 @@ def reproducibility(
 
     def resample(refit: int, size: int) -> Ints:
         rng = np.random.default_rng([sample.seed, refit])
-        rows = rng.permutation(np.unique(rng.integers(n_rows, size=n_rows)))
+        rows = rng.permutation(np.bincount(rng.integers(n_rows, size=n_rows)).nonzero()[0])
         return rows[: max(size, _ROWS_PER_CLUSTER * max(ks))]
 
     def by_kmeans(points: Floats, refit: int) -> list[float]:

@@ -9,6 +9,7 @@ A line cannot part rings or chains. So a cluster also has clear borders if its c
 nearest-neighbour graph is far below that of a cut through its own middle.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,15 +40,15 @@ class Separation:
 
     @property
     def n_clear(self) -> int:
-        return int((self.borders >= _CLEAR).sum())
+        return int(np.count_nonzero(self.borders >= _CLEAR))
 
     @property
     def n_absent(self) -> int:
-        return int((self.borders < _ABSENT).sum())
+        return int(np.count_nonzero(self.borders < _ABSENT))
 
     @property
     def evidence(self) -> float:
-        return float(self.borders.mean()) if len(self.borders) else 0.0
+        return float(self.borders.sum()) / len(self.borders) if len(self.borders) else 0.0
 
     def adds_clear_borders_to(self, coarser: "Separation") -> bool:
         """Whether the borders that this has beyond those of the other are nearly all clear."""
@@ -65,14 +66,14 @@ class Separation:
         if not count or self.n_absent > _MOST_ABSENT * count:
             return False
         capped = np.minimum(self.borders, _CLEAR + 0.5)  # or one wide gap would hide a weak border
-        return bool(capped.mean() >= _CLEAR - 1 + 1 / np.sqrt(count))
+        return bool(capped.sum() / count >= _CLEAR - 1 + 1 / math.sqrt(count))
 
 
 def measure_separation(sample: FlatSample, labels: Labels) -> Separation:
     """`labels` are those of the sample's rows. Noise can fill a thin region like any other row."""
     points = sample.measurements
     sizes = np.bincount(labels + 1)[1:]
-    counted = np.flatnonzero(sizes >= np.clip(2 + len(labels) // 16, 2, _LEAST_ROWS))
+    [counted] = (sizes >= min(2 + len(labels) // 16, _LEAST_ROWS)).nonzero()
     outside = sizes[counted].sum() - sizes.max(initial=0)
     if outside < _LEAST_OUTSIDE * len(labels) or not points.any():
         return Separation(np.empty(0))
@@ -81,37 +82,62 @@ def measure_separation(sample: FlatSample, labels: Labels) -> Separation:
     labels, sizes = numbers[labels], sizes[counted]
 
     evidence = _evidence_along_lines(points / np.abs(points).max(), labels, sizes)
-    if not Separation(_spanning_borders(evidence)).is_natural:
-        is_isolated = _have_low_conductance(sample, labels, len(sizes))
-        # Few links leave a large cluster for a small one in any case, so the smaller decides.
-        is_clear = np.where(sizes[:, None] <= sizes, is_isolated[:, None], is_isolated)
-        evidence[is_clear | is_clear.T] = _MOST_EVIDENCE
+    if (by_lines := Separation(_spanning_borders(evidence))).is_natural:
+        return by_lines
+    is_isolated = _have_low_conductance(sample, labels, len(sizes))
+    # Few links leave a large cluster for a small one in any case, so the smaller decides.
+    is_clear = np.where(sizes[:, None] <= sizes, is_isolated[:, None], is_isolated)
+    evidence[is_clear | is_clear.T] = _MOST_EVIDENCE
     return Separation(_spanning_borders(evidence))
 
 
 def _evidence_along_lines(points: Floats, labels: Labels, sizes: Ints) -> Floats:
     """For each pair of clusters. Those that are not neighbours get the most."""
-    k = len(sizes)
-    means = _sum_by_label(points, labels, k) / sizes[:, None]
-    lengths = np.einsum("ij,ij->i", means, means)
+    means = _sum_by_label(points, labels, len(sizes)) / sizes[:, None]
+    products = means @ means.T
+    lengths = products.diagonal().copy()
     squares = means @ points.T
-    squares *= -2
-    squares += lengths[:, None]
-    squares += np.einsum("ij,ij->i", points, points)
-    # A row pulls its own mean towards it, which with many columns would fake a thin region. So its
-    # distance is that to the mean of its cluster's other rows.
-    members = np.flatnonzero(labels != NOISE)
-    squares[labels[members], members] *= ((sizes / (sizes - 1)) ** 2)[labels[members]]
+    least = _squares_to_means(squares, lengths, points, labels, sizes)
+    between = lengths[:, None] + lengths - 2 * products
+    between.flat[:: len(sizes) + 1] = np.inf
+    nearest = between.argsort(axis=1, kind="stable")[:, : min(_NEAREST_CLUSTERS, len(sizes) - 1)]
+    return _test_borders(squares, least, between, nearest.copy(), labels)
 
-    between = lengths[:, None] + lengths - 2 * means @ means.T
-    np.fill_diagonal(between, np.inf)
-    is_pair = np.zeros((k, k), bool)
-    nearest = np.argsort(between, axis=1, kind="stable")[:, : min(_NEAREST_CLUSTERS, k - 1)]
-    is_pair[np.arange(k)[:, None], nearest] = True
-    evidence, least = np.full((k, k), _MOST_EVIDENCE), squares.min(axis=0)
-    for a, b in np.argwhere(np.triu(is_pair | is_pair.T)).tolist():
-        found = _test_border(squares[a], squares[b], least, between[a, b], labels, a, b)
-        evidence[a, b] = evidence[b, a] = min(found, _MOST_EVIDENCE)
+
+@kernel
+def _squares_to_means(
+    products: Floats, lengths: Floats, points: Floats, labels: Labels, sizes: Ints
+) -> Floats:
+    """Turns the products of means and rows into squared distances, and gives each row's least."""
+    norms, least = np.zeros(len(points)), np.full(len(points), np.inf)
+    for row in range(len(points)):
+        for value in points[row]:
+            norms[row] += value * value
+    for cluster, size in enumerate(sizes):
+        # A row pulls its own mean towards it, which with many columns would fake a thin region. So
+        # its distance is that to the mean of its cluster's other rows.
+        without_itself = (size / (size - 1)) ** 2
+        for row in range(len(points)):
+            square = lengths[cluster] - 2 * products[cluster, row] + norms[row]
+            square *= without_itself if labels[row] == cluster else 1.0
+            products[cluster, row], least[row] = square, min(least[row], square)
+    return least
+
+
+@kernel
+def _test_borders(
+    squares: Floats, least: Floats, between: Floats, nearest: Ints, labels: Labels
+) -> Floats:
+    """Between each cluster and its `nearest` others."""
+    evidence = np.full(between.shape, _MOST_EVIDENCE)
+    is_tested = np.zeros(between.shape, np.bool_)
+    for cluster in range(len(nearest)):
+        for other in nearest[cluster]:
+            a, b = min(cluster, other), max(cluster, other)
+            if not is_tested[a, b]:
+                found = _test_border(squares[a], squares[b], least, between[a, b], labels, a, b)
+                evidence[a, b] = evidence[b, a] = min(found, _MOST_EVIDENCE)
+                is_tested[a, b] = True
     return evidence
 
 
@@ -221,12 +247,15 @@ def _count_links(points: Floats, neighbours: Ints, labels: Labels, k: int) -> tu
     return leaving[:k], crossing[:k]
 
 
+@kernel
 def _spanning_borders(evidence: Floats) -> Floats:
     """The weights of the minimum spanning tree, by Prim's method."""
-    weakest, is_joined = evidence[0].copy(), np.arange(len(evidence)) == 0
-    borders = np.empty(len(evidence) - 1)
+    weakest, is_joined = np.full(len(evidence), np.inf), np.zeros(len(evidence), np.bool_)
+    borders, joining = np.full(len(evidence) - 1, np.inf), 0
     for step in range(len(borders)):
-        cluster = np.where(is_joined, np.inf, weakest).argmin()
-        borders[step], is_joined[cluster] = weakest[cluster], True
-        np.minimum(weakest, evidence[cluster], out=weakest)
+        is_joined[joining], links = True, evidence[joining]
+        for cluster in range(len(evidence)):
+            weakest[cluster] = min(weakest[cluster], links[cluster])
+            if not is_joined[cluster] and weakest[cluster] < borders[step]:
+                borders[step], joining = weakest[cluster], cluster
     return borders

@@ -57,18 +57,18 @@ def summarise_pairs(
     keys = np.array([~sample.scored, *(labels[sample.rows] for labels in labellings)], np.int64)
     order = np.lexsort(keys[::-1])
     keys, rows, weights = keys[:, order], sample.rows[order], sample.weights[order]
-    opens = np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0))
-    starts = np.flatnonzero(opens)
-    clusters = np.ascontiguousarray(keys[1:, starts])
-    groups = RowGroups(np.append(starts, len(rows)), np.cumsum(opens) - 1, clusters[0])
+    starts, of_row = _runs(np.ascontiguousarray(keys))
+    firsts = starts[:-1]
+    clusters = np.ascontiguousarray(keys[1:, firsts])
+    groups = RowGroups(starts, of_row, clusters[0])
 
-    n_scored = int(sample.scored.sum())
+    n_scored = int(np.count_nonzero(sample.scored))
     # A group's rows share one weight, unless the space has weights, which the sums then take in.
-    chosen, factors, selves = space.take(rows), weights[starts], weights
+    chosen, factors, selves = space.take(rows), weights[firsts], weights
     if space.is_weighted:
         selves = weights - np.maximum(chosen.weights - 1, 0)  # a row's other copies are neighbours
-        chosen, factors = chosen._replace(weights=weights), np.ones(len(starts))
-    layout = groups.of_row, clusters, factors, np.add.reduceat(weights, starts), selves
+        chosen, factors = chosen._replace(weights=weights), np.ones(len(firsts))
+    layout = groups.of_row, clusters, factors, np.add.reduceat(weights, firsts), selves
 
     def summarise_band(band: range, progress: Progress) -> tuple[Floats, Extremes]:
         powers, extremes = summed_distances(chosen, groups, band, progress)
@@ -101,9 +101,28 @@ def summarise_pairs(
     ]  # fmt: skip
 
 
+@kernel
+def _runs(keys: Ints) -> tuple[Ints, Ints]:
+    """Where each run of equal columns starts and the last one ends, and each column's run."""
+    starts, runs = np.zeros(keys.shape[1] + 1, np.int64), np.zeros(keys.shape[1], np.int64)
+    run = 0
+    for i in range(keys.shape[1]):
+        for line in range(len(keys) if i else 0):
+            if keys[line, i] != keys[line, i - 1]:
+                run += 1
+                break
+        runs[i], starts[run + 1] = run, i + 1
+    return starts[: run + 2], runs
+
+
+@kernel
 def _silhouettes(own: Floats, other: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):
-        return np.nan_to_num((other - own) / np.maximum(own, other))
+    """0 where it is undefined."""
+    found = np.empty(len(own))
+    for row in range(len(own)):
+        value = (other[row] - own[row]) / max(own[row], other[row])
+        found[row] = 0.0 if np.isnan(value) else value
+    return found
 
 
 @kernel

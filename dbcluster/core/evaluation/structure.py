@@ -14,7 +14,7 @@ from dbcluster.algorithms import Algorithm
 from dbcluster.core.algorithms.clustering import Clustering
 from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.arrays import NOISE, Ints, Labels
-from dbcluster.core.data.counting import cluster_weights, first_rows_and_sizes
+from dbcluster.core.data.counting import cluster_weights, count_clusters, first_rows_and_sizes
 from dbcluster.core.data.findings import Caution, Measure
 from dbcluster.core.evaluation.distance_tiles import DistanceTiles
 from dbcluster.core.evaluation.flat_sample import FlatSample
@@ -72,18 +72,18 @@ def assess_structure(
     if clustering.k < 2:
         return arbitrary(_ONE_GROUP)
     sizes = cluster_weights(clustering.labels, space.weights, clustering.k)
-    if 2 * np.sort(sizes)[-_MOST_CLUSTERS:].sum() < sizes.sum():
+    if len(sizes) > _MOST_CLUSTERS and 2 * np.sort(sizes)[-_MOST_CLUSTERS:].sum() < sizes.sum():
         sample = FlatSample.draw(
             space, options.seed, _rows_of_one_region(space, clustering, sample)
         )
     labels = clustering.labels[sample.rows]
     size = len(labels) if len(labels) < space.n_rows else None
-    k = len(np.unique(labels[labels != NOISE]))
 
     separation = measure_separation(sample, labels)
     measures.append(Measure("separation", separation.evidence, size))
     if separation.is_natural:
         return Structure("natural", tuple(measures))
+    k = count_clusters(labels)
     if k < 2 or sizes.max() > _NEARLY_ALL * sizes.sum():
         return arbitrary(_NEARLY_ONE_GROUP)
     if algorithm and algorithm.finds_any_shape and _follow_narrow_gaps(sample, labels):

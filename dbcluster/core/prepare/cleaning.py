@@ -78,7 +78,7 @@ def _find_codes(survey: Survey) -> list[float]:
     """The values that are common codes for "no value", and lie far from all the others."""
     column = survey.column
     # A code too rare for the sample still shows as the least or the greatest value.
-    seen = np.append(survey.distinct, survey.extremes)
+    seen = survey.ascending if survey.is_whole else np.append(survey.distinct, survey.extremes)
     is_suspect = _could_be_code(column, seen)
     if not is_suspect.any() or len(survey.ascending) < ENOUGH_VALUES:
         return []
@@ -107,7 +107,7 @@ def _could_be_code(column: Column, values: Floats) -> Bools:
         return np.zeros(len(values), np.bool_)
     codes = _NUMBER_CODES.astype(np.float32) if column.is_single else _NUMBER_CODES
     is_listed = codes.take(codes.searchsorted(values), mode="clip") == values
-    return is_listed | ((values == 0) & bool(globe_axis(column.name)))
+    return is_listed | (values == 0) if globe_axis(column.name) else is_listed
 
 
 def _are_prices(column: Column, values: Floats) -> bool:

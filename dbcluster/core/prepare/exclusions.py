@@ -11,7 +11,7 @@ from dbcluster.core.data.columns import Column, keep_columns
 from dbcluster.core.data.findings import Caution
 from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import Missing
-from dbcluster.runtime.rowwise import per_row
+from dbcluster.runtime.rowwise import map_rows, per_row
 from dbcluster.runtime.spill import allocate
 
 _KEPT = 0
@@ -113,7 +113,7 @@ class Exclusions:
         return (Caution("excluded_rows", message),)
 
     def _mark(self, excluded: Bools, reason: str) -> None:
-        if excluded.any():
+        if np.count_nonzero(excluded):
             self.reasons.append(reason)
             self._codes[excluded & self.kept] = len(self.reasons)
 
@@ -126,9 +126,19 @@ class Exclusions:
             )
 
 
+def has_missing(values: Floats) -> bool:
+    def in_chunk(chunk: Floats) -> bool:
+        return bool(np.count_nonzero(np.isfinite(chunk)) < chunk.size)
+
+    return any(map_rows(in_chunk, values, size=_chunk_rows(values)))
+
+
 def missing_rows(values: Floats) -> Bools:
-    size = 2**19 // max(1, math.prod(values.shape[1:]))
-    return per_row(_lacks_a_value, values, dtype=np.bool_, size=size)
+    return per_row(_lacks_a_value, values, dtype=np.bool_, size=_chunk_rows(values))
+
+
+def _chunk_rows(values: Floats) -> int:
+    return 2**19 // max(1, math.prod(values.shape[1:]))
 
 
 def _lacks_a_value(chunk: Floats) -> Bools:

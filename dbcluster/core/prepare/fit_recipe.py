@@ -1,5 +1,6 @@
 """Fits a recipe: works out the steps that each feature takes, and their numbers."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import category_counts, category_weights
 from dbcluster.core.data.findings import Caution, Measure
@@ -15,7 +16,7 @@ from dbcluster.core.data.weights import sample_copies
 from dbcluster.core.prepare.cautions import cautions_for, check_categories, is_heavily_skewed
 from dbcluster.core.prepare.cleaning import known_spellings
 from dbcluster.core.prepare.column_choice import find_coordinates, looks_like_an_id
-from dbcluster.core.prepare.exclusions import missing_rows
+from dbcluster.core.prepare.exclusions import has_missing
 from dbcluster.core.prepare.moments import Moments, measure_moments, quantiles
 from dbcluster.core.prepare.principal_components import fit_components
 from dbcluster.core.prepare.prototypes import fit_prototypes
@@ -33,7 +34,6 @@ from dbcluster.core.prepare.steps import (
     UnitLength,
     Weight,
     apply_steps,
-    as_rows,
     undo_steps,
 )
 from dbcluster.core.prepare.survey import ENOUGH_VALUES, Survey, map_columns
@@ -41,10 +41,12 @@ from dbcluster.core.prepare.tails import body_of, few_of, log_unit
 from dbcluster.core.prepare.transform import far_rows, lengths_of, prepared_rows
 from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.options import Options
+from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row
 
 MAX_DIMENSIONS = 20_000
 
+_MOST = sys.float_info.max
 _PROTOTYPE_ROWS = 1000
 _COMPONENT_ROWS = 20_000
 _COMPONENT_VALUES = 20_000_000  # which wide vectors reach with fewer rows
@@ -91,7 +93,7 @@ def _cleans(options: Options, treatment: str) -> bool:
 
 
 def _matrix(*rows: ArrayLike) -> Floats:
-    return np.vstack(rows, dtype=np.float64)
+    return np.array(rows, np.float64).reshape(len(rows), -1)
 
 
 def _fit_category(column: Column, options: Options) -> _FittedFeature:
@@ -126,7 +128,7 @@ def _fit_numbers(
         repairs.append(Blank(_matrix(*column.codes)))
     steps: list[Step] = [Fill(_matrix(_fill(column)))] if options.missing == "impute" else []
     steps += _logging(survey, options)
-    signs = {"imputed_values": _fills_gaps(options) and bool(missing_rows(column.values).any())}
+    signs = {"imputed_values": _fills_gaps(options) and has_missing(column.values)}
 
     scale = _scale(column, options)
     is_constant = is_empty = False
@@ -134,7 +136,7 @@ def _fit_numbers(
         # Far values must not set the scale, so it is measured without them.
         measured = [*steps] if bounds == NO_BOUNDS else _without_far(steps, bounds)
         moments = measure_moments(column.values, measured, column.weights)
-        is_empty = bool(np.isnan(moments.low).all())
+        is_empty = moments.is_empty
         # Unscaled, a constant still sets a row's direction.
         is_constant = moments.is_constant and (options.distance, scale) != ("cosine", "none")
         signs["constant_feature"] = is_constant
@@ -146,13 +148,22 @@ def _fit_numbers(
             center, spread = _center_and_spread(scale, moments, column, measured)
             if scale == "standard" and column.kind != "vector" and _cleans(options, "rare_values"):
                 spread = np.fmax(spread, _least_spread(survey, moments, measured))
-            spread = np.where((spread > 0) & ~moments.constant_elements, spread, 1.0)
-            steps.append(Scale(_matrix(np.nan_to_num(center), spread)))
+            steps.append(Scale(_safe_scale(center, spread, moments.constant_elements)))
 
     weight, weighting = _weight(column, options, is_constant, is_empty)
     steps = repairs + steps + weighting
     feature = Feature(column.name, column.kind, column.width, [], weight, steps, bounds=bounds)
     return _FittedFeature(feature, signs)
+
+
+@kernel
+def _safe_scale(centers: Floats, spreads: Floats, is_constant: Bools) -> Floats:
+    """The numbers of a `Scale` that gives no NaN, and leaves a constant's rounding as small."""
+    numbers = np.empty((2, len(centers)))
+    for f, center in enumerate(centers):
+        numbers[0, f] = 0.0 if np.isnan(center) else min(max(center, -_MOST), _MOST)
+        numbers[1, f] = spreads[f] if spreads[f] > 0 and not is_constant[f] else 1.0
+    return numbers
 
 
 def _fills_gaps(options: Options) -> bool:
@@ -200,17 +211,20 @@ def _far_bounds(surveys: Sequence[Survey], options: Options) -> list[Bounds]:
             bodies[i] = survey, [], body_of(survey.ascending, from_zero=True)
         else:
             steps = _logging(survey, options)
-            bodies[i] = survey, steps, body_of(apply_steps(steps, survey.ascending[:, None])[:, 0])
+            ascending = apply_steps(steps, survey.ascending[:, None]).ravel()
+            bodies[i] = survey, steps, body_of(ascending, from_zero=False)
 
-    for margin in 2.0 ** np.arange(10):
+    for margin in (2**doublings for doublings in range(10)):
         bounds, is_far = [NO_BOUNDS] * len(surveys), np.zeros(len(surveys[0].rows), np.bool_)
         for i, (survey, steps, (low, high, span)) in bodies.items():
-            low, high = undo_steps(steps, _matrix(low - margin * span, high + margin * span))[:, 0]
-            least, greatest = survey.extremes[:, 0]
+            low, high = low - margin * span, high + margin * span
+            if steps:
+                low, high = undo_steps(steps, _matrix(low, high))[:, 0]
+            [least], [greatest] = survey.extremes.tolist()
             if least < low or greatest > high:
                 bounds[i] = float(low), float(high)
                 is_far |= (survey.sample.values < low) | (survey.sample.values > high)
-        if is_far.sum() <= 2 * few_of(len(is_far)):
+        if np.count_nonzero(is_far) <= 2 * few_of(len(is_far)):
             return bounds
     return [NO_BOUNDS] * len(surveys)
 
@@ -262,14 +276,20 @@ def _least_spread(survey: Survey, moments: Moments, steps: list[Step]) -> float:
     That is under the deviation, unless most rows have one value. A rare flag's 1 then lies as far
     from its 0 as an even flag's would, and not ten deviations out.
     """
-    values = apply_steps(steps, as_rows(survey.ascending))[:, 0]
-    values = values[~np.isnan(values)]
-    if len(values) < ENOUGH_VALUES:
+    values = apply_steps(steps, survey.ascending[:, None]).ravel()
+    return _half_usual_offset(values[~np.isnan(values)], moments.high[0] - moments.low[0])
+
+
+@kernel
+def _half_usual_offset(ascending: Floats, span: float) -> float:
+    """Half the root mean square of the offsets from the median, but for those of 0."""
+    if len(ascending) < ENOUGH_VALUES:
         return 0.0
-    span = float(moments.high[0] - moments.low[0])
-    offsets = (values - values[len(values) // 2]) / span
-    offsets = offsets[offsets != 0]
-    return span / 2 * float(np.sqrt(np.mean(offsets**2)) if len(offsets) else 1)
+    count, squares = 0, 0.0
+    for value in ascending:
+        offset = (value - ascending[len(ascending) // 2]) / span
+        count, squares = count + (offset != 0), squares + offset**2
+    return span / 2 * (np.sqrt(squares / count) if count else 1.0)
 
 
 def _fill(column: Column) -> Floats:
@@ -310,11 +330,13 @@ def _with_row_steps(
 
     def draw(size: int) -> Ints:
         first = columns[0]
-        return sample_copies(len(first.values), first.weights, size, np.random.default_rng(0))
+        return sample_copies(len(first.values), first.weights, size, rng=0)
 
     def points_of(rows: Ints) -> Floats:
-        some = [column.take(rows) for column in columns]
-        return np.delete(prepared_rows(some, recipe), far_rows(some, recipe), axis=0)
+        is_whole = len(rows) == len(columns[0].values) and not len(columns[0].weights)
+        some = columns if is_whole else [column.take(rows) for column in columns]
+        points, far = prepared_rows(some, recipe), far_rows(some, recipe)
+        return np.delete(points, far, axis=0) if len(far) else points
 
     def add(step: Step) -> Recipe:
         return replace(recipe, row_steps=[*recipe.row_steps, step])
@@ -324,7 +346,9 @@ def _with_row_steps(
     # Even if no row has a gap now, one may when the model scores.
     if options.missing == "auto" and _fills_gaps(options) and recipe.allows_gaps:
         # Each row once, or a prototype could be one heavy row's own values.
-        recipe = add(FillAlike(fit_prototypes(points_of(np.unique(draw(_PROTOTYPE_ROWS))))))
+        drawn = draw(_PROTOTYPE_ROWS)
+        drawn = np.unique(drawn) if len(columns[0].weights) else drawn
+        recipe = add(FillAlike(fit_prototypes(points_of(drawn))))
     is_cosine = options.distance == "cosine"
     if is_cosine:
         recipe = add(UnitLength())

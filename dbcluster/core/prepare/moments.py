@@ -10,7 +10,7 @@ from dbcluster.core.data.arrays import Bools, Floats
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.weights import NO_WEIGHTS, count_copies, rows_at
 from dbcluster.core.prepare.steps import Step, apply_steps, as_rows
-from dbcluster.runtime.jit import fast_kernel
+from dbcluster.runtime.jit import fast_kernel, kernel
 from dbcluster.runtime.rowwise import map_rows, per_row
 
 # How many steps between neighbouring floats the rounding of a short formula may add up to.
@@ -33,27 +33,35 @@ class Moments:
         return _differ_only_by_rounding(self.low, self.high)
 
     @property
+    def is_empty(self) -> bool:
+        return all(map(math.isnan, self.low.tolist()))
+
+    @property
     def is_constant(self) -> bool:
         return is_constant(self.low, self.high)
 
 
+@kernel
 def is_constant(low: Floats, high: Floats) -> bool:
     return bool(_differ_only_by_rounding(low, high).all())
 
 
-@np.errstate(all="ignore")
-def _differ_only_by_rounding(low: Floats, high: Floats) -> Bools:
+@kernel
+def _differ_only_by_rounding(lows: Floats, highs: Floats) -> Bools:
     """As do 0.1 + 0.2 and 0.3, or shares that add up to 1. Also true where there is no value."""
-    span, size = high - low, np.fmax(np.abs(low), np.abs(high))
-    if (span > 1e-3 * size + 1e-8).all():  # as nearly always
-        return np.zeros(span.shape, np.bool_)
-    # A few steps between whole numbers are no rounding, however large the numbers are.
-    steps = np.where(span < 1, _DOUBLE_ROUNDINGS, 2)
-    is_single = (low == low.astype(np.float32)) & (high == high.astype(np.float32)) & (span < 0.01)
-    noise = np.where(is_single, _SINGLE_ROUNDINGS * np.spacing(size.astype(np.float32)), 0)
-    # What is left of a - a is a small multiple of a power of two, which no measured value is.
-    is_zero = (size < 1e-9) & (np.frexp(low)[0] * 64 % 1 == 0) & (np.frexp(high)[0] * 64 % 1 == 0)
-    return is_zero | ~(span > np.fmax(steps * np.spacing(size), noise))
+    found = np.empty(len(lows), np.bool_)
+    for f in range(len(lows)):
+        low, high = lows[f], highs[f]
+        span, size = high - low, max(abs(low), abs(high))
+        power = math.frexp(size)[1]  # less a type's bits, it gives the step between its floats
+        # A few steps between whole numbers are no rounding, however large the numbers are.
+        noise = (_DOUBLE_ROUNDINGS if span < 1 else 2) * math.ldexp(1.0, max(power - 53, -1074))
+        if low == np.float32(low) and high == np.float32(high) and span < 0.01:
+            noise = max(noise, _SINGLE_ROUNDINGS * math.ldexp(1.0, max(power - 24, -149)))
+        # What is left of a - a is a small multiple of a power of two, which no measured value is.
+        is_round = math.frexp(low)[0] * 64 % 1 == 0 and math.frexp(high)[0] * 64 % 1 == 0
+        found[f] = (size < 1e-9 and is_round) or not span > noise
+    return found
 
 
 @np.errstate(all="ignore")
@@ -67,26 +75,14 @@ def measure_moments(
 
     def summarise(chunk: Floats, own: Floats) -> Floats:
         rows = apply_steps(steps, as_rows(chunk))
-        if not own.all():
+        if len(own) and not own.all():
             rows = np.where(own[:, None] > 0, rows, np.nan)
-        low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
-        sums = _central_sums(np.ascontiguousarray(rows.T), low, 1 / _unit(low, high), own)
-        return np.vstack([low, high, sums])
+        lows, highs = np.fmin.reduce(rows), np.fmax.reduce(rows)
+        return _central_sums(np.ascontiguousarray(rows.T), lows, highs, own)
 
     size = max(2048, 2**18 // math.prod(values.shape[1:]))
-    lows, highs, *sums = np.stack(map_rows(summarise, values, weights, size=size), axis=1)
-    low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
-    unit = _unit(low, high)
-    ratios = np.where(highs > lows, _unit(lows, highs) / unit, 0)
-    counts, means, squares, cubes = (each * ratios**power for power, each in enumerate(sums))
-    means += np.nan_to_num((lows / 2 - low / 2) / unit * 2)
-
-    total = counts.sum(axis=0)
-    mean = (counts * means).sum(axis=0) / total
-    offsets = means - mean
-    variance = (squares + counts * offsets**2).sum(axis=0) / total
-    third = (cubes + 3 * offsets * squares + counts * offsets**3).sum(axis=0) / total
-    return Moments(low, high, low + mean * unit, np.sqrt(variance) * unit, third / variance**1.5)
+    found = _merge_chunks(np.array(map_rows(summarise, values, weights, size=size)))
+    return Moments(found[0], found[1], found[2], found[3], found[4])
 
 
 def quantiles(column: Column, steps: Sequence[Step], shares: list[float]) -> Floats:
@@ -130,28 +126,57 @@ def _weighted_quantiles(values: Floats, weights: Floats, shares: list[float]) ->
     return below + (above - below) * fractions
 
 
-def _unit(low: Floats, high: Floats) -> Floats:
+@kernel
+def _unit(low: float, high: float) -> float:
     """Powers of values brought near 1 neither overflow nor vanish."""
-    return 2.0 ** np.frexp(high / 4 - low / 4)[1].clip(-1000, None)
+    return math.ldexp(1.0, max(math.frexp(high / 4 - low / 4)[1], -1000))
 
 
 @fast_kernel
-def _central_sums(columns: Floats, origins: Floats, scales: Floats, weights: Floats) -> Floats:
-    """By column: the count, the mean, and the sums of squares and cubes about it."""
-    sums, gaps = np.zeros((4, len(columns))), np.empty(columns.shape[1])
+def _central_sums(columns: Floats, lows: Floats, highs: Floats, weights: Floats) -> Floats:
+    """By column: the range, the count, the mean, and the sums of squares and cubes about it."""
+    sums, gaps = np.zeros((len(columns), 6)), np.empty(columns.shape[1])
     for f in range(len(columns)):
         count = total = squares = cubes = 0.0
+        origin, scale = lows[f], 1 / _unit(lows[f], highs[f])
         for i in range(len(gaps)):  # a loop apart, or the offset would be regrouped into the sums
-            gaps[i] = columns[f, i] - origins[f]
+            gaps[i] = columns[f, i] - origin
         for i in range(len(gaps)):
             weight = weights[i] if len(weights) else 1.0
             count += weight if gaps[i] == gaps[i] else 0.0
-            total += weight * (gaps[i] * scales[f]) if gaps[i] == gaps[i] else 0.0
+            total += weight * (gaps[i] * scale) if gaps[i] == gaps[i] else 0.0
         mean = total / count if count else 0.0
         for i in range(len(gaps)):
-            gap = gaps[i] * scales[f] - mean if gaps[i] == gaps[i] else 0.0
+            gap = gaps[i] * scale - mean if gaps[i] == gaps[i] else 0.0
             weight = weights[i] if len(weights) else 1.0
             squares += weight * gap * gap
             cubes += weight * gap * gap * gap
-        sums[0, f], sums[1, f], sums[2, f], sums[3, f] = count, mean, squares, cubes
+        for place, value in enumerate((lows[f], highs[f], count, mean, squares, cubes)):
+            sums[f, place] = value
     return sums
+
+
+@kernel
+def _merge_chunks(sums: Floats) -> Floats:
+    """From each chunk's `_central_sums`, a row for each of the fields of `Moments`."""
+    moments, means = np.empty((5, sums.shape[1])), np.zeros(len(sums))
+    for f in range(sums.shape[1]):
+        low, high = np.nan, np.nan
+        for own in sums[:, f]:
+            low, high = np.fmin(low, own[0]), np.fmax(high, own[1])
+        unit, ratios = _unit(low, high), np.zeros(len(sums))
+        count = total = squares = cubes = 0.0
+        for i, own in enumerate(sums[:, f]):
+            ratios[i] = _unit(own[0], own[1]) / unit if own[1] > own[0] else 0.0
+            means[i] = own[3] * ratios[i] + (own[0] / 2 - low / 2) / unit * 2 if own[2] else 0.0
+            count, total = count + own[2], total + own[2] * means[i]
+        mean = total / count
+        for i, own in enumerate(sums[:, f]):
+            offset, own_squares = means[i] - mean, own[4] * ratios[i] ** 2
+            squares += own_squares + own[2] * offset**2
+            cubes += own[5] * ratios[i] ** 3 + 3 * offset * own_squares + own[2] * offset**3
+        variance = squares / count
+        deviation, skewness = math.sqrt(variance) * unit, cubes / count / variance**1.5
+        for place, value in enumerate((low, high, low + mean * unit, deviation, skewness)):
+            moments[place, f] = value
+    return moments

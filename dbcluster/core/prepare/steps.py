@@ -115,7 +115,7 @@ class FillAlike(Step):
 
     def apply(self, values: Floats) -> Floats:
         missing = np.isnan(values)
-        if not missing.any():
+        if not np.count_nonzero(missing):
             return values
         rows, filled = np.flatnonzero(missing.any(axis=1)), values.copy(order="K")
         known = np.ascontiguousarray(values[rows])
@@ -181,4 +181,4 @@ def as_rows(values: Floats) -> Floats:
     """Part of a column as the first step takes it: rows of doubles, with NaN for an infinity."""
     rows = np.asarray(values, np.float64).reshape(len(values), math.prod(values.shape[1:]))
     infinite = np.isinf(rows)
-    return np.where(infinite, np.nan, rows) if infinite.any() else rows
+    return np.where(infinite, np.nan, rows) if np.count_nonzero(infinite) else rows

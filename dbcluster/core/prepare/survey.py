@@ -13,6 +13,7 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.columns import Column
+from dbcluster.core.data.numbers import are_whole
 from dbcluster.core.data.weights import NO_WEIGHTS, sample_copies
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import is_constant
@@ -35,9 +36,14 @@ class Survey:
     column: Column
     rows: Ints  # of the sample; the same for every column of a table
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the sample is the column itself."""
+        return len(self.rows) == len(self.column.values) and not len(self.column.weights)
+
     @cached_property
     def sample(self) -> Column:
-        return self.column.take(self.rows)
+        return self.column if self.is_whole else self.column.take(self.rows)
 
     @cached_property
     def is_missing(self) -> Bools:
@@ -47,7 +53,9 @@ class Survey:
     @cached_property
     def ascending(self) -> Floats:
         """The values that the sample has. Not for a vector."""
-        return np.sort(self.sample.values[~self.is_missing])
+        values = self.sample.values[np.isfinite(self.sample.values)]
+        values.sort()
+        return values
 
     @cached_property
     def distinct(self) -> Floats:
@@ -58,6 +66,8 @@ class Survey:
     @cached_property
     def extremes(self) -> Floats:
         """The least and the greatest value of all rows, by element. NaN where there is none."""
+        if self.is_whole and self.column.kind != "vector" and len(self.ascending):
+            return np.array([self.ascending[:1], self.ascending[-1:]])
 
         def of_chunk(chunk: Floats) -> Floats:
             rows = as_rows(chunk)
@@ -74,14 +84,15 @@ class Survey:
     @cached_property
     def is_constant(self) -> bool:
         """An empty column is constant too. The first rows usually settle it."""
-        some = as_rows(self.sample.values[:100])
-        return is_constant(np.fmin.reduce(some), np.fmax.reduce(some)) and is_constant(
-            *self.extremes
-        )
+        if not self.is_whole or self.column.kind == "vector":
+            some = as_rows(self.sample.values[:100])
+            if not is_constant(np.fmin.reduce(some), np.fmax.reduce(some)):
+                return False
+        return is_constant(self.extremes[0], self.extremes[1])
 
     @cached_property
     def has_whole_numbers(self) -> bool:
-        return self.column.kind == "number" and bool((self.distinct == self.distinct.round()).all())
+        return self.column.kind == "number" and are_whole(self.ascending)
 
 
 def survey_columns(columns: Sequence[Column], weights: Floats = NO_WEIGHTS) -> list[Survey]:
@@ -89,7 +100,7 @@ def survey_columns(columns: Sequence[Column], weights: Floats = NO_WEIGHTS) -> l
     if not columns:
         return []
     size = min(_SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // max(1, *(each.width for each in columns))))
-    rows = sample_copies(len(columns[0].values), weights, size, np.random.default_rng(0))
+    rows = sample_copies(len(columns[0].values), weights, size, rng=0)
     return [Survey(column, rows) for column in columns]
 
 

@@ -4,12 +4,14 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.prepare.survey import ENOUGH_VALUES
+from dbcluster.runtime.jit import kernel
 
 _LEAST_GROUP = 10  # rows
 _LEAST_GROUP_SHARE = 0.005
 _EVERYTHING = (-np.inf, np.inf, 0.0)
 
 
+@kernel
 def few_of(n_rows: int) -> int:
     """How many rows are "a few": one in fifty, or up to three in a small table."""
     return max(n_rows // 50, min(3, n_rows // 20))
@@ -17,14 +19,26 @@ def few_of(n_rows: int) -> int:
 
 def log_unit(ascending: Floats) -> float:
     """The lower quartile of the sizes but 0. A log relative to it is the same in cents or euros."""
-    sizes = np.sort(np.abs(ascending[ascending != 0]))
+    sizes = _sizes(ascending)
     return float(sizes[len(sizes) // 4]) if len(sizes) else 1.0
+
+
+@kernel
+def _sizes(ascending: Floats) -> Floats:
+    """The absolute values but 0, ascending. They are merged from the two ends."""
+    sizes, left, right = np.empty(len(ascending)), 0, len(ascending) - 1
+    while left <= right and (ascending[left] or ascending[right]):
+        if -ascending[left] > ascending[right]:
+            sizes[right - left], left = -ascending[left], left + 1
+        else:
+            sizes[right - left], right = ascending[right], right - 1
+    return sizes[right - left + 1 :]
 
 
 @np.errstate(all="ignore")
 def has_long_tail(ascending: Floats) -> bool:
     """Whether the values stretch far in proportion to their size, as amounts and counts do."""
-    sizes = np.sort(np.abs(ascending[ascending != 0]))
+    sizes = _sizes(ascending)
     if len(sizes) < ENOUGH_VALUES:
         return False
     sizes = sizes[: -few_of(len(sizes))] / log_unit(ascending)  # a few far values make no tail
@@ -32,7 +46,8 @@ def has_long_tail(ascending: Floats) -> bool:
     if high <= 3 * median or high - median <= 3 * (median - low):
         return False
     # Sizes of both signs look lopsided even for coordinates around 0, so they need a longer tail.
-    is_signed = min(np.mean(ascending < 0), np.mean(ascending > 0)) > 0.05
+    n_of_rarer_sign = min(np.count_nonzero(ascending < 0), np.count_nonzero(ascending > 0))
+    is_signed = n_of_rarer_sign / len(ascending) > 0.05
     if is_signed and high <= max(8 * median, 2.5 * sizes[len(sizes) * 4 // 5]):
         return False
     return len(np.unique(sizes)) >= 5 and _is_more_even_as_log(sizes)
@@ -56,8 +71,8 @@ def _is_more_even_as_log(sizes: Floats) -> bool:
     return bool(within(logs) * np.exp(2 * logs.mean()) < within(sizes))
 
 
-@np.errstate(over="ignore")
-def body_of(ascending: Floats, from_zero: bool = False) -> tuple[float, float, float]:
+@kernel
+def body_of(ascending: Floats, from_zero: bool) -> tuple[float, float, float]:
     """The least and greatest value that belong with others, and the range of all but a few.
 
     Beyond that range, values belong if enough of them lie together to be a real group.
@@ -71,6 +86,9 @@ def body_of(ascending: Floats, from_zero: bool = False) -> tuple[float, float, f
     if low == high:
         return _EVERYTHING
     size = max(_LEAST_GROUP, int(_LEAST_GROUP_SHARE * n_values))
-    firsts, lasts = ascending[: 1 - size], ascending[size - 1 :]
-    is_group = lasts - firsts <= high - low
-    return firsts[is_group].min(initial=low), lasts[is_group].max(initial=high), high - low
+    least, greatest = low, high
+    for first in range(n_values - size + 1):
+        if ascending[first + size - 1] - ascending[first] <= high - low:
+            least = min(least, ascending[first])
+            greatest = max(greatest, ascending[first + size - 1])
+    return least, greatest, high - low

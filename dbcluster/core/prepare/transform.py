@@ -90,6 +90,8 @@ def _chunk_rows(recipe: Recipe) -> int:
 def far_rows(columns: Sequence[Column], recipe: Recipe) -> Ints:
     """The rows with a value or a vector's length beyond its feature's bounds."""
     bounded = [i for i, feature in enumerate(recipe.features) if feature.bounds != NO_BOUNDS]
+    if not bounded:
+        return np.arange(0)
     bounds = [recipe.features[i].bounds for i in bounded]
 
     def find(rows: range, *chunks: Floats) -> Ints:
@@ -100,7 +102,7 @@ def far_rows(columns: Sequence[Column], recipe: Recipe) -> Ints:
         ]
         return rows.start + np.flatnonzero(np.any(beyond, axis=0))
 
-    rows = range(len(columns[0].values) if bounded else 0)
+    rows = range(len(columns[0].values))
     return np.concatenate(
         [np.arange(0), *map_rows(find, rows, *(columns[i].values for i in bounded))]
     )
