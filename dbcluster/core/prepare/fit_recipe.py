@@ -317,7 +317,7 @@ def _in_proportion(latitude: Feature, longitude: Feature) -> dict[str, Feature]:
     spread = np.hypot(north.numbers[1, 0], east.numbers[1, 0] * shrinkage) / np.sqrt(2)
     features = {}
     for feature, old, own in (latitude, north, spread), (longitude, east, spread / shrinkage):
-        new = Scale(_matrix(old.numbers[0], own))
+        new = Scale(_matrix(old.numbers[0, 0], own))
         steps = [new if step is old else step for step in feature.steps]
         features[feature.name] = replace(feature, steps=steps)
     return features
