@@ -146,6 +146,11 @@ def test_prices_a_tenth_apart_are_within_a_tenth(user, kind):
     assert tree.cut(height=0.0999).run.k == 30
 
 
+def test_the_valleys_of_one_feature_make_no_clusters(user):
+    values = np.random.default_rng(0).normal(size=20_000) + 5 * (np.arange(20_000) % 3)
+    assert user.fit(user.load("t", x=values), algorithm="dbscan").run.k == 3
+
+
 def test_a_column_of_counts_is_not_cut_into_stripes(user):
     user.execute("""
         CREATE TABLE t AS

@@ -215,6 +215,21 @@ def test_the_defaults_make_no_crumbs_between_touching_blobs():
     assert result.sizes.min() > 0.85 * len(points) / 3
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("n_rows", [20_000, 200_000])
+def test_the_defaults_make_no_crumbs_in_the_valleys_of_one_feature(n_rows, seed):
+    values = np.random.default_rng(seed).normal(size=n_rows) + 5 * (np.arange(n_rows) % 3)
+    result = fit(values)
+    assert result.k == 3
+    assert result.sizes.min() > 0.9 * n_rows / 3
+
+
+def test_a_small_far_group_on_one_feature_is_no_crumb():
+    values = np.random.default_rng(0).normal(size=20_000)
+    values[:60] = 30 + values[:60] / 100
+    assert sorted(fit(values).sizes)[:-1] == [60]
+
+
 def test_the_defaults_make_no_clusters_of_background_noise():
     rings, truth = datasets.make_circles(8000, noise=0.04, factor=0.5, random_state=0)
     background = np.random.default_rng(0).uniform(-1.5, 1.5, (800, 2))

@@ -102,6 +102,41 @@ def estimate_eps(
     return _part_peaks(trial, widened, ladder[ladder < widened.eps], part(progress, 0.8, 1))
 
 
+def without_chance_clumps(
+    space: Space, index: Index, eps: float, min_points: float
+) -> tuple[float, float]:
+    """`eps` and `min_points`, raised together until no tiny cluster lies beside a larger one.
+
+    On a line, chance makes such clumps wherever a valley is about as dense as a core row needs.
+    Counting more rows in a wider radius asks for much the same density, and is steadier.
+    """
+    if _dimensions(space) > 1:
+        return eps, min_points
+    n_real, fewest = _count_clusters(space, index, eps, min_points)
+    best = eps, min_points
+    for step in range(1, 11):
+        if not fewest:
+            break
+        more = min_points * 1.5**step
+        tried = eps * 1.4**step, more if space.is_weighted else round(more)
+        n_kept, n_clumps = _count_clusters(space, index, *tried)
+        if n_kept >= n_real and n_clumps < fewest:
+            best, fewest = tried, n_clumps
+    return best
+
+
+def _count_clusters(space: Space, index: Index, eps: float, min_points: float) -> tuple[int, int]:
+    """The real ones, and the clumps: tiny ones that a wider radius joins to one that is not."""
+    labels = find_cores(index, eps, min_points, space.weights, silent).labels
+    numbers, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    firsts, sizes = firsts[numbers != NOISE], sizes[numbers != NOISE]
+    is_clump = sizes < min(10 * _in_rows(space, min_points), sizes.max(initial=0) / 10)
+    if is_clump.any():
+        wider = find_cores(index, _LINE_FACTOR * eps, min_points, space.weights, silent).labels
+        is_clump &= np.isin(wider[firsts], wider[firsts[~is_clump]])
+    return int(np.count_nonzero(~is_clump)), int(np.count_nonzero(is_clump))
+
+
 def _dimensions(space: Space) -> int:
     return 2 if space.metric in (HAVERSINE, PRECOMPUTED) else space.points.shape[1]
 

@@ -8,7 +8,11 @@ a border row, and is noise otherwise. No list of neighbours is kept, so memory i
 import numpy as np
 
 from dbcluster.core.algorithms.clustering import Clusterer, Clustering, Problem
-from dbcluster.core.algorithms.dbscan.choose_eps import default_min_points, estimate_eps
+from dbcluster.core.algorithms.dbscan.choose_eps import (
+    default_min_points,
+    estimate_eps,
+    without_chance_clumps,
+)
 from dbcluster.core.algorithms.dbscan.core_rows import Cores, find_cores
 from dbcluster.core.algorithms.dbscan.cores_by_blocks import BLOCK
 from dbcluster.core.algorithms.labellers import NearestRow
@@ -37,6 +41,8 @@ def _fit(problem: Problem, progress: Progress) -> Clustering:
     eps = options.eps
     if eps is None:
         eps = estimate_eps(space, index, min_points, options.seed, part(progress, 0, 0.5))
+        if not options.min_points:
+            eps, min_points = without_chance_clumps(space, index, eps, min_points)
         progress = part(progress, 0.5, 1)
     radius = with_rounding(space, eps)
     cores = find_cores(index, radius, min_points, space.weights, part(progress, 0, 0.8))
