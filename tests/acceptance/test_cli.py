@@ -129,6 +129,15 @@ def test_json_is_all_that_a_pipe_gets(served):
     assert (job.features, job.options["seed"]) == (["x", "y"], 7)
 
 
+def test_a_refit_sends_no_default_that_was_not_typed(served):
+    typed = "--features", "x", "--algorithm", "kmedoids", "-k", "2", "--options", '{"seed": 7}'
+    for flags in typed, ():
+        cli("run", "points", "--model", "kept", *flags, url=served.url("ann")).check_returncode()
+    runs = served.ann.rows("SELECT * FROM dbcluster.runs WHERE model = 'kept'")
+    settings = [(run.algorithm, run.k, json.loads(run.options)["seed"]) for run in runs]
+    assert settings == [("kmedoids", 2, 7)] * 2
+
+
 def test_status(served):
     served.ann.execute("CALL dbcluster.run('points', k => 3)")
     status = json.loads(cli("status", "--json", url=served.url("reader")).stdout)

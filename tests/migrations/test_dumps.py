@@ -41,7 +41,14 @@ def assert_goes_on(db):
 
     for cut in ann.rows("SELECT run_id, base_run, k FROM dbcluster.runs WHERE task = 'cut'"):
         assert Result(ann, cut.base_run).cut(k=cut.k).labels == Result(ann, cut.run_id).labels
-    assert ann.fit("shoppers", model="shared", k=3, **PLAIN).run.version == 3
+
+    for model, run_id in models:  # a plain refit inherits
+        before, after = Result(ann, run_id), ann.fit("shoppers", model=model)
+        for name in "key", "algorithm", "k", "distance_name":
+            assert getattr(after.run, name) == getattr(before.run, name), model
+        features = [run.values("preparation", "feature", "position") for run in (before, after)]
+        assert features[0] == features[1], model
+    assert ann.fit("shoppers", model="shared", k=3, **PLAIN).run.version == 4
 
 
 def tally(rows, columns):
