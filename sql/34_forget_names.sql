@@ -38,10 +38,14 @@ RETURNS TABLE (feature text, category text) LANGUAGE sql STABLE SET search_path 
 $$;
 
 -- Messages quote a name's first 60 characters.
-CREATE OR REPLACE FUNCTION dbcluster_private.forget_warnings(runs bigint[], name text)
+CREATE OR REPLACE FUNCTION dbcluster_private.forget_messages(run_ids bigint[], name text)
 RETURNS void LANGUAGE sql SET search_path FROM CURRENT AS $$
     UPDATE warnings SET message = 'forget() removed this message, as it may have named the row.'
-    WHERE run_id = ANY (runs) AND strpos(message, '''' || left(name, 60) || '''') > 0
+    WHERE run_id = ANY (run_ids) AND strpos(message, '''' || left(name, 60) || '''') > 0;
+
+    UPDATE dbcluster.jobs SET error = 'forget() removed this message, as it may have named the row', errors = '[]'
+    WHERE strpos(error, '''' || left(name, 60) || '''') > 0 AND id IN (
+        SELECT j.id FROM runs r JOIN models m USING (model), jobs_of_model(m) j WHERE r.run_id = ANY (run_ids));
 $$;
 
 CREATE OR REPLACE FUNCTION dbcluster_private.forget_category(run bigint, column_name text, category_name text)
@@ -68,7 +72,7 @@ BEGIN
     SET description = regexp_replace(description,
         '(' || literal_pattern(column_name) || ' = |including )' || literal_pattern(shown) || '(?=$|[,;:]| \()', '\1(forgotten)', 'g')
     WHERE run_id = ANY (affected) AND strpos(description, shown) > 0;
-    PERFORM forget_warnings(affected, category_name);
+    PERFORM forget_messages(affected, category_name);
 END
 $$;
 
@@ -93,7 +97,7 @@ BEGIN
         UPDATE clusters SET group_value = emptied.stand_in
         WHERE group_value = emptied.group_value AND (run_id = run.run_id OR size = 0)
           AND run_id = ANY (run.run_id || ARRAY(SELECT run_id FROM runs WHERE base_run = run.run_id));
-        PERFORM forget_warnings(ARRAY[run.run_id], emptied.group_value);
+        PERFORM forget_messages(ARRAY[run.run_id], emptied.group_value);
     END LOOP;
 END
 $$;

@@ -56,6 +56,6 @@ REVOKE EXECUTE ON FUNCTION dbcluster.reassign FROM dbcluster_user;
 REVOKE EXECUTE ON FUNCTION
     claim_job, end_attempt, rescue_jobs, publish_run, make_current, list_keys_of_small_runs, delete_unused_keys,
     delete_job, forget_row, forget_in_cluster, forget_label, forget_key, forget_current, refresh_statistics,
-    forget_names, forget_category, forget_empty_groups, forget_warnings,
+    forget_names, forget_category, forget_empty_groups, forget_messages,
     recount, count_flows, count_row, choose_colours
 FROM dbcluster_user, dbcluster_reader, pg_read_all_data;

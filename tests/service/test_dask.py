@@ -77,6 +77,13 @@ def test_a_promoted_run_drifts_as_one_workers(both, database, monkeypatch):
     assert 0 < max(filter(None, spread)) < 0.01
 
 
+def test_rows_that_a_counter_keys_are_known_again_off_dask(both, database):
+    owner = database.owner
+    owner.execute("CREATE VIEW counted AS SELECT id AS index, a FROM big")
+    for run in both(lambda owner: owner.fit("counted", k=3, model="counted")):
+        assert (run.run.key, "renumbered_rows" in run.warnings) == ("index", False)
+
+
 def test_a_start_that_empties_a_cluster(both, database):
     database.owner.execute("CREATE VIEW few AS SELECT id, id % 9 AS x FROM big")
     spread, alone = both(lambda owner: owner.fit("few", init=[1, 10, 19], read="direct"))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dbcluster.report import render_report
 from tests.support.models import Model
 
 X = "100.5 * (i % 2) + i % 7 / 10.0 AS x"
@@ -129,7 +130,7 @@ def reload(ann, counter, order, n_rows=60):
 
 
 @pytest.mark.parametrize("counter", ["index", "row_id", "n"])
-def test_a_reload_in_another_order_moves_nobody(ann, counter):
+def test_a_reload_in_another_order_moves_nobody(db, ann, counter):
     model = Model(ann)
     assert model.fit(reload(ann, counter, "i")).run.key == counter
     low = "SELECT DISTINCT segment_id FROM t JOIN dbcluster.current_assignments"
@@ -151,6 +152,7 @@ def test_a_reload_in_another_order_moves_nobody(ann, counter):
     assert ann.rows(counts) == [(60, 0, 0), (50, 50, 0)]
     sizes = [(row.size, row.previous_size) for row in model.view("current_segments")]
     assert sizes == [(25, None), (25, None)]
+    assert "changed segment" not in render_report(db.engine, scoring.id)
 
     refit = model.fit(reload(ann, counter, "i", 50))
     assert f"key => '{counter}'" in refit.warnings["renumbered_rows"]

@@ -301,6 +301,8 @@ def test_forget_removes_a_group_with_its_last_row(db, ann, model, fit):
     model.fit(features=["x1", "x2"], group_by="driver", **fit)
     model.score()
     labels = model.score("fleet").labels
+    ann.execute("CREATE VIEW holed AS SELECT id, driver, x1, nullif(id, 2) AS x2 FROM people")
+    assert "Busy" in ann.failure("holed", model="m", missing="error")
 
     model.call("forget", 1)
     assert tables_naming(db, "Solo") == set()
