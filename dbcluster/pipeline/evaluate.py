@@ -21,6 +21,7 @@ from dbcluster.pipeline.far_rows import with_far_distances
 from dbcluster.pipeline.fit import Labelling
 from dbcluster.pipeline.frozen_model import FrozenModel
 from dbcluster.pipeline.prepare import Dataset
+from dbcluster.runtime.lockstep import Staged
 
 _NO_ROWS = Caution("no_rows", "There was no row to score, so every row keeps its earlier label.")
 
@@ -52,7 +53,7 @@ def review(
     options: Options,
     model: FrozenModel | None,
     progress: Progress,
-) -> Review:
+) -> Staged[Review]:
     """`model` is the version that scored the rows, if one did."""
     clustering, prepared = labelling.clustering, data.prepared
     if not len(clustering.labels):
@@ -66,9 +67,11 @@ def review(
     found.measures += clustering.measures
 
     if prepared:
+        yield
         found.geometry = _geometry(prepared, labelling, options, model, part(progress, 0.1, 0.9))
         found.measures += prepared.measures + found.geometry.internal.measures
         if model is None:
+            yield
             space, fitted = labelling.without_far or (prepared.space, clustering)
             structure = assess_structure(space, fitted, options, labelling.algorithm)
             found.structure = structure.verdict

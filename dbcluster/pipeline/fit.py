@@ -1,6 +1,7 @@
 """The fit phase: each task's way to a label for every row."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -45,7 +46,11 @@ class Labelling:
         return self.clustering.found_own_k and bool(self.algorithm and self.algorithm.has_noise)
 
     def numbered(self, labels: Labels | Ints) -> Labels:
-        return np.append(self.numbers, np.int32(NOISE))[labels]
+        return self._numbers_then_noise[labels]
+
+    @cached_property
+    def _numbers_then_noise(self) -> Labels:
+        return np.append(self.numbers, np.int32(NOISE))
 
 
 def fit(

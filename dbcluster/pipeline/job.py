@@ -23,6 +23,7 @@ from dbcluster.pipeline.read import Reading, read
 from dbcluster.pipeline.version import version
 from dbcluster.pipeline.write import write, writing_keys
 from dbcluster.runtime import spill
+from dbcluster.runtime.lockstep import Staged, complete
 
 
 def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
@@ -51,20 +52,27 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
             write(connections.engine, outcome, slots(), versioning, kept, monitor, progress)
 
 
-def _run_group(job: Job, reading: Reading, monitor: Monitor) -> Run:
-    return compute(job, reading, prepare_dataset(job, reading), monitor)
+def _run_group(job: Job, reading: Reading, monitor: Monitor) -> Staged[Run]:
+    data = prepare_dataset(job, reading)
+    yield
+    return (yield from _stages(job, reading, data, monitor))
 
 
 def compute(job: Job, reading: Reading, data: Dataset, monitor: Monitor) -> Run:
     """The fit and its evaluation, which need no database."""
+    return complete(_stages(job, reading, data, monitor))
+
+
+def _stages(job: Job, reading: Reading, data: Dataset, monitor: Monitor) -> Staged[Run]:
     model = FrozenModel(reading.version) if reading.version else None
     with monitor.phase("fit") as progress:
         labelled = _label(job, reading, data, model, progress)
+    yield
     options = data.options
     if plan := labelled.plan:
         job, options = replace(job, algorithm=plan.algorithm, k=plan.k), plan.options
     with monitor.phase("evaluate") as progress:
-        reviewed = review(data, labelled, options, model, progress)
+        reviewed = yield from review(data, labelled, options, model, progress)
     return Run(job, options, data, labelled, reviewed, model)
 
 

@@ -3,7 +3,7 @@
 import gc
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar, cast
@@ -22,9 +22,11 @@ _BATCHES_PER_CORE = 32
 
 
 def map_in_processes(
-    work: Callable[[Item], Result], items: Sequence[Item]
+    work: Callable[[Sequence[Item]], Iterable[Result]], items: Sequence[Item]
 ) -> Iterator[tuple[Item, Result]]:
-    """Each item with its result, in no fixed order. `work` must not use a database connection.
+    """Each item with its result, in no fixed order.
+
+    `work` gives the results for a batch of items, and must not use a database connection.
 
     The processes are forked, so they share this one's arrays and compiled kernels, and only the
     results are pickled. Whatever fails in one, if only for its smaller part of the memory, is done
@@ -35,13 +37,13 @@ def map_in_processes(
     left = {number: items[number::n_batches] for number in range(n_batches)}
 
     def run(number: int) -> list[Result]:
-        return [work(item) for item in left[number]]
+        return list(work(left[number]))
 
     if n_processes > 1:
         for number, results in _in_forks(run, n_batches, n_processes):
             yield from zip(left.pop(number), results, strict=True)
     for batch in left.values():
-        yield from ((item, work(item)) for item in batch)
+        yield from zip(batch, work(batch), strict=True)
 
 
 def _in_forks(run: Callable[[int], Any], n_batches: int, n_processes: int) -> Iterator[Any]:

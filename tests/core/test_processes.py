@@ -1,12 +1,14 @@
-"""Work that is spread over forked processes."""
+"""Work that is spread over forked processes, or done in lockstep."""
 
 import os
 import signal
+from functools import partial
 
 import psutil
 import pytest
 
 from dbcluster.runtime import threads
+from dbcluster.runtime.lockstep import in_lockstep
 from dbcluster.runtime.processes import map_in_processes
 
 
@@ -16,7 +18,7 @@ def _three_cores(monkeypatch):
 
 
 def test_each_item_is_done_once_and_in_another_process():
-    found = list(map_in_processes(lambda item: (item**2, os.getpid()), range(1000)))
+    found = list(map_in_processes(partial(map, lambda i: (i**2, os.getpid())), range(1000)))
     assert sorted((item, square) for item, (square, _) in found) == [(i, i**2) for i in range(1000)]
     assert os.getpid() not in {pid for _, (_, pid) in found}
 
@@ -29,11 +31,26 @@ def test_what_a_dying_process_leaves_is_done_by_its_parent():
             os.kill(os.getpid(), signal.SIGKILL)
         return -item
 
-    assert dict(map_in_processes(work, range(50))) == {item: -item for item in range(50)}
+    assert dict(map_in_processes(partial(map, work), range(50))) == {
+        item: -item for item in range(50)
+    }
 
 
 def test_an_error_is_raised_as_it_is_and_leaves_no_process():
     before = psutil.Process().children()
     with pytest.raises(ZeroDivisionError):
-        list(map_in_processes(lambda item: 1 / (item - 7), range(20)))
+        list(map_in_processes(partial(map, lambda item: 1 / (item - 7)), range(20)))
     assert psutil.Process().children() == before
+
+
+def test_work_in_lockstep_takes_turns_and_keeps_its_order():
+    done = []
+
+    def work(name, n_stages):
+        for stage in range(n_stages):
+            done.append(f"{name}{stage}")
+            yield
+        return name
+
+    assert in_lockstep([work("a", 3), work("b", 0), work("c", 2)]) == ["a", "b", "c"]
+    assert done == ["a0", "c0", "a1", "c1", "a2"]

@@ -54,11 +54,10 @@ def effective_rows(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def sample_copies(n_rows: int, weights: Floats, size: int, rng: np.random.Generator | int) -> Ints:
+def sample_copies(n_rows: int, weights: Floats, size: int, rng: np.random.Generator) -> Ints:
     """Up to `size` of the copies, as ascending row numbers; all of them where there are no more."""
     if not len(weights):
         return sample_rows(n_rows, size, rng)
-    rng = np.random.default_rng(rng)
     return _systematic_sample(weights, min(size, round(count_copies(weights))), rng)
 
 

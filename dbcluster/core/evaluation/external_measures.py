@@ -82,10 +82,10 @@ def _adjusted_rand(
 
 
 def _n_pairs(sizes: Floats | Ints) -> float:
-    if sizes.sum() > 2**31 or (sizes % 1).any():
+    if sizes.dtype.kind == "f" and (sizes.sum() > 2**31 or (sizes % 1).any()):
         return float(sizes @ (sizes - 1)) / 2
     whole = sizes.astype(np.int64)
-    return int((whole * (whole - 1) // 2).sum())
+    return int(whole.dot(whole - 1)) // 2
 
 
 def _note(n_unknown: int, n_noise: int) -> str | None:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools, Floats, Ints
-from dbcluster.core.data.sampling import shuffled_rows
+from dbcluster.core.data.sampling import generator, shuffled_rows
 from dbcluster.core.data.weights import sample_by_weight, take_weights
 from dbcluster.core.geometry.axes import leading_subspace
 from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space, squared_distances
@@ -49,7 +49,7 @@ class FlatSample:
 
     @classmethod
     def draw(cls, space: Space, seed: int, among: Ints | None = None) -> "FlatSample":
-        rng, size = np.random.default_rng(seed), sample_size(space)
+        rng, size = generator(seed), sample_size(space)
         weights = space.weights if among is None else take_weights(space.weights, among)
         if np.count_nonzero(weights):
             rows, copies = sample_by_weight(weights, size, rng)
@@ -94,7 +94,7 @@ def leading_components(centred: Floats, size: int, seed: int) -> Floats:
     """At most `size` columns, which keep as much of the spread as they can."""
     if centred.shape[1] <= size:
         return np.ascontiguousarray(centred)
-    return centred @ leading_subspace(centred, size, np.random.default_rng(seed))
+    return centred @ leading_subspace(centred, size, generator(seed))
 
 
 def flat_points(space: Space, rows: Ints) -> Floats:
@@ -200,7 +200,7 @@ def _spread_ties(points: Floats, seed: int) -> Floats:
     [tied] = ((first[1:] == first[:-1]).sum(axis=0) > len(first) // 10).nonzero()
     if not len(tied):
         return points
-    spread, rng = points.copy(), np.random.default_rng(seed)
+    spread, rng = points.copy(), generator(seed)
     for column in tied:
         values, codes, counts = np.unique(points[:, column], False, True, True)
         if len(values) > 1:

@@ -8,6 +8,7 @@ box.
 import numpy as np
 
 from dbcluster.core.data.findings import Measure
+from dbcluster.core.data.sampling import generator
 from dbcluster.core.evaluation.distance_tiles import DistanceTiles
 from dbcluster.core.evaluation.flat_sample import FlatSample
 from dbcluster.core.geometry.space import GOWER, PRECOMPUTED, Space
@@ -27,7 +28,7 @@ def measure_hopkins(sample: FlatSample, n_rows: int) -> Measure:
     lows, highs = columns.min(axis=1), columns.max(axis=1)
     if (n_points := columns.shape[1]) < 3 or not np.count_nonzero(highs - lows):
         return Measure("hopkins", None, note="Needs three rows and a numeric feature that varies.")
-    n_probes, rng = min(_PROBES, n_points), np.random.default_rng([sample.seed, 1])
+    n_probes, rng = min(_PROBES, n_points), generator(sample.seed, 1)
     probes = lows + (highs - lows) * rng.random((n_probes, len(columns)))
     both = np.concatenate([probes, sample.numbers[:size]])
     both /= np.maximum(-lows, highs).max()  # the ratio has no unit, and squares stay in range

@@ -12,7 +12,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Floats, Ints, Labels
 from dbcluster.core.data.column_names import globe_axis
 from dbcluster.core.data.columns import Column
-from dbcluster.core.data.sampling import sample_rows
+from dbcluster.core.data.sampling import generator, sample_rows
 from dbcluster.core.evaluation.flat_sample import leading_components
 from dbcluster.core.geometry.axes import principal_axes
 from dbcluster.core.geometry.globe import continuous
@@ -76,7 +76,7 @@ def _place(space: Space, features: Sequence[Column], rows: Ints) -> tuple[Column
 def _sample(labels: Labels, preferred: Ints, required: Ints) -> Ints:
     if len(preferred) == len(labels) <= _SAMPLE_ROWS:
         return preferred
-    rng = np.random.default_rng(0)
+    rng = generator(0)
     rows = sample_rows(len(labels), _SAMPLE_ROWS, rng)
     if len(preferred):
         noise = rows[labels[rows] < 0]
@@ -87,7 +87,7 @@ def _sample(labels: Labels, preferred: Ints, required: Ints) -> Ints:
 
 def _by_landmarks(space: Space) -> Floats:
     """Coordinates from the doubly centred squared distances to a few rows (pivot MDS)."""
-    landmarks = sample_rows(space.n_rows, _LANDMARKS, 0)
+    landmarks = sample_rows(space.n_rows, _LANDMARKS, generator(0))
     columns, lengths = space.points.T.copy(), np.empty((len(landmarks), space.n_rows))
     for landmark, out in zip(landmarks, lengths, strict=True):
         distances(space.metric, space.table, space.points[landmark], columns, 0, out)

@@ -15,6 +15,7 @@ from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
 from dbcluster.core.data.counting import count_clusters
 from dbcluster.core.data.progress import silent
+from dbcluster.core.data.sampling import generator
 from dbcluster.core.evaluation.external_measures import adjusted_rand
 from dbcluster.core.evaluation.flat_sample import FlatSample
 from dbcluster.core.geometry.space import PRECOMPUTED
@@ -49,7 +50,7 @@ def reproducibility(
     n_starts = _STARTS if is_costly else _CAREFUL_STARTS
 
     def resample(refit: int, size: int) -> Ints:
-        rng = np.random.default_rng([sample.seed, refit])
+        rng = generator(sample.seed, refit)
         rows = rng.permutation(np.bincount(rng.integers(n_rows, size=n_rows)).nonzero()[0])
         return rows[: max(size, _ROWS_PER_CLUSTER * max(ks))]
 
@@ -57,9 +58,7 @@ def reproducibility(
         rows, found = sample.with_copies(resample(refit, _QUICK_ROWS)), []
         drawn = points[rows]
         for labels, k in zip(labellings, ks, strict=True):
-            refitted = quick_kmeans(
-                drawn, k, n_starts, np.random.default_rng([sample.seed, refit, k])
-            )[0]
+            refitted = quick_kmeans(drawn, k, n_starts, generator(sample.seed, refit, k))[0]
             is_member = labels[rows] != NOISE
             found.append(adjusted_rand(labels[rows][is_member], refitted[is_member]))
         return found
@@ -104,7 +103,7 @@ def dependence(sample: FlatSample, k: int, among: Bools | None = None) -> float:
     points /= np.abs(points).max() or 1.0  # the share has no unit, and squares stay in range
 
     def wss(shuffle: int) -> float:
-        rng = np.random.default_rng([sample.seed, shuffle])
+        rng = generator(sample.seed, shuffle)
         tried = points
         if shuffle:
             if sample.space.metric == PRECOMPUTED:  # its axes are uncorrelated by construction

@@ -9,10 +9,9 @@ out (`rules`). Free text is described by its `keywords`, and coordinates as `pla
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from dbcluster.core.data.arrays import Labels
 from dbcluster.core.data.columns import Column
+from dbcluster.core.data.sampling import generator
 from dbcluster.core.data.weights import NO_WEIGHTS
 from dbcluster.core.explain.cluster_rows import sort_by_cluster
 from dbcluster.core.explain.descriptions import NOTHING_STANDS_OUT, describe
@@ -51,7 +50,7 @@ def explain(
     if labels.max(initial=-1) < 0:
         return Explanation()
     weights = next((column.weights for column in (*features, *described)), NO_WEIGHTS)
-    clusters = sort_by_cluster(labels, np.random.default_rng(seed), weights)
+    clusters = sort_by_cluster(labels, generator(seed), weights)
     feature_names = {column.name for column in features}
     described = [column for column in described if column.name not in feature_names]
     texts = {column.name: column for column in described if is_free_text(column)}

@@ -12,6 +12,7 @@ from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import category_counts, category_weights
 from dbcluster.core.data.findings import Caution, Measure
+from dbcluster.core.data.sampling import generator
 from dbcluster.core.data.weights import sample_copies
 from dbcluster.core.prepare.cautions import cautions_for, check_categories, is_heavily_skewed
 from dbcluster.core.prepare.cleaning import known_spellings
@@ -330,7 +331,7 @@ def _with_row_steps(
 
     def draw(size: int) -> Ints:
         first = columns[0]
-        return sample_copies(len(first.values), first.weights, size, rng=0)
+        return sample_copies(len(first.values), first.weights, size, generator(0))
 
     def points_of(rows: Ints) -> Floats:
         is_whole = len(rows) == len(columns[0].values) and not len(columns[0].weights)

@@ -7,6 +7,7 @@ The typical rows are means from a few rounds of k-means that skip what is missin
 import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Ints
+from dbcluster.core.data.sampling import generator
 from dbcluster.runtime.jit import ZERO, kernel
 
 _MOST_PROTOTYPES = 32
@@ -18,7 +19,7 @@ _BLOCK_ROWS = 200
 
 def fit_prototypes(rows: Floats) -> Floats:
     count = min(_MOST_PROTOTYPES, len(rows) // 10, _MOST_NUMBERS // rows.shape[1])
-    starts = np.random.default_rng(0).choice(len(rows), count if count > 1 else 0, replace=False)
+    starts = generator(0).choice(len(rows), count if count > 1 else 0, replace=False)
     return _prototypes(np.ascontiguousarray(rows), starts)
 
 

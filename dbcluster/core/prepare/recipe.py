@@ -35,7 +35,7 @@ class Feature:
 
     @property
     def is_one_hot(self) -> bool:
-        return self.step(OneHot) is not None
+        return OneHot in map(type, self.steps)
 
     @property
     def dimensions(self) -> list[str]:

@@ -14,6 +14,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.numbers import are_whole
+from dbcluster.core.data.sampling import generator
 from dbcluster.core.data.weights import NO_WEIGHTS, sample_copies
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.moments import is_constant
@@ -100,7 +101,7 @@ def survey_columns(columns: Sequence[Column], weights: Floats = NO_WEIGHTS) -> l
     if not columns:
         return []
     size = min(_SAMPLE_ROWS, max(1000, _SAMPLE_VALUES // max(1, *(each.width for each in columns))))
-    rows = sample_copies(len(columns[0].values), weights, size, rng=0)
+    rows = sample_copies(len(columns[0].values), weights, size, generator(0))
     return [Survey(column, rows) for column in columns]
 
 

@@ -37,7 +37,18 @@ def write_table(connection: Connection, table: str, run_id: int, content: Rows |
         return
     with _copy(connection, table, ["run_id", *content[0]], "TEXT") as copy:
         for row in content:
-            copy.write_row((run_id, *row.values()))
+            values = [_array_text(each) if type(each) is list else each for each in row.values()]
+            copy.write_row([run_id, *values])
+
+
+def _array_text(value: Any) -> str:
+    """An array or its element, as PostgreSQL reads it. psycopg takes several times as long."""
+    if isinstance(value, list):
+        elements = [repr(each) if type(each) is float else _array_text(each) for each in value]
+        return "{" + ",".join(elements) + "}"
+    if isinstance(value, str):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return "NULL" if value is None else str(value)
 
 
 def write_columns(connection: Connection, table: str, columns: Columns) -> None:
@@ -102,8 +113,9 @@ def with_json(row: Mapping[str, Any]) -> dict[str, Any]:
 
 def text_column(texts: Sequence[str | None]) -> NDArray[np.bytes_]:
     encoded = np.array([(text or "").encode() for text in texts], dtype=np.bytes_)
-    nulls = [text is None for text in texts]
-    return np.ma.masked_array(encoded, nulls) if any(nulls) else encoded
+    if None not in texts:
+        return encoded
+    return np.ma.masked_array(encoded, [text is None for text in texts])
 
 
 def encode_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint8]:

@@ -1,11 +1,13 @@
 """Takes each group through the usual phases, on all cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dbcluster.core.data.arrays import Bools
 from dbcluster.core.data.progress import Progress, part, silent
+from dbcluster.core.evaluation.projection import Projection
 from dbcluster.db.queue import Job
 from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.pipeline.computed_run import Run
@@ -15,16 +17,21 @@ from dbcluster.pipeline.groups.summary import Result
 from dbcluster.pipeline.outcome import Outcome, lay_out
 from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.read import Reading
+from dbcluster.runtime.lockstep import Staged, complete, in_lockstep
 from dbcluster.runtime.processes import map_in_processes
 from dbcluster.runtime.threads import thread_count
 
 _LEAST_FOR_PROCESSES = 8  # groups; fewer are done before the processes have started
+_LOCKSTEP_ROWS = 4096  # of the groups that a process works on at once
 _PLOTTED_ROWS = 15_000  # of all groups together
 _LEAST_PLOTTED = 10  # of each
 
 
 def run_groups(
-    job: Job, reading: Reading, compute: Callable[[Job, Reading, Monitor], Run], monitor: Monitor
+    job: Job,
+    reading: Reading,
+    compute: Callable[[Job, Reading, Monitor], Staged[Run]],
+    monitor: Monitor,
 ) -> Outcome:
     """`compute` prepares, fits and evaluates. All of that counts as the phase "fit" here."""
     with monitor.phase("prepare"):
@@ -33,20 +40,19 @@ def run_groups(
         job, reading = with_chosen_columns(job, reading, groups)
     n_plotted = max(_LEAST_PLOTTED, _PLOTTED_ROWS // max(len(groups), 1))
 
-    def run(group: Group, progress: Progress = silent) -> Result | str:
+    def run(group: Group, progress: Progress = silent) -> Staged[Result | str]:
         """The result, or the reason for leaving the group out."""
         try:
-            found = compute(*alone(job, reading, group), Monitor(lambda _, share: progress(share)))
+            own_monitor = Monitor(lambda _, share: progress(share))
+            found = yield from compute(*alone(job, reading, group), own_monitor)
         except UnfitRowsError as error:
             return str(error)
         except InputError as error:
             raise InputError(f"in the group '{group.value}': {error}") from None
-        outcome = lay_out(found)
+        yield
+        outcome = lay_out(_with_few_plotted(found, n_plotted))
         if job.needs_version_tables:
             outcome.tables.update(outcome.version_tables())
-        if plotted := outcome.tables["projections"]:
-            step = -(-len(plotted["cluster"]) // n_plotted)
-            outcome.tables["projections"] = {name: each[::step] for name, each in plotted.items()}
         return Result(outcome.row, outcome.tables, outcome.labels, outcome.parts, _kept(found))
 
     with monitor.phase("fit") as progress:
@@ -61,8 +67,17 @@ def run_groups(
                 )
             # A scoring may have no row to label. Then it is laid out like that of an empty group.
             empty = Group(len(groups) + 1, next(iter(reading.version.groups)), np.arange(0))
-            results[empty] = run(empty)
+            results[empty] = complete(run(empty))
         return merge(job, reading, results)
+
+
+def _with_few_plotted(run: Run, most: int) -> Run:
+    if geometry := run.review.geometry:
+        whole = geometry.projection
+        some = slice(None, None, max(1, -(-len(whole.rows) // most)))
+        thinned = Projection(whole.rows[some], whole.x[some], whole.y[some], whole.axes)
+        run.review.geometry = replace(geometry, projection=thinned)
+    return run
 
 
 def _kept(run: Run) -> Bools | slice:
@@ -70,7 +85,7 @@ def _kept(run: Run) -> Bools | slice:
 
 
 def _run_all(
-    run: Callable[..., Result | str], groups: list[Group], progress: Progress
+    run: Callable[..., Staged[Result | str]], groups: list[Group], progress: Progress
 ) -> dict[Group, Result | str]:
     """A large group has all threads to itself. Small ones spend their time in Python, not in
     kernels, so they go to a process for each core.
@@ -87,8 +102,14 @@ def _run_all(
     ):
         group = waiting.pop()
         start, n_done = n_done, n_done + len(group.rows)
-        results[group] = run(group, part(progress, start / n_rows, n_done / n_rows))
-    for group, result in map_in_processes(run, waiting[::-1]):
+        results[group] = complete(run(group, part(progress, start / n_rows, n_done / n_rows)))
+
+    def run_batch(batch: Sequence[Group]) -> Iterator[Result | str]:
+        size = max(1, _LOCKSTEP_ROWS // max(1, *(len(group.rows) for group in batch)))
+        for start in range(0, len(batch), size):
+            yield from in_lockstep([run(group) for group in batch[start : start + size]])
+
+    for group, result in map_in_processes(run_batch, waiting[::-1]):
         results[group] = result
         n_done += len(group.rows)
         progress(n_done / n_rows)

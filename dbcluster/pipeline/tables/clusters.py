@@ -71,10 +71,12 @@ def profiles(run: Run) -> Columns:
         "described": np.array([name in described for name in fields["feature"]]),
         "rank": np.array(fields["rank"], np.int32),
         "n_values": np.array(fields["n_values"], np.int64),
-        **{name: text_column(fields[name]) for name in ("feature", "category", "typical")},
+        **{name: text_column(fields[name]) for name in ("feature", "typical")},
         **{name: np.array(fields[name], np.float64) for name in figures},
     }
-    if run.data.weights.any():
+    if any(name is not None for name in fields["category"]):
+        columns["category"] = text_column(fields["category"])
+    if np.count_nonzero(run.data.weights):
         # Weighted by itself, the weights' own column would give shares of its squares.
         clustering, is_own = (
             run.labelling.clustering,

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from dbcluster.core.data.arrays import Floats, Labels
 from dbcluster.core.data.findings import Caution
 from dbcluster.db.results.copy import Columns, Rows, text_column
@@ -85,6 +83,8 @@ def _finite(value: float | None) -> float | None:
 def _by_number(by_label: Floats | None, numbers: Labels) -> list[float] | None:
     if by_label is None:
         return None
-    ordered = np.full(numbers.max(initial=0), np.nan)
-    ordered[numbers - 1] = np.where(np.isfinite(by_label), by_label, np.nan)
-    return ordered.tolist()
+    places = numbers.tolist()
+    ordered = [math.nan] * max(places, default=0)
+    for number, value in zip(places, by_label.tolist(), strict=True):
+        ordered[number - 1] = value if math.isfinite(value) else math.nan
+    return ordered

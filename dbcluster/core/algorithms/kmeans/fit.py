@@ -27,6 +27,7 @@ from dbcluster.core.algorithms.refusals import require_distinct_rows
 from dbcluster.core.data.arrays import Floats
 from dbcluster.core.data.findings import Caution
 from dbcluster.core.data.progress import Progress, part
+from dbcluster.core.data.sampling import generator
 from dbcluster.core.geometry.space import squared_distance
 from dbcluster.options import Options
 from dbcluster.runtime.jit import fast_kernel
@@ -44,7 +45,7 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     distinct = rows.distinct(range(len(rows.points)), k)
     require_distinct_rows(len(distinct), k)
     init = options.init if isinstance(options.init, str) and given is None else "auto"
-    rng = np.random.default_rng(options.seed)
+    rng = generator(options.seed)
 
     def run(restart: int) -> tuple[float, Clustering]:
         share = part(progress, restart / options.restarts, (restart + 1) / options.restarts)
