@@ -115,8 +115,8 @@ def copy_into(source: NDArray[Any], target: NDArray[Any]) -> None:
 
 
 @step
-def multiply(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None:
-    """Fills the first rows of `out` with `left @ right`, whose width must be of whole vectors."""
+def multiply(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any], at: int = 0) -> None:
+    """Writes `left @ right` into `out`, from column `at`. Its width must be of whole vectors."""
     last = len(left) - 1
     for column in range(0, right.shape[1], VECTOR_BYTES // right.itemsize):
         for first in range(0, len(left), _TILE_ROWS):
@@ -135,9 +135,9 @@ def multiply(left: NDArray[Any], right: NDArray[Any], out: NDArray[Any]) -> None
                 sum_d += x * left[d, i]
                 sum_e += x * left[e, i]
                 sum_f += x * left[f, i]
-            store(out, a, column, sum_a)
-            store(out, b, column, sum_b)
-            store(out, c, column, sum_c)
-            store(out, d, column, sum_d)
-            store(out, e, column, sum_e)
-            store(out, f, column, sum_f)
+            store(out, a, at + column, sum_a)
+            store(out, b, at + column, sum_b)
+            store(out, c, at + column, sum_c)
+            store(out, d, at + column, sum_d)
+            store(out, e, at + column, sum_e)
+            store(out, f, at + column, sum_f)

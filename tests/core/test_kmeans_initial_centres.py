@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from dbcluster.algorithms import KMEANS
@@ -55,6 +56,24 @@ def test_hartigans_passes_beat_as_many_of_lloyds_on_wide_rows(seed):
 def test_a_far_outlier_does_not_blur_wide_rows(far):
     points = np.vstack([planted(600, 40, 3, 5)[0], np.full((1, 40), far)])
     assert sorted(fit(points, 4).sizes) == [1, 200, 200, 200]
+
+
+def test_costly_passes_end_early_and_lose_little():
+    points = np.random.default_rng(0).normal(size=(18_000, 256)) / np.sqrt(np.arange(1, 257))
+    one, three = (with_threads(count, lambda: fit(points, 60)) for count in (1, 3))
+    np.testing.assert_array_equal(one.centres, three.centres)
+    assert_consistent(points, one, 60)
+    assert one.converged
+    assert wss(points, one) < 1.005 * KMeans(60, random_state=0).fit(points).inertia_
+    endless = fit(points, 60, tol=0)
+    assert endless.iterations[-1].moved == 0
+    assert len(one.iterations) < len(endless.iterations) / 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_finds_faint_groups_among_many_columns(seed):
+    points, truth = planted(20_000, 512, 50, 0.166, seed)
+    assert adjusted_rand_score(truth, fit(points, 50, seed=seed).labels) > 0.5
 
 
 def test_cosine_groups_by_direction():

@@ -19,6 +19,7 @@ from dbcluster.core.algorithms.clustering import (
     Problem,
     ratio_stalled,
 )
+from dbcluster.core.algorithms.kmeans.effort import is_costly
 from dbcluster.core.algorithms.kmeans.initial_centres import sample_size, starting_partition
 from dbcluster.core.algorithms.kmeans.lloyd import Partition
 from dbcluster.core.algorithms.kmeans.nearest_centre import NearestCentre, chunk_rows
@@ -33,6 +34,8 @@ from dbcluster.options import Options
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.rowwise import CHUNKS_PER_THREAD, gathered
 from dbcluster.runtime.threads import map_ranges, thread_count
+
+_GAIN_PER_TOL = 5  # where passes are costly, the least share of the WSS that one must gain
 
 
 def begin(problem: Problem, progress: Progress) -> Clusterer:
@@ -52,7 +55,9 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
         if given is not None and restart == 0:
             return _lloyd(Partition(rows, rows.points[given]), options, share)
         start = starting_partition(rows, init, distinct, rng, part(share, 0, 0.5))
-        return _lloyd(start, options, part(share, 0.5, 1))
+        is_frugal = init == "auto" and is_costly(rows.points, k)
+        least_gain = _GAIN_PER_TOL * options.tol if is_frugal else -math.inf
+        return _lloyd(start, options, part(share, 0.5, 1), least_gain)
 
     least, best = run(0)
     for wss, clustering in map(run, range(1, options.restarts)):
@@ -63,8 +68,10 @@ def _fit(problem: Problem, k: int, progress: Progress) -> Clustering:
     return replace(best, iterations=history)
 
 
-def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[float, Clustering]:
-    """One run on all rows, with its WSS."""
+def _lloyd(
+    partition: Partition, options: Options, progress: Progress, least_gain: float = -math.inf
+) -> tuple[float, Clustering]:
+    """One run on all rows, with its WSS. A step that gains under `least_gain` of it is the last."""
     small_shift = options.tol * partition.mean_variance()
     history: list[Iteration] = []
     converged = False
@@ -74,7 +81,8 @@ def _lloyd(partition: Partition, options: Options, progress: Progress) -> tuple[
         converged = not moved or (options.stop == "ratio" and ratio_stalled(history))
         if not converged:
             partition.step()
-            converged = bool(partition.shift <= small_shift)
+            is_slight = history[-1].wcv - partition.wcv < least_gain * partition.wcv
+            converged = bool(partition.shift <= small_shift or is_slight)
         progress(max(len(history) / options.max_iter, len(history) / (len(history) + 10)))
     partition.fill_empty_clusters()
     return partition.wcv, Clustering(

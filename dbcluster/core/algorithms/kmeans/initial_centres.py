@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from dbcluster.core.algorithms.kmeans.effort import WIDE_COLUMNS
 from dbcluster.core.algorithms.kmeans.hartigan import hartigan_means
 from dbcluster.core.algorithms.kmeans.lloyd import Partition
 from dbcluster.core.algorithms.kmeans.local_search import improve
@@ -21,25 +22,27 @@ from dbcluster.core.data.sampling import sample_rows
 from dbcluster.runtime.jit import fast_kernel
 from dbcluster.runtime.threads import map_ranges
 
-# From this many columns, the local search runs on a small sample first, where its moves are cheap.
-_WIDE = 200
 # Hartigan's method pays from this many columns, or where a cluster has no more rows than columns.
 _HARTIGAN_COLUMNS = 32
+_HARTIGAN_WORK = 2**31  # rows x centres x columns, in a pass
 _SEEDING_WORK = 2**30  # trials x centres x rows x columns; the search mends what fewer trials miss
 _MORE_STARTS = 20  # divided by k
 _CHEAP_WORK = 2**22  # rows x centres x columns, over all further starts
 _MOST_PER_ROUND = 16
+_SKETCH_COLUMNS = 48
 # On a small input a search is mostly Python, and takes as long as many plain fits.
 _PLAIN_WORK = 2**20  # rows x centres x columns, over all plain fits
 _FEWEST_PLAIN_FITS, _PLAIN_FITS_PER_CENTRE = 4, 5
 
 
 def sample_size(k: int, n_columns: int) -> int:
-    """Rows to choose a start on.
+    """Rows to choose a start on."""
+    return max(_cheap_size(k, n_columns), _wide_size(k, n_columns))
 
-    Wide rows need more: in a small cluster each pulls the centre so close that it never leaves.
-    """
-    return max(_cheap_size(k, n_columns), min(k * (n_columns // 2), 2**26 // n_columns))
+
+def _wide_size(k: int, n_columns: int) -> int:
+    """Wide rows need more: in a small cluster each pulls the centre too close to ever leave."""
+    return min(k * (n_columns // 2), 2**26 // n_columns)
 
 
 def _cheap_size(k: int, n_columns: int) -> int:
@@ -105,19 +108,29 @@ def _rough_centres(
     n_rows, n_columns = rows.points.shape
     few = rows.take(sample_rows(n_rows, max(2048, _cheap_size(k, n_columns) // 4), rng))
     most_trials = max(2, _SEEDING_WORK // (k * len(few.points) * (n_columns + 8)))
-    chosen = kmeans_plus_plus_rows(few, k, rng, part(progress, 0, 0.3), most_trials)
+    chosen = kmeans_plus_plus_rows(_sketch(few, rng), k, rng, part(progress, 0, 0.3), most_trials)
     centres = few.points[chosen]
     if not _needs_hartigan(rows, k):
         return centres
-    size = max(2048, 100 * k)
+    size = max(2048, 100 * k, min(_wide_size(k, n_columns), _HARTIGAN_WORK // (k * n_columns)))
     more = rows if n_rows < 3 * size else rows.take(sample_rows(n_rows, size, rng))
     more = more.gathered()
     centres = more.as_centres(
         hartigan_means(more.points, centres, rng, part(progress, 0.3, 0.8)), centres
     )
-    if n_columns < _WIDE or n_rows < 3 * size or len(more.distinct(range(size), k)) < k:
+    # On wide rows, the local search runs on this small sample first, where its moves are cheap.
+    if n_columns < WIDE_COLUMNS or n_rows < 3 * size or len(more.distinct(range(size), k)) < k:
         return centres
     return improve(more, centres, part(progress, 0.8, 1)).centres
+
+
+def _sketch(rows: WeightedRows, rng: np.random.Generator) -> WeightedRows:
+    """A random projection of wide rows, which keeps their distances well enough to draw seeds."""
+    n_columns = rows.points.shape[1]
+    if n_columns <= 2 * _SKETCH_COLUMNS:
+        return rows
+    axes = rng.normal(size=(_SKETCH_COLUMNS, n_columns))
+    return rows._replace(points=_products(axes, rows.points).T.copy())
 
 
 def kmeans_plus_plus(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbcluster.core.algorithms.kmeans.bisection import best_splits
+from dbcluster.core.algorithms.kmeans.effort import is_costly
 from dbcluster.core.algorithms.kmeans.lloyd import Partition
 from dbcluster.core.algorithms.kmeans.weighted_rows import WeightedRows
 from dbcluster.core.data.arrays import Floats, Ints
@@ -25,6 +26,10 @@ _CLEAR_GAIN = 0.02  # of one cluster's error
 _MOST_STEPS = 10  # of Lloyd's, in one trial
 # Lloyd wins back part of a merge's cost, so swaps that seem to lose by this factor are tried.
 _MOST_COST_PER_GAIN = 3.0
+# Where passes are costly:
+_CLEAR_STEP = 1e-3  # the share of the error that a step must gain, for another to follow
+_CLEAR_SWAP = 2.0  # how many times its cost a swap must gain, in a continuum
+_MANY_MOVES = 0.003  # of the rows, in a step: the borders then run through crowds
 _SHORTLIST = 3  # of the cheapest merges and the best splits, paired up in such swaps
 
 
@@ -62,10 +67,12 @@ def _is_worthwhile(wcv_before: float, after: Partition) -> bool:
 
 
 def _after_lloyd_steps(partition: Partition) -> Partition:
+    least_share = _CLEAR_STEP if is_costly(partition.rows.points, len(partition.centres)) else 0
     for _ in range(_MOST_STEPS):
         wcv_before = partition.wcv
         partition.step()
-        if not (partition.moved and _is_worthwhile(wcv_before, partition)):
+        is_slight = wcv_before - partition.wcv < least_share * wcv_before
+        if is_slight or not (partition.moved and _is_worthwhile(wcv_before, partition)):
             break
     partition.fill_empty_clusters()
     return partition
@@ -78,8 +85,13 @@ def _proposals(partition: Partition) -> Iterator[Floats]:
     pairs = [(j, int(partners[j])) for j in np.argsort(costs, kind="stable").tolist()]
     merges = [(a, b) for a, b in pairs if a < b or partners[b] != a]  # each pair once
     splits = np.argsort(-gains, kind="stable").tolist()
-    if sure := _sure_swaps(merges, costs, splits, gains):
+    # Among distinct groups a slight swap can still find one. In a continuum it finds nothing.
+    is_continuum = partition.moved > _MANY_MOVES * len(partition.labels)
+    is_frugal = is_continuum and is_costly(partition.rows.points, len(costs))
+    if sure := _sure_swaps(merges, costs * _CLEAR_SWAP if is_frugal else costs, splits, gains):
         yield _swapped(partition, sure, halves)
+    if is_frugal:
+        return
     doubtful = [
         Swap(*merge, split)
         for merge in merges[:_SHORTLIST]

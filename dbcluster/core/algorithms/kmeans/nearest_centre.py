@@ -18,13 +18,14 @@ from dbcluster.core.geometry.neighbours.float32_bounds import UNDERFLOW, float32
 from dbcluster.core.geometry.space import Space, squared_distance
 from dbcluster.runtime.jit import fast_kernel, kernel
 from dbcluster.runtime.rowwise import CHUNK_ROWS, per_row
+from dbcluster.runtime.simd import SINGLE_LANES, aligned_zeros, copy_into, multiply
 
 # Rows in one product. With a power of two, a row's values would compete for one set of the cache.
 BLOCK_ROWS = 240
-# From this many columns, rows are converted as they lie and the product transposes them.
+# From this many columns, rows are converted as they lie.
 _WIDE = 48
-# Up to this many, BLAS takes longer to repack wide rows than to multiply them.
-_FEW_CENTRES = 64
+# Up to this many, it takes longer to transpose wide rows than to multiply them.
+_FEW_CENTRES = 48
 _OVERFLOW = 1e30
 
 
@@ -174,9 +175,7 @@ def distance_bounds(points: Floats, rows: Ints, centres32: Float32Centres) -> Di
         columns, norms = _float32_columns(points, rows, centres32.origin, 1 / centres32.unit)
         scores = np.dot(centres32.table, columns)
     else:
-        singles, norms = _float32_rows(points, rows, centres32.origin, 1 / centres32.unit)
-        few = len(centres32.table) <= min(_FEW_CENTRES, points.shape[1] // 3)
-        scores = _products(centres32.table, singles) if few else np.dot(centres32.table, singles.T)
+        scores, norms = _wide_scores(points, rows, centres32)
     labels, lowest, second = _two_lowest(scores)
     rounding = float32_error(points.shape[1])
     row_terms, upper_bounds = np.empty(len(rows)), np.empty(len(rows))
@@ -186,6 +185,30 @@ def distance_bounds(points: Floats, rows: Ints, centres32: Float32Centres) -> Di
         row_terms[i] = norms[i] * (1 - rounding) - UNDERFLOW if norms[i] < _OVERFLOW else -np.inf
         upper_bounds[i] = (lowest[i] + norms[i] * allowance + UNDERFLOW) * allowance
     return DistanceBounds(scores, row_terms, labels, lowest, second, upper_bounds)
+
+
+@kernel
+def _wide_scores(points: Floats, rows: Ints, centres32: Float32Centres) -> tuple[Singles, Singles]:
+    """The scores and the rows' squared lengths. A few rows at a time stay in the cache."""
+    table, origin, unit = centres32
+    if len(table) <= min(_FEW_CENTRES, points.shape[1] // 3):
+        singles, norms = _float32_rows(points, rows, origin, 1 / unit)
+        return _products(table, singles), norms
+    scores, norms = np.empty((len(table), len(rows)), np.float32), np.empty(len(rows), np.float32)
+    columns = aligned_zeros(table.shape[1], SINGLE_LANES, np.float32)
+    products = aligned_zeros(len(table), SINGLE_LANES, np.float32)
+    for start in range(0, len(rows), SINGLE_LANES):
+        singles, lengths = _float32_rows(
+            points, rows[start : start + SINGLE_LANES], origin, 1 / unit
+        )
+        copy_into(singles.T, columns)
+        multiply(table, columns, products)
+        for i in range(len(singles)):
+            norms[start + i] = lengths[i]
+        for j in range(len(table)):
+            for i in range(len(singles)):
+                scores[j, np.uint64(start + i)] = products[j, i]
+    return scores, norms
 
 
 @fast_kernel
