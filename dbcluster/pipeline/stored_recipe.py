@@ -6,7 +6,7 @@ import numpy as np
 
 from dbcluster.core.prepare import Feature, Recipe
 from dbcluster.core.prepare.steps import STEPS, Step
-from dbcluster.db.results.copy import Rows, json_text
+from dbcluster.db.results.copy import Rows, array_text, json_text
 from dbcluster.db.results.stored import StoredRecipe
 
 _FEATURE_COLUMNS = ("name", "kind", "width", "categories", "weight")
@@ -23,7 +23,8 @@ def recipe_tables(recipe: Recipe) -> dict[str, Rows]:
             for number, feature in features
         ],
         "steps": [
-            {"position": i, "feature": number, "step": step.name, "numbers": step.numbers.tolist()}
+            {"position": i, "feature": number, "step": step.name}
+            | {"numbers": array_text(step.numbers.tolist())}  # here, so that groups share the work
             for i, (number, step) in enumerate(steps + [(None, s) for s in recipe.row_steps], 1)
         ],
     }

@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 _MOST_BATCHES = 256  # so that a byte numbers them
 _BATCHES_PER_CORE = 32
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def map_in_processes(
@@ -44,6 +45,17 @@ def map_in_processes(
             yield from zip(left.pop(number), results, strict=True)
     for batch in left.values():
         yield from zip(batch, work(batch), strict=True)
+
+
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """For gathering many small objects, which the garbage collector would visit again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _in_forks(run: Callable[[int], Any], n_batches: int, n_processes: int) -> Iterator[Any]:

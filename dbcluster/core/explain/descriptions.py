@@ -6,7 +6,7 @@ trait, and then their typical values.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dbcluster.core.data.numbers import known_range
@@ -27,7 +27,7 @@ _TIME_WORDS = {
 
 class _Trait(NamedTuple):
     phrase: str
-    figure: str = ""  # added where two clusters would read the same
+    figure: Callable[[], str] = str  # added where two clusters would read the same
 
 
 def describe(contrasts: Sequence[Contrast], sample: WeightedSample) -> list[str]:
@@ -35,7 +35,7 @@ def describe(contrasts: Sequence[Contrast], sample: WeightedSample) -> list[str]
     evidence, chosen = choose_traits(contrasts, sample, _TRAITS + 1)  # one to spare
     return _tell_apart(
         [
-            _wordings([_trait(evidence[f], label) for f in columns if f >= 0])
+            [_trait(evidence[f], label) for f in columns if f >= 0]
             for label, columns in enumerate(chosen.tolist())
         ]
     )
@@ -46,7 +46,7 @@ def _trait(evidence: Evidence, label: int) -> _Trait:
     known = contrast.counts[label] / contrast.sizes[label]
     if evidence.is_missing[label]:
         phrase = f"{'mostly ' if known else ''}missing {contrast.column.name}"
-        return _Trait(phrase, percentage(1 - known))
+        return _Trait(phrase, lambda: percentage(1 - known))
     trait = _rate_trait(evidence, label) if contrast.is_rate else _number_trait(evidence, label)
     return trait if known >= 0.5 else _Trait(f"{trait.phrase} where known", trait.figure)
 
@@ -67,7 +67,7 @@ def _rate_trait(evidence: Evidence, label: int) -> _Trait:
         subject = f"{column.name} = {shortened(column.categories[contrast.codes[label, entry]])}"
         word = word if share else "never"
     if word in ("never", "always") or (word == "mostly" and column.kind == "category"):
-        return _Trait(f"{word} {subject}", percentage(share))
+        return _Trait(f"{word} {subject}", lambda: percentage(share))
     return _Trait(f"{word} {subject} ({percentage(share)})")
 
 
@@ -75,15 +75,19 @@ def _number_trait(evidence: Evidence, label: int) -> _Trait:
     contrast, zeros = evidence.contrast, evidence.zero_shares[label]
     column, is_high = contrast.column, bool(evidence.is_high[label])
     if zeros > 0.75 and not is_high:
-        return _Trait(f"{'mostly ' if zeros < 1 else ''}zero {column.name}", percentage(zeros))
+        phrase = f"{'mostly ' if zeros < 1 else ''}zero {column.name}"
+        return _Trait(phrase, lambda: percentage(zeros))
     words = _TIME_WORDS.get("date" if contrast.is_year else column.kind, ("low", "high"))
-    median = float(contrast.medians[label])
-    value = float(contrast.means[label, 0]) if math.isnan(median) else median
-    typical = value_text(column, _rounded(contrast, value))
     word = "mid" if evidence.is_mid[label] else words[is_high]
     if evidence.strengths[label] < _CLEAR_STRENGTH and word != "mid":
         word = f"somewhat {word}"
-    return _Trait(f"{word} {column.name}", f"about {typical}")
+    return _Trait(f"{word} {column.name}", lambda: f"about {_typical(contrast, label)}")
+
+
+def _typical(contrast: Contrast, label: int) -> str:
+    median = float(contrast.medians[label])
+    value = float(contrast.means[label, 0]) if math.isnan(median) else median
+    return value_text(contrast.column, _rounded(contrast, value))
 
 
 def _rounded(contrast: Contrast, value: float) -> float:
@@ -98,19 +102,24 @@ def _rounded(contrast: Contrast, value: float) -> float:
     return round(value, max(digits, 2 - math.floor(math.log10(abs(value) or span))))
 
 
-def _wordings(traits: list[_Trait]) -> list[list[str]]:
-    """The description's parts, then ever fuller ones for when another cluster has the same."""
-    phrases = [trait.phrase for trait in traits]
-    figures = [f"{phrase} ({figure})" if figure else phrase for phrase, figure in traits]
-    return [phrases[:_TRAITS], phrases, figures[:_TRAITS]]
+def _phrases(traits: list[_Trait]) -> list[str]:
+    return [trait.phrase for trait in traits]
 
 
-def _tell_apart(wordings: list[list[list[str]]]) -> list[str]:
-    chosen = [options[0] for options in wordings]
-    for level in (1, 2):
+def _with_figures(traits: list[_Trait]) -> list[str]:
+    figures = [(trait.phrase, trait.figure()) for trait in traits[:_TRAITS]]
+    return [f"{phrase} ({figure})" if figure else phrase for phrase, figure in figures]
+
+
+def _tell_apart(traits: list[list[_Trait]]) -> list[str]:
+    """Each cluster's phrases, or ever fuller ones where another cluster has the same."""
+    chosen = [_phrases(own[:_TRAITS]) for own in traits]
+    for fuller in (_phrases, _with_figures):
         counts = Counter(map(frozenset, chosen))  # the same traits in another order say the same
+        if len(counts) == len(chosen):
+            break
         chosen = [
-            options[level] if counts[frozenset(parts)] > 1 else parts
-            for parts, options in zip(chosen, wordings, strict=True)
+            fuller(own) if counts[frozenset(parts)] > 1 else parts
+            for parts, own in zip(chosen, traits, strict=True)
         ]
     return [", ".join(parts) or NOTHING_STANDS_OUT for parts in chosen]

@@ -13,7 +13,7 @@ from dbcluster.core.data.weights import or_ones
 from dbcluster.core.geometry.space import METRICS, NO_TABLE, Space
 from dbcluster.core.prepare.exclusions import missing_rows
 from dbcluster.core.prepare.recipe import NO_BOUNDS, Feature, Recipe
-from dbcluster.core.prepare.steps import Single, Step, apply_steps, as_rows, undo_steps
+from dbcluster.core.prepare.steps import Single, apply_steps, as_rows, undo_steps
 from dbcluster.errors import InputError
 from dbcluster.runtime.rowwise import map_rows, per_row, sum_rows, zeros_beside
 
@@ -68,12 +68,12 @@ def _preparer(columns: Sequence[Column], recipe: Recipe) -> Callable[..., Floats
 
     def prepare(*chunks: Floats) -> Floats:
         parts = (
-            _transform(feature.name, own_steps, read(chunk))
-            for feature, own_steps, read, chunk in zip(
-                recipe.features, steps, readers, chunks, strict=True
-            )
+            apply_steps(own_steps, as_rows(read(chunk)))
+            for own_steps, read, chunk in zip(steps, readers, chunks, strict=True)
         )
-        rows = _side_by_side(parts, slices, len(chunks[0]))
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows = _side_by_side(parts, slices, len(chunks[0]))
+        _require_measurable(rows, recipe)
         if recipe.distance == "haversine":
             _require_on_globe(rows, recipe)
         return apply_steps(recipe.row_steps, rows)
@@ -156,17 +156,18 @@ def _reader(column: Column, feature: Feature) -> Callable[[Floats], Floats]:
     return recoder(column, feature.categories) if feature.kind == "category" else np.asarray
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _transform(name: str, steps: list[Step], values: Floats) -> Floats:
-    out = apply_steps(steps, as_rows(values))
-    if np.fmax.reduce(out, None, initial=0) > _LARGEST or (
-        np.fmin.reduce(out, None, initial=0) < -_LARGEST
-    ):
+def _require_measurable(rows: Floats, recipe: Recipe) -> None:
+    def is_too_large(values: Floats) -> bool:
+        low, high = (each.reduce(values, None, initial=0) for each in (np.fmin, np.fmax))
+        return bool(low < -_LARGEST or high > _LARGEST)
+
+    if is_too_large(rows):
+        pairs = zip(recipe.features, _slices(recipe), strict=True)
+        name = next(feature.name for feature, part in pairs if is_too_large(rows[:, part]))
         raise InputError(
             f'"{name}" has values too large to measure distances with. Fix those rows, or '
             'name it in the option "log".'
         )
-    return out
 
 
 def _side_by_side(parts: Iterator[Floats], slices: list[slice], n_rows: int) -> Floats:

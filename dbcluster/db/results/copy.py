@@ -25,6 +25,7 @@ _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
 _TYPE_OIDS = {"float64": 701, "float32": 700, "int32": 23}
 _BATCH_BYTES = 1 << 20
+_JSON = json.JSONEncoder(ensure_ascii=False)  # a SQL_ASCII database refuses escapes
 
 
 def write_table(connection: Connection, table: str, run_id: int, content: Rows | Columns) -> None:
@@ -37,14 +38,14 @@ def write_table(connection: Connection, table: str, run_id: int, content: Rows |
         return
     with _copy(connection, table, ["run_id", *content[0]], "TEXT") as copy:
         for row in content:
-            values = [_array_text(each) if type(each) is list else each for each in row.values()]
+            values = [array_text(each) if type(each) is list else each for each in row.values()]
             copy.write_row([run_id, *values])
 
 
-def _array_text(value: Any) -> str:
+def array_text(value: Any) -> str:
     """An array or its element, as PostgreSQL reads it. psycopg takes several times as long."""
     if isinstance(value, list):
-        elements = [repr(each) if type(each) is float else _array_text(each) for each in value]
+        elements = [repr(each) if type(each) is float else array_text(each) for each in value]
         return "{" + ",".join(elements) + "}"
     if isinstance(value, str):
         return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
@@ -103,7 +104,7 @@ def read_bits(sent: Sequence[bytes]) -> NDArray[np.bool_]:
 
 
 def json_text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
+    return _JSON.encode(value)
 
 
 def with_json(row: Mapping[str, Any]) -> dict[str, Any]:

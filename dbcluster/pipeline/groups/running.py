@@ -18,7 +18,7 @@ from dbcluster.pipeline.outcome import Outcome, lay_out
 from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.read import Reading
 from dbcluster.runtime.lockstep import Staged, complete, in_lockstep
-from dbcluster.runtime.processes import map_in_processes
+from dbcluster.runtime.processes import collecting_rarely, map_in_processes
 from dbcluster.runtime.threads import thread_count
 
 _LEAST_FOR_PROCESSES = 8  # groups; fewer are done before the processes have started
@@ -27,6 +27,7 @@ _PLOTTED_ROWS = 15_000  # of all groups together
 _LEAST_PLOTTED = 10  # of each
 
 
+@collecting_rarely()
 def run_groups(
     job: Job,
     reading: Reading,

@@ -94,7 +94,7 @@ class Partition:
         """The columns' variances, averaged."""
         total = self.counts.sum()
         offsets = self.counts @ (self._references - self._origin) + self._totals[:, :SQUARES].sum(0)
-        mean = np.tile(self._origin + offsets / total, (len(self.centres), 1))
+        mean = (self._origin + offsets / total)[None].repeat(len(self.centres), axis=0)
         return squared_error(self._totals, self._references, mean)[0] / (total * mean.shape[1])
 
     def _recompute_totals(self) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 
 from dbcluster.core.data.arrays import Floats, Labels, Singles
 from dbcluster.core.data.weights import NO_WEIGHTS, or_ones
-from dbcluster.runtime.jit import fast_kernel
+from dbcluster.runtime.jit import fast_kernel, kernel
 
 _MOST_STEPS = 25
 _LEAST_GAIN = 1e-3  # the share of the WSS that a step must win, for another to follow
+_FEW_SUMS = 32  # for which a vectorised pass each is quicker than one plain pass for all
 
 
 class QuickFit(NamedTuple):
@@ -28,7 +29,7 @@ def quick_kmeans(
 ) -> QuickFit:
     """The best of several starts. The points must lie around the origin."""
     unit = float(np.abs(points).max(initial=0)) or 1.0  # so that any scale fits in float32
-    rows = (points / unit).astype(np.float32)
+    rows = (points / unit).astype(np.float32, order="C")
     own = or_ones(weights, len(rows)).astype(np.float32)
     labels, wss, centres = _best_fit(rows, rows.T.copy(), own, rng.random((n_starts, k, 3)))
     return QuickFit(labels, wss * unit * unit, centres.astype(np.float64) * unit)
@@ -98,7 +99,8 @@ def _lloyd(
             wss += float(weights[i] * errors[i])
         if before - wss <= _LEAST_GAIN * wss:
             break
-        _move_to_means(rows, weights, labels, centres)
+        if not _move_to_means(_sums(rows, columns, weights, labels, len(centres)), centres):
+            break
     return labels, wss
 
 
@@ -112,14 +114,38 @@ def _squares_to(point: Singles, columns: Singles, out: Singles) -> None:
 
 
 @fast_kernel
-def _move_to_means(rows: Singles, weights: Singles, labels: Labels, centres: Singles) -> None:
-    """A centre that has no rows stays."""
-    sums, sizes = np.zeros(centres.shape, np.float32), np.zeros(len(centres))
-    for i in range(len(rows)):
-        label, weight = np.uint32(labels[i]), weights[i]
-        sizes[label] += weight
-        for f in range(rows.shape[1]):
-            sums[label, f] += weight * rows[i, f]
+def _sums(rows: Singles, columns: Singles, weights: Singles, labels: Labels, k: int) -> Singles:
+    """Each cluster's weighted sum of rows, and last its weight."""
+    sums = np.zeros((k, len(columns) + 1), np.float32)
+    if k * len(columns) > _FEW_SUMS:
+        for i in range(len(rows)):
+            label, weight = np.uint32(labels[i]), weights[i]
+            sums[label, len(columns)] += weight
+            for f in range(len(columns)):
+                sums[label, f] += weight * rows[i, f]
+        return sums
+    own = np.empty(len(rows), np.float32)
+    for centre in range(k):
+        size = np.float32(0)
+        for i in range(len(rows)):
+            own[i] = weights[i] * np.float32(labels[i] == np.int32(centre))
+            size += own[i]
+        sums[centre, len(columns)] = size
+        for f in range(len(columns)):
+            total = np.float32(0)
+            for i in range(len(rows)):
+                total += own[i] * columns[f, i]
+            sums[centre, f] = total
+    return sums
+
+
+@kernel
+def _move_to_means(sums: Singles, centres: Singles) -> bool:
+    """Whether any centre moved. One that has no rows stays."""
+    has_moved = False
     for centre in range(len(centres)):
-        for f in range(rows.shape[1] if sizes[centre] else 0):
-            centres[centre, f] = sums[centre, f] / sizes[centre]
+        size = sums[centre, -1]
+        for f in range(centres.shape[1] if size else 0):
+            has_moved |= sums[centre, f] / size != centres[centre, f]
+            centres[centre, f] = sums[centre, f] / size
+    return has_moved

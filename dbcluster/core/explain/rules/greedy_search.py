@@ -69,11 +69,14 @@ def _find_rule(
     size = (stop - first) * sample.weights[first]
     rows, weights = np.empty(len(sample.weights), np.int64), np.empty(len(sample.weights))
     trial_intervals, trial_slack = np.empty((MAX_INTERVALS, 2)), np.empty((2, 2))
+    was_free = False
     for visit in range(len(_ROWS_SCANNED) * MAX_PREDICATES):
         turn, t = divmod(visit, MAX_PREDICATES)
         is_last, held = turn == len(_ROWS_SCANNED) - 1, columns[t]
-        if is_last and held == UNUSED:
+        # After a place that stayed free, the next free one would get the same answer.
+        if held == UNUSED and (is_last or (t > 0 and was_free and columns[t - 1] == UNUSED)):
             continue
+        was_free = held == UNUSED
         columns[t] = UNUSED
         n_own, n = _select(
             sample, first, stop, columns, intervals, _ROWS_SCANNED[turn], rows, weights
