@@ -60,9 +60,10 @@ def review(
         return Review(Explanation(), cautions=[*data.cautions, _NO_ROWS])
     features = prepared.features if prepared else []
     on_globe = prepared is not None and prepared.recipe.distance == "haversine"
-    found = Review(
-        explain(features, data.described, clustering.labels, options.seed, data.whole, on_globe)
+    explanation = yield from explain(
+        features, data.described, clustering.labels, options.seed, data.whole, on_globe
     )
+    found = Review(explanation)
     found.cautions += data.cautions + clustering.cautions
     found.measures += clustering.measures
 

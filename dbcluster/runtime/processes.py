@@ -2,8 +2,10 @@
 
 import gc
 import os
+import pickle
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar, cast
@@ -12,7 +14,7 @@ import psutil
 
 from dbcluster.runtime import memory, spill
 from dbcluster.runtime.lifetime import end_with_parent
-from dbcluster.runtime.threads import set_thread_count, thread_count
+from dbcluster.runtime.threads import at_most, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,9 +31,9 @@ def map_in_processes(
 
     `work` gives the results for a batch of items, and must not use a database connection.
 
-    The processes are forked, so they share this one's arrays and compiled kernels, and only the
-    results are pickled. Whatever fails in one, if only for its smaller part of the memory, is done
-    again here. So an error is raised as it would be without them.
+    This process takes its part. The others are forked, so they share its arrays and compiled
+    kernels, and only their results are pickled. Whatever fails, if only for its smaller part of the
+    memory, is done again here at the end. So an error is raised as it would be without them.
     """
     n_processes = min(thread_count(), len(items))
     n_batches = min(len(items), _MOST_BATCHES, _BATCHES_PER_CORE * n_processes)
@@ -64,43 +66,55 @@ def _in_forks(run: Callable[[int], Any], n_batches: int, n_processes: int) -> It
     numbers, inlet = os.pipe()
     os.write(inlet, bytes(range(n_batches)))
     os.close(inlet)
-    held = memory.held_by(psutil.Process())
-    limit = held + (memory.limit() - held) / n_processes
+    held, whole_limit = memory.held_by(psutil.Process()), memory.limit()
     pipes: list[Connection] = []
-    with ExitStack() as end:
-        end.callback(os.close, numbers)
-        for _ in range(n_processes):
-            pipe, far_end = Pipe(duplex=False)
-            pipes.append(end.enter_context(pipe))
-            with far_end:
-                if not (pid := os.fork()):
-                    _serve(run, numbers, far_end, pipes, limit)
-            end.callback(os.waitpid, pid, 0)
-            end.callback(os.kill, pid, signal.SIGKILL)
-        while pipes:
-            for pipe in cast(list[Connection], wait(pipes)):
+
+    def receive(timeout: float | None) -> Iterator[Any]:
+        while pipes and (ready := cast(list[Connection], wait(pipes, timeout))):
+            for pipe in ready:
                 try:
                     yield pipe.recv()
                 except (EOFError, OSError):
                     pipes.remove(pipe)
 
+    with ExitStack() as end:
+        end.callback(os.close, numbers)
+        end.callback(memory.set_limit, whole_limit)
+        memory.set_limit(held + (whole_limit - held) / n_processes)
+        for _ in range(n_processes - 1):
+            pipe, far_end = Pipe(duplex=False)
+            pipes.append(end.enter_context(pipe))
+            with far_end:
+                if not (pid := os.fork()):
+                    _serve(_take_batches(run, numbers), far_end, pipes)
+            end.callback(os.waitpid, pid, 0)
+            end.callback(os.kill, pid, signal.SIGKILL)
+        for found in _take_batches(run, numbers):
+            yield found
+            yield from receive(timeout=0)
+        yield from receive(timeout=None)
 
-def _serve(
-    run: Callable[[int], Any],
-    numbers: int,
-    pipe: Connection,
-    parents_pipes: list[Connection],
-    memory_limit: float,
-) -> NoReturn:
+
+def _take_batches(run: Callable[[int], Any], numbers: int) -> Iterator[tuple[int, Any]]:
+    """Until none is left, or one fails."""
+    while number := os.read(numbers, 1):
+        try:
+            with at_most(1):
+                results = run(number[0])
+        except Exception:
+            return
+        yield number[0], results
+
+
+def _serve(batches: Iterator[Any], pipe: Connection, parents_pipes: list[Connection]) -> NoReturn:
     try:
         end_with_parent()
         for each in parents_pipes:
             each.close()
         gc.freeze()  # a collection would copy the parent's pages, and close its connections
-        set_thread_count(1)
-        memory.set_limit(memory_limit)
         spill.reset()  # the parent's files are shared, so nothing new may go into them
-        while number := os.read(numbers, 1):
-            pipe.send((number[0], run(number[0])))
+        with ThreadPoolExecutor(1) as sender:  # as the parent reads only between its own batches
+            for found in batches:
+                sender.submit(pipe.send_bytes, pickle.dumps(found))
     finally:
         os._exit(0)

@@ -4,6 +4,7 @@ import pytest
 from dbcluster.core.data.columns import Column
 from dbcluster.core.explain import Explanation, explain
 from dbcluster.runtime import threads
+from dbcluster.runtime.lockstep import complete
 
 PLANS = ("basic", "pro", "team")
 
@@ -13,7 +14,7 @@ def column(name, values, kind="number", categories=()):
 
 
 def run(features, labels, described=()):
-    return explain(features, described, np.array(labels, dtype=np.int32), seed=0)
+    return complete(explain(features, described, np.array(labels, dtype=np.int32), seed=0))
 
 
 def noise(n_rows, n_columns, rng):

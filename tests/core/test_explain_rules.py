@@ -6,12 +6,13 @@ import pytest
 from dbcluster.core.data.columns import NULL_BITS, Column
 from dbcluster.core.explain import explain
 from dbcluster.core.explain.rules.round_thresholds import round_number
+from dbcluster.runtime.lockstep import complete
 
 DAY = 86_400
 
 
 def rules(features, labels):
-    return explain(features, (), np.array(labels, dtype=np.int32), seed=0).rules
+    return complete(explain(features, (), np.array(labels, dtype=np.int32), seed=0)).rules
 
 
 def conditions(values, labels, kind="number", categories=(), name="x", needs_cast=True):

@@ -3,6 +3,7 @@ import pytest
 
 from dbcluster.core.data.columns import Column
 from dbcluster.core.explain import explain
+from dbcluster.runtime.lockstep import complete
 
 # Filler words, then the words of each topic.
 LANGUAGES = {
@@ -20,7 +21,7 @@ def run(texts, labels, features=()):
     code_of = {text: code for code, text in enumerate(known)}
     codes = np.array([code_of.get(text, np.nan) for text in texts], float)
     column = Column("body", "category", codes, tuple(known))
-    return explain(features, [column], np.array(labels, np.int32), seed=0)
+    return complete(explain(features, [column], np.array(labels, np.int32), seed=0))
 
 
 def terms(result, label):

@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from dbcluster.algorithms import KMEANS
 from dbcluster.core.algorithms.clustering import Problem
 from dbcluster.core.algorithms.kmeans.hartigan import hartigan_means
+from dbcluster.core.algorithms.kmeans.quick_kmeans import quick_kmeans
 from dbcluster.core.data.progress import silent
 from dbcluster.core.geometry.space import COSINE, HAVERSINE, Space
 from tests.core.kmeans_cases import assert_consistent, directions, fit, line, nearest, wss
@@ -173,3 +174,16 @@ def test_two_centres_do_not_settle_for_cutting_a_noise_column(seed):
     points = np.column_stack([rng.normal(size=240), rng.normal(30 * is_far)])
     labels = fit(points / points.std(axis=0), 2, seed=seed).labels
     assert ((labels == labels[0]) == is_far).all()
+
+
+@pytest.mark.parametrize(("k", "n_columns"), [(3, 2), (6, 10)])
+def test_plain_fits_count_a_weight_as_copies(k, n_columns):
+    rng = np.random.default_rng(k)
+    planted = np.arange(120) % k
+    points = 30 * rng.normal(size=(k, n_columns))[planted] + rng.normal(size=(120, n_columns))
+    copies = rng.integers(1, 6, 120)
+    clusters = [points[planted == j].repeat(copies[planted == j], axis=0) for j in range(k)]
+    fit = quick_kmeans(points, k, 10, rng, copies.astype(float))
+    assert fit.wss == pytest.approx(sum(len(c) * c.var(axis=0).sum() for c in clusters), rel=1e-4)
+    means = np.array([cluster.mean(axis=0) for cluster in clusters])
+    assert fit.centres[fit.labels[:k]] == pytest.approx(means, abs=1e-3)

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import time
 from functools import partial
 
 import psutil
 import pytest
 
-from dbcluster.runtime import threads
+from dbcluster.runtime import memory, threads
 from dbcluster.runtime.lockstep import in_lockstep
 from dbcluster.runtime.processes import map_in_processes
 
@@ -17,23 +18,49 @@ def _three_cores(monkeypatch):
     monkeypatch.setattr(threads, "_count", 3)
 
 
-def test_each_item_is_done_once_and_in_another_process():
-    found = list(map_in_processes(partial(map, lambda i: (i**2, os.getpid())), range(1000)))
+def _slow_in_this_process(work):
+    """So that the others get their turn."""
+    parent = os.getpid()
+
+    def of_batch(batch):
+        time.sleep(0.02 * (os.getpid() == parent))
+        return [work(item, os.getpid() == parent) for item in batch]
+
+    return of_batch
+
+
+def test_each_item_is_done_once_and_some_in_other_processes():
+    work = _slow_in_this_process(lambda item, is_parent: (item**2, is_parent))
+    found = list(map_in_processes(work, range(1000)))
     assert sorted((item, square) for item, (square, _) in found) == [(i, i**2) for i in range(1000)]
-    assert os.getpid() not in {pid for _, (_, pid) in found}
+    assert not all(is_parent for _, (_, is_parent) in found)
+
+
+def test_results_larger_than_a_pipe_arrive_whole():
+    work = _slow_in_this_process(lambda item, _: bytes([item]) * 300_000)
+    assert dict(map_in_processes(work, range(20))) == {i: bytes([i]) * 300_000 for i in range(20)}
 
 
 def test_what_a_dying_process_leaves_is_done_by_its_parent():
-    parent = os.getpid()
-
-    def work(item):
-        if item % 10 == 0 and os.getpid() != parent:
+    def work(item, is_parent):
+        if item % 4 == 0 and not is_parent:
             os.kill(os.getpid(), signal.SIGKILL)
         return -item
 
-    assert dict(map_in_processes(partial(map, work), range(50))) == {
-        item: -item for item in range(50)
-    }
+    found = dict(map_in_processes(_slow_in_this_process(work), range(20)))
+    assert found == {item: -item for item in range(20)}
+
+
+def test_what_needs_more_than_its_part_of_the_memory_is_done_with_all_of_it(monkeypatch):
+    monkeypatch.setattr(memory, "_limit", 1e12)
+
+    def work(item):
+        memory.require(0.9e12 if item % 2 else 0, "this", "Use less")
+        return -item
+
+    found = dict(map_in_processes(partial(map, work), range(20)))
+    assert found == {item: -item for item in range(20)}
+    assert memory.limit() == 1e12
 
 
 def test_an_error_is_raised_as_it_is_and_leaves_no_process():

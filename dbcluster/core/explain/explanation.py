@@ -27,6 +27,7 @@ from dbcluster.core.explain.places import contrast_places, describe_places, loca
 from dbcluster.core.explain.profiles import Profile, profile
 from dbcluster.core.explain.rules.rule_induction import Rule, RuleFinder, WholeSource
 from dbcluster.core.explain.weighted_sample import by_row_weight, draw_sample, shortlist
+from dbcluster.runtime.lockstep import Staged
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def explain(
     seed: int,
     whole: WholeSource | None = None,
     on_globe: bool = False,
-) -> Explanation:
+) -> Staged[Explanation]:
     """Noise counts in the whole only. `on_globe` features are a latitude and a longitude."""
     if labels.max(initial=-1) < 0:
         return Explanation()
@@ -65,14 +66,17 @@ def explain(
         phrases, namesakes = describe_places(places, others, names, clusters)
         rules = finder.for_places(places.latitude, places.longitude, draw_sample(own, clusters))
     elif (own := contrast_columns(_scalars(features), clusters)) or others:
+        yield
         telling, candidates = shortlist(own or others)
         sample = draw_sample(telling, clusters)
         phrases = describe(telling, by_row_weight(sample, clusters))
+        yield
         rules = finder.for_columns([each.column for each in telling], sample, candidates)
     else:
         phrases = ["no distinctive words" if texts else "no column to describe it by"] * clusters.k
         rules = finder.for_no_columns()
 
+    yield
     keywords = find_keywords(list(texts.values()), clusters)
     if clusters.sizes[0] == len(labels) and not on_globe:
         phrases = ["all rows"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import TypeVar
 
@@ -37,6 +38,10 @@ class Feature:
     def is_one_hot(self) -> bool:
         return OneHot in map(type, self.steps)
 
+    @cached_property
+    def n_dimensions(self) -> int:
+        return len(self.categories) if self.is_one_hot else self.width
+
     @property
     def dimensions(self) -> list[str]:
         """A name for each number that the feature becomes."""
@@ -58,7 +63,7 @@ class Recipe:
 
     def widths(self) -> list[int]:
         """How many numbers each feature becomes."""
-        return [len(each.categories) if each.is_one_hot else each.width for each in self.features]
+        return [each.n_dimensions for each in self.features]
 
     def of_only(self, chosen: Sequence[bool]) -> "Recipe":
         """The chosen features alone, without the steps that need the whole row."""
@@ -67,7 +72,8 @@ class Recipe:
     @property
     def unreduced(self) -> "Recipe":
         """Without the step onto principal components."""
-        return replace(self, row_steps=[s for s in self.row_steps if not isinstance(s, Project)])
+        steps = [step for step in self.row_steps if not isinstance(step, Project)]
+        return self if steps == self.row_steps else replace(self, row_steps=steps)
 
     @property
     def mixes_features(self) -> bool:

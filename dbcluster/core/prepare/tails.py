@@ -19,7 +19,10 @@ def few_of(n_rows: int) -> int:
 
 def log_unit(ascending: Floats) -> float:
     """The lower quartile of the sizes but 0. A log relative to it is the same in cents or euros."""
-    sizes = _sizes(ascending)
+    return _lower_quartile(_sizes(ascending))
+
+
+def _lower_quartile(sizes: Floats) -> float:
     return float(sizes[len(sizes) // 4]) if len(sizes) else 1.0
 
 
@@ -41,7 +44,7 @@ def has_long_tail(ascending: Floats) -> bool:
     sizes = _sizes(ascending)
     if len(sizes) < ENOUGH_VALUES:
         return False
-    sizes = sizes[: -few_of(len(sizes))] / log_unit(ascending)  # a few far values make no tail
+    sizes = sizes[: -few_of(len(sizes))] / _lower_quartile(sizes)  # a few far values make no tail
     low, median, high = sizes[len(sizes) // 50], sizes[len(sizes) // 2], sizes[-1]
     if high <= 3 * median or high - median <= 3 * (median - low):
         return False

@@ -78,9 +78,13 @@ class Partition:
 
     def step(self) -> None:
         """Move each centre to its rows' mean, then each row to its nearest centre."""
-        if not self.counts.all():
+        if has_empty := not self.counts.all():
             self._relocate(*self._rows_for_empty_clusters())
-        self._move_to(self.rows.as_centres(self.means(), self.centres))
+        centres = self.rows.as_centres(self.means(), self.centres)
+        if has_empty or np.count_nonzero(centres != self.centres):
+            self._move_to(centres)
+        else:
+            self.shift, self.moved = 0.0, 0
 
     def fill_empty_clusters(self) -> None:
         """Move centres that have no rows onto far rows. Each round lowers the error."""
