@@ -55,6 +55,7 @@ def _with_defaults(name: str, points: np.ndarray, k: int) -> Row:
 
 
 def _beside_superkmeans(name: str, points: np.ndarray, k: int) -> Row:
+    """By default it takes up to 10 steps on 30% of the rows, and then labels them all once."""
     singles = points.astype(np.float32)
 
     def fit_and_label() -> np.ndarray:
