@@ -58,6 +58,31 @@ def test_blobs_that_touch_are_counted(side):
     assert choose(lattice(120 * side**2, side, 4.5)).k == side**2
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_firms_of_a_panel_are_not_each_a_group(seed):
+    rng = np.random.default_rng(seed)
+    firms = continuum(50, seed)
+    years = np.repeat(firms, 11, axis=0) + rng.normal(0, 0.6, (550, 8))
+    assert choose(years).k <= 12
+
+
+@pytest.mark.parametrize("seed", [2, 5, 10])  # the last two have a chance elbow
+def test_loose_piles_of_copies_are_not_each_a_group(seed):
+    rng = np.random.default_rng(seed)
+    prices, popularity = rng.normal(size=(200, 3)), rng.lognormal(0, 1.5, 200)
+    purchases = rng.choice(prices, 3000, p=popularity / popularity.sum())
+    assert choose(purchases).k <= 12
+
+
+@pytest.mark.parametrize("spacing", [5, 12])
+def test_many_real_groups_of_whole_numbers_are_counted(spacing):
+    assert choose(lattice(2500, 5, spacing).round()).k == 25
+
+
+def test_a_lone_rating_of_ten_levels_is_banded():
+    assert choose(np.arange(600.0) % 10).k <= 8
+
+
 def test_near_groups_stay_apart_though_the_silhouette_would_merge_them():
     centres = np.array([[0, 0], [8, 0], [4, 7], [100, 0], [108, 0]])
     truth = np.repeat(range(5), [500, 400, 300, 90, 60])

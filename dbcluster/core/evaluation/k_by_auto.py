@@ -28,7 +28,9 @@ _SCAN_AXES = 100
 _ROWS_PER_PIECE = 5
 _LEAST_JUMP, _MOST_JUMPS = 1.3, 3
 _MOST_STEPS = 5  # from a promising k to its neighbours
-_WELL_SEPARATED = 0.5  # the mean silhouette
+_WELL_SEPARATED, _STRONG = 0.5, 0.7  # mean silhouettes, after Kaufman and Rousseeuw
+_MANY_GROUPS = 12  # more are hard to act on, and need more evidence
+_SHARP_ELBOW = 3.0  # what the last cluster gains, over what one more would; chance gives 2
 _HINT = 1.5  # evidence for a gap that is too weak to call it natural
 _RICH_INSIDE = 0.1  # the dependence within a group, from which it is worth cutting
 
@@ -77,7 +79,9 @@ class AutoK:
 
     def choose(self) -> tuple[int, str]:
         """The k, and the reason in plain words."""
-        if exact := [k for k, wss in self.sweep.curve("wss").items() if wss == 0]:
+        exact = [k for k, wss in self.sweep.curve("wss").items() if wss == 0]
+        is_one_scale = self._sample.points.shape[1] == 1  # such as a rating, which can be banded
+        if exact and not (is_one_scale and exact[0] > _MOST_SEGMENTS):
             return exact[0], f"There are just {exact[0]} different rows, so each has a cluster."
         if (k := self._natural_k()) and not self._hides_a_continuum(k):
             return k, f"The rows fall into {k} natural groups, with few rows between them."
@@ -102,14 +106,21 @@ class AutoK:
     def _leading_k(self) -> int | None:
         if self._algorithm.has_likelihood:
             return best_k({k: -bic for k, bic in self.sweep.curve("bic").items()})
-        return self._natural_k()
+        return self._finest_clear_k(self.natural_ks())
 
     def _natural_k(self) -> int | None:
+        natural = self.natural_ks()
+        k = self._finest_clear_k(natural)
+        if k and k > _MANY_GROUPS and self._options.k_range is None and self._may_be_lumps(k):
+            return self._finest_clear_k([each for each in natural if each <= _MOST_SEGMENTS])
+        return k
+
+    def _finest_clear_k(self, natural: list[int]) -> int | None:
         """The silhouette's favourite among the natural k, or a finer one with more clear borders.
 
         The silhouette alone would merge groups that are near each other and far from the rest.
         """
-        if not (natural := self.natural_ks()):
+        if not natural:
             return None
         silhouettes, found = self.sweep.curve("silhouette"), self._separations
         best = best_k({k: silhouettes[k] for k in natural})
@@ -117,6 +128,23 @@ class AutoK:
             if k > best and found[k].adds_clear_borders_to(found[best]):
                 best = k
         return best
+
+    def _may_be_lumps(self, k: int) -> bool:
+        """Whether the rows are merely lumpy, so that another k would do as well.
+
+        The years of each firm in a panel lie together, with faint borders. Copies, such as the
+        purchases at one week's prices, make clear borders by piling up. Real groups may show either
+        sign too, but then they are tight, or their number is at an elbow of the WSS.
+        """
+        wss, sample = self.sweep.curve("wss"), self._sample
+        if self.sweep.curve("silhouette")[k] >= _STRONG:
+            return False
+        if {k - 1, k + 1} <= wss.keys() and (
+            wss[k - 1] - wss[k] > _SHARP_ELBOW * abs(wss[k] - wss[k + 1])
+        ):
+            return False
+        n_distinct = len(distinct_rows(sample.space, np.random.default_rng(sample.seed).normal))
+        return not self._separations[k].is_clear or 2 * n_distinct < len(sample.rows)
 
     def _hides_a_continuum(self, k: int) -> bool:
         """Whether the groups are too coarse to be of use, and the largest has more to tell."""

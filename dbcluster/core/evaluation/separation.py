@@ -50,6 +50,11 @@ class Separation:
     def evidence(self) -> float:
         return float(self.borders.sum()) / len(self.borders) if len(self.borders) else 0.0
 
+    @property
+    def is_clear(self) -> bool:
+        """On average. `is_natural` asks less of each border where there are many."""
+        return self.evidence >= _CLEAR
+
     def adds_clear_borders_to(self, coarser: "Separation") -> bool:
         """Whether the borders that this has beyond those of the other are nearly all clear."""
         n_added = len(self.borders) - len(coarser.borders)
