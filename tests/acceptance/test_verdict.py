@@ -54,6 +54,23 @@ def test_independent_columns_are_arbitrary(user, kind):
     assert "do not go together" in result.warnings["weak_structure"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_filled_gaps_make_no_natural_groups_of_a_rating_s_levels(user, seed):
+    rng = np.random.default_rng(seed)
+    trait = rng.normal(size=(2000, 1))
+    ratings = 5 + (0.5 * trait + 0.8 * rng.normal(size=(2000, 2))).round().clip(-1, 1)
+    ratings[rng.random(ratings.shape) < 0.1] = np.nan
+    result = user.fit(user.load("t", ratings, spend=trait[:, 0] + rng.normal(size=2000)))
+    assert result.run.structure != "natural"
+    assert result.run.k <= 8
+
+
+def test_bands_of_a_lone_measurement_are_called_so(user):
+    rng = np.random.default_rng(0)
+    result = user.fit(user.load("t", age=rng.normal(50, 9, 300), flag=rng.integers(2, size=300)))
+    assert "a single feature" in result.warnings["weak_structure"]
+
+
 def test_one_far_row_is_no_natural_group(user):
     points = np.random.default_rng(0).normal(size=(167, 2))
     points[0] = 500

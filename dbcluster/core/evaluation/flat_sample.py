@@ -21,6 +21,7 @@ _LANDMARKS = 150
 _CURVED_COLUMNS = 8  # a sphere of more dimensions passes for a Gaussian blob as it is
 _MOST_CATEGORIES = 20  # of one feature; the rarer ones share a column
 _FIRST_ROWS = 300  # which tell whether a column repeats its values
+_LEVEL_SHARE = 0.05  # of the rows, from which a value is a level of its scale
 _MOST_AXES = 24
 _GRAPH_ROWS, _NEIGHBOURS = 2000, 12
 
@@ -192,10 +193,7 @@ def _have_two_values(points: Floats) -> Bools:
 
 
 def _spread_ties(points: Floats, seed: int) -> Floats:
-    """Spreads the copies of each value evenly, to halfway to the next values.
-
-    A step counts as at most twice the step on the value's other side, so that real gaps stay.
-    """
+    """Spreads the copies of each value evenly, to halfway to the next values."""
     first = np.sort(points[:_FIRST_ROWS], axis=0)
     [tied] = ((first[1:] == first[:-1]).sum(axis=0) > len(first) // 10).nonzero()
     if not len(tied):
@@ -204,14 +202,22 @@ def _spread_ties(points: Floats, seed: int) -> Floats:
     for column in tied:
         values, codes, counts = np.unique(points[:, column], False, True, True)
         if len(values) > 1:
-            steps = np.pad(np.diff(values), 1, mode="edge")
-            below, above = (
-                np.minimum(steps[:-1], 2 * steps[1:]),
-                np.minimum(steps[1:], 2 * steps[:-1]),
-            )
+            steps = _steps_around(values)
+            # Filled-in gaps lie between the levels of a rating, and must not shorten its steps.
+            [levels] = (counts >= _LEVEL_SHARE * len(points)).nonzero()
+            if len(levels) > 2 and 2 * counts[levels].sum() > len(points):
+                wide = _steps_around(values[levels]).clip(max=2 * np.diff(values[levels]).min())
+                steps[:, levels] = np.maximum(steps[:, levels], wide)
+            below, above = steps
             offsets = rng.uniform(-below[codes] / 2, above[codes] / 2)
             spread[:, column] += np.where(counts[codes] > 1, offsets, 0)
     return spread
+
+
+def _steps_around(ascending: Floats) -> Floats:
+    """Below and above each value. Either is at most twice the other, so that real gaps stay."""
+    steps = np.pad(np.diff(ascending), 1, mode="edge")
+    return np.minimum([steps[:-1], steps[1:]], [2 * steps[1:], 2 * steps[:-1]])
 
 
 @kernel

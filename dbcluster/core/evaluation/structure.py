@@ -46,6 +46,10 @@ _INDEPENDENT = (
     "shuffled data can be cut just as well. Use the clusters only as convenient bands, or try "
     "other features."
 )
+_ONE_FEATURE = (
+    "The clusters rest on a single feature that has no gaps, so they are just bands of it. To "
+    "cluster on more, such as flags and categories, name the features."
+)
 _NOT_REPEATED = (
     "No gaps part the clusters, and resampled rows are cut in other places, so the borders are "
     "arbitrary. Try fewer clusters, other features or another algorithm."
@@ -95,7 +99,7 @@ def assess_structure(
     if _are_copies(sample, labels) and (are_related or k == 2 or is_one_category):
         return Structure("natural", tuple(measures))
     if not are_related:
-        return arbitrary(_INDEPENDENT)
+        return arbitrary(_ONE_FEATURE if sample.points.shape[1] == 1 else _INDEPENDENT)
     if k > 2 * _MOST_CLUSTERS:  # then most are specks beside a few large ones
         largest = np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]
         labels, algorithm = np.where(np.isin(labels, largest), labels, np.int32(NOISE)), None
