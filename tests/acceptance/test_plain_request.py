@@ -334,6 +334,12 @@ def test_columns_that_would_cost_many_rows_are_described(user):
     assert sorted(roles(result).values()).count("described") == 2
 
 
+def test_columns_are_not_given_up_for_a_few_rows_where_many_must_go(user):
+    scores = ", ".join(f"CASE WHEN i % 100 >= 35 THEN random() END s{n}" for n in range(3))
+    result = user.fit(table(user, f"CASE WHEN i % 100 >= 30 THEN {AMOUNT} END x, {scores}"), k=3)
+    assert (features(result), result.run.n_excluded) == (["x", "s0", "s1", "s2"], 105)
+
+
 def test_a_scoring_leaves_out_any_number_of_rows(user):
     user.fit(table(user, f"{AMOUNT} x, ARRAY[i % 3, 1] v"), features=["x", "v"], k=3, model="few")
     user.execute("UPDATE t SET v = '{}' WHERE id > 1")

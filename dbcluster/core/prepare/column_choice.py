@@ -30,6 +30,7 @@ _MOST_LEVELS = 4  # of a code that only its values give away
 _LEAST_RATINGS = 5  # so many columns on one short scale are a questionnaire
 _LEAST_EMBEDDING = 4  # elements
 _MOST_EXCLUDED = 0.05  # of the rows, for the sake of columns with gaps
+_NEARLY_HALF = 0.48  # a fit fails if it loses over half of its rows
 
 
 class Choice(NamedTuple):
@@ -277,7 +278,10 @@ def _too_gappy(features: Sequence[Survey], named: Collection[str]) -> dict[str, 
     excluded = (2 * n_missing >= counts[:, None]).mean(axis=1)  # by the number of columns kept
     # One column alone is a last resort.
     excluded[: max(len(named), 1 if excluded[1:].min() > 0.25 else 2) - 1] = 1
-    n_kept = counts[excluded <= max(_MOST_EXCLUDED, excluded.min() + 0.01)].max()
+    # Where many rows must go in any case, a few more are a fair price for more columns.
+    least = excluded.min()
+    allowed = max(_MOST_EXCLUDED, least + 0.01, min(1.25 * least, _NEARLY_HALF))
+    n_kept = counts[excluded <= allowed].max()
     return {
         each.column.name: Choice(
             "ignored" if each.column.kind == "vector" else "described",
