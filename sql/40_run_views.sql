@@ -65,7 +65,7 @@ FROM dbcluster_private.features f
 WHERE f.group_number > 0 OR NOT EXISTS (SELECT FROM dbcluster_private.groups WHERE run_id = f.run_id OFFSET 0);
 
 CREATE OR REPLACE VIEW dbcluster.run_columns WITH (security_invoker) AS
-SELECT run_id, name AS column_name, role, treatment, reason, position FROM dbcluster_private.run_columns;
+SELECT run_id, name AS column_name, role, treatment, reason, position, amount_rank FROM dbcluster_private.run_columns;
 
 CREATE OR REPLACE VIEW dbcluster.iterations WITH (security_invoker) AS
 SELECT run_id, iteration, wcv, bcv, bcv / nullif(wcv, 0) AS ratio, moved, group_value

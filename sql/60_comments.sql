@@ -254,6 +254,7 @@ BEGIN
             ('exemplars.kind', 'typical (nearest the centre), outlying (farthest from it), or the namesake of a place.'),
             ('models.version', 'The published version.'),
             ('preparation.kind', 'How the column is read, such as number, date, category or vector.'),
+            ('run_columns.amount_rank', 'From 1, for the columns that it makes sense to add up, money first. NULL for ages, rates and the like.'),
             ('run_columns.position', 'The column''s place in the source, from 1.'),
             ('run_columns.reason', 'Why it has this role.'),
             ('run_columns.role', 'key, feature, weight, described, group, truth, labels or ignored.'),

@@ -8,6 +8,7 @@ from dbcluster.core.geometry.space import Space
 from dbcluster.db.input.keys import Keys
 from dbcluster.db.queue import Job
 from dbcluster.pipeline import fit
+from dbcluster.pipeline.amounts import with_amounts
 from dbcluster.pipeline.computed_run import Run
 from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.evaluate import review
@@ -43,7 +44,7 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
             # Waiting for the keys counts towards the first phase that needs them.
             slots = job_end.enter_context(writing_keys(connections.engine, job, data.keys))
             outcome = lay_out(compute(job, reading, data, monitor))
-        outcome, versioning = with_numbering(outcome), None
+        outcome, versioning = with_amounts(with_numbering(outcome)), None
         if job.model:
             with monitor.phase("version"):
                 versioning = version(connections.engine, outcome, slots)

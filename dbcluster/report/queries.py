@@ -12,7 +12,6 @@ from sqlalchemy import Connection, Engine, Row, text
 from dbcluster.algorithms import ALGORITHMS
 from dbcluster.db.schema.installation import require_installed
 from dbcluster.errors import InputError
-from dbcluster.report.amounts import choose_amounts
 
 Record = Row[Any]
 Records = Sequence[Record]
@@ -21,6 +20,7 @@ LISTED_CLUSTERS = 1_000
 DRAWN_CLUSTERS = 100
 CARDS = 12
 DRAWN_COLUMNS = 24
+_MOST_AMOUNTS = 3
 _LEAVES, _MOST_LEAVES = 50, 120
 _KEY_TYPES = {"key_int": "bigint", "key_uuid": "uuid", "key_text": "text"}
 
@@ -85,11 +85,9 @@ _RUN = """
     LEFT JOIN (SELECT * FROM dbcluster.scorings WHERE run_id = :id) s ON true
     WHERE r.run_id = :id"""
 
-# Columns that have a total. A column of 0 and 1 is no amount.
-_SUMMED = f"""
-    SELECT feature, max(overall_mean) AS mean FROM dbcluster.profiles
-    WHERE {_CARDS} AND category IS NULL AND share_of_total IS NOT NULL AND right(typical, 1) <> '%'
-    GROUP BY feature"""
+_AMOUNTS = f"""
+    SELECT column_name FROM dbcluster.run_columns
+    WHERE run_id = :id AND amount_rank <= {_MOST_AMOUNTS} ORDER BY amount_rank"""
 
 # The weights' column is an amount too.
 _TOTALS = f"""
@@ -251,11 +249,7 @@ def read_results(engine: Engine, run_id: int) -> Results:
         connection.exec_driver_sql("SET LOCAL enable_nestloop = off")
         found = {name: _read(connection, query, run_id) for name, query in _QUERIES.items()}
         weight = run.settings.get("row_weight")
-        summed = _read(connection, _SUMMED, run_id)
-        amounts = choose_amounts(
-            {each.feature: each.mean for each in summed if each.feature != weight},
-            long_tailed={each.feature for each in found["features"] if each.log},
-        )
+        amounts = [each.column_name for each in _read(connection, _AMOUNTS, run_id)]
         moves = _MOVES_OF_SCORING if run.task == "score" else _MOVES_OF_FIT
         return Results(
             run,

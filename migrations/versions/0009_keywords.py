@@ -9,6 +9,7 @@ down_revision = "0008"
 def upgrade() -> None:
     op.execute("""
         ALTER TABLE dbcluster_private.profiles ADD n_values bigint, ADD share_of_total float8;
+        ALTER TABLE dbcluster_private.run_columns ADD amount_rank integer;
 
         -- `n_rows` is how many of the cluster's rows use the term at the least. forget() lowers it.
         CREATE TABLE dbcluster_private.keywords (

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import product
 
 import pytest
 from psycopg.conninfo import conninfo_to_dict
@@ -119,7 +120,22 @@ def test_each_group_has_its_own_members_and_totals(shop):
     totals = Counter()
     for row in rows(shop, "totals", "per plan"):
         totals[row.group_value, row.feature] += row.share_of_total
-    assert list(totals.values()) == pytest.approx([1] * 2 * 4)
+    shown = product(("basic", "pro"), ("(rows)", "spend", "orders"))
+    assert totals == pytest.approx(dict.fromkeys(shown, 1))
+
+
+def test_only_amounts_are_totalled(db):
+    db.ann.execute("""
+        CREATE TABLE shops AS
+        SELECT i id, 900 * (i % 2) + i % 7 revenue, 3 + i % 11 orders, 30 + i % 13 age,
+            i % 9 / 9.0 return_rate, i % 3 = 0 paid, i % 17 - 3 profit
+        FROM generate_series(1, 100) i""")
+    run = db.ann.fit("shops", k=2, model="m")
+    db.ann.execute("SELECT dbcluster.share('m', 'dbcluster_reader')")
+    ranks = {row.column_name: row.amount_rank for row in run.view("run_columns") if row.amount_rank}
+    assert ranks == {"revenue": 1, "orders": 2}
+    assert {row.feature for row in rows(db, "totals", "m")} == {"(rows)", *ranks}
+    assert all(row.share_of_total for row in run.view("profiles") if row.feature == "age")
 
 
 def test_each_series_has_its_segment_s_colour(shop):

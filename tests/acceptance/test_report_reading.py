@@ -6,7 +6,7 @@ from datetime import UTC
 import numpy as np
 import pytest
 
-from dbcluster.report.amounts import choose_amounts
+from dbcluster.core.explain.amounts import choose_amounts
 from dbcluster.report.rules import in_words
 from dbcluster.report.wording import quantity
 from tests.support.report import report_of
@@ -208,7 +208,7 @@ def test_only_what_adds_up_counts_as_worth():
 
 def test_long_tails_are_amounts_only_where_they_look_like_spending_by_product():
     basket = {"Milk": 5800.0, "Fresh": 12_000.0, "Frozen": 3000.0, "Paper": 2900.0}
-    assert choose_amounts(basket, long_tailed=basket) == ["Fresh", "Milk", "Frozen"]
+    assert choose_amounts(basket, long_tailed=basket) == ["Fresh", "Milk", "Frozen", "Paper"]
     blood = {"bilirubin": 3.2, "creatinine": 1.1, "ferritin": 77.0}
     assert choose_amounts(blood, long_tailed=blood) == []
 

@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping
 
 from dbcluster.core.data.column_names import names_a_population, words_of
 
-_MOST_AMOUNTS = 3
 _LEAST_PRODUCTS, _LEAST_SPEND = 3, 20  # long-tailed columns, and the mean of each
 _MONEY = {
     "revenue", "revenues", "sales", "sale", "turnover", "profit", "profits", "spend", "spent",
@@ -46,4 +45,4 @@ def choose_amounts(means: Mapping[str, float], long_tailed: Collection[str]) -> 
     by_series: dict[frozenset[str], str] = {}
     for name in found:
         by_series.setdefault(frozenset(words[name]), name)
-    return list(by_series.values())[:_MOST_AMOUNTS]
+    return list(by_series.values())
