@@ -166,9 +166,7 @@ BEGIN
         (job.task = 'score' AND num_nonnulls(job.features, job.algorithm, job.k, job.model, job.labels) > 0,
             'a scoring takes its features, algorithm and k from the model', 'Use dbcluster.score(model, source).'),
         (job.task = 'evaluate' AND num_nonnulls(job.algorithm, job.k, job.model) > 0,
-            'labels made elsewhere take no algorithm, k or model', 'Leave those out.'),
-        (length(job.model) NOT BETWEEN 1 AND 200,
-            'a model''s name has 1 to 200 characters', 'Choose another name.')
+            'labels made elsewhere take no algorithm, k or model', 'Leave those out.')
     ) AS checks (failed, cause, remedy)
     WHERE failed
     LIMIT 1;

@@ -71,6 +71,8 @@ BEGIN
     ELSIF jsonb_typeof(job.options) <> 'object' OR octet_length(job.options::text) > 1000000 THEN
         RAISE 'options must be a JSON object of at most 1 MB'
             USING ERRCODE = 'DC001', HINT = 'For example: ''{"seed": 7}''.';
+    ELSIF length(job.model) NOT BETWEEN 1 AND 200 THEN
+        RAISE 'a model''s name has 1 to 200 characters' USING ERRCODE = 'DC001', HINT = 'Choose another name.';
     ELSIF job.features IS NOT NULL AND names_in(job.options -> 'exclude') <> '{}' THEN
         RAISE 'option "exclude" has no effect when the features are named'
             USING ERRCODE = 'DC001', HINT = 'Remove one of them.';

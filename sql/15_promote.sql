@@ -28,8 +28,6 @@ BEGIN
     END IF;
     SELECT cause, remedy INTO problem
     FROM (VALUES
-        (length(job.model) NOT BETWEEN 1 AND 200,
-            'a model''s name has 1 to 200 characters', 'Choose another name.'),
         (num_nonnulls(job.features, job.key, job.algorithm, job.k, job.truth, job.labels) > 0
                 OR job.options - 'publish' <> '{}',
             'a promotion takes its columns and settings from the run', 'Give only the run, the model and the option "publish".'),
