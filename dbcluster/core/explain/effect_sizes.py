@@ -23,7 +23,7 @@ from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row, sum_rows
 from dbcluster.runtime.threads import map_items
 
-MAX_CATEGORIES = 20
+_MOST_PROFILED = 20  # categories of one column, for each cluster
 _COLUMNS_PER_TASK = 4
 _SUMMABLE_KINDS = ("number", "money", "boolean", "interval")
 _MEAN, _OVERALL_MEAN, _EFFECT, _SHARE_OF_TOTAL = range(4)
@@ -313,7 +313,7 @@ def _contrast_categories(column: Column, clusters: ClusterRows) -> Contrast:
         is_counted = per_row(np.sign, clusters.weights)
         labels, _, n_rows = weigh_pairs(clusters.labels, column.values, is_counted)
         n_values = np.bincount(labels, n_rows, k + 1)
-    if width <= MAX_CATEGORIES:
+    if width <= _MOST_PROFILED:
         counts = np.zeros((k + 1, width))
         counts[cluster, code] = found
         codes = np.tile(np.where(totals > 0, np.arange(width), -1), (k + 1, 1))
@@ -343,8 +343,8 @@ def _commonest(cluster: Ints, code: Ints, found: Floats, n_clusters: int) -> tup
     """The codes and counts of each cluster's commonest categories, from the sparse counts."""
     order = np.lexsort((-found, cluster))
     slots = np.arange(len(found)) - np.searchsorted(cluster, np.arange(n_clusters))[cluster]
-    kept = slots < MAX_CATEGORIES
-    codes = np.full((n_clusters, MAX_CATEGORIES), -1)
+    kept = slots < _MOST_PROFILED
+    codes = np.full((n_clusters, _MOST_PROFILED), -1)
     counts = np.zeros(codes.shape)
     codes[cluster[kept], slots[kept]] = code[order[kept]]
     counts[cluster[kept], slots[kept]] = found[order[kept]]
