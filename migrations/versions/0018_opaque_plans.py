@@ -18,7 +18,7 @@ def upgrade() -> None:
                 SELECT format('ALTER TABLE %s ALTER %I TYPE %s',
                     attrelid::regclass, attname, atttypid::regtype)
                 FROM pg_attribute JOIN pg_class ON oid = attrelid AND relkind = 'r'
-                WHERE relnamespace::regnamespace::text IN ('dbcluster', 'dbcluster_private')
+                WHERE relnamespace = 'dbcluster_private'::regnamespace
                   AND pg_has_role(relowner, 'USAGE') AND attnum > 0
                   AND atttypid = ANY ('{text, name, float8}'::regtype[])
                   AND relname !~ '^(roles|workers|algorithms|options|alembic_version)$'
@@ -26,6 +26,21 @@ def upgrade() -> None:
             LOOP
                 EXECUTE statement;
             END LOOP;
+        END
+        $$
+    """)
+    # Users' views on `jobs` would forbid that, so it is analysed while those columns are blank.
+    op.execute("""
+        DO $$
+        DECLARE
+            kept constant dbcluster.jobs[] := ARRAY(SELECT j FROM dbcluster.jobs j);
+        BEGIN
+            UPDATE dbcluster.jobs
+            SET (source, key, truth, labels, error) = (NULL, NULL, NULL, NULL, left(error, 0));
+            ANALYZE dbcluster.jobs (source, key, truth, labels, error);
+            UPDATE dbcluster.jobs j
+            SET (source, key, truth, labels, error) = (k.source, k.key, k.truth, k.labels, k.error)
+            FROM unnest(kept) AS k WHERE k.id = j.id;
         END
         $$
     """)

@@ -11,7 +11,7 @@ from dbcluster.db.schema import installation
 from dbcluster.db.schema.migrate import migrate
 from dbcluster.errors import InputError
 from dbcluster.service.background import background_worker
-from tests.migrations.site import MAJORS, new_site
+from tests.migrations.site import MAJORS, first_release_dump, new_site
 from tests.support.cases import HALVES, TWO_GROUPS
 from tests.support.everything import relations
 
@@ -145,6 +145,21 @@ def test_an_upgrade_keeps_runs_and_users_own_views(db, ann):
     assert migrate(db.engine)
     assert run.partition == HALVES
     assert len(ann.rows("SELECT * FROM mine")) == len(ann.rows("SELECT * FROM predicted")) == 6
+
+
+def test_an_upgrade_keeps_a_view_on_jobs_and_discards_their_statistics():
+    with new_site() as site:
+        site.restore(first_release_dump())
+        ann, admin = site.db.ann, site.db.admin
+        ann.execute("CREATE VIEW my_jobs AS SELECT * FROM dbcluster.jobs")
+        admin.execute("ANALYZE")
+        jobs = "SELECT source, key, truth, labels, phase, error FROM my_jobs ORDER BY id"
+        told = "SELECT tablename FROM pg_stats s WHERE attname = 'source' AND s::text ~ 'shoppers'"
+        before = ann.rows(jobs)
+        assert sorted(admin.column(told)) == ["jobs", "runs"]
+        assert migrate(site.db.engine)
+        assert ann.rows(jobs) == before
+        assert not admin.column(told)
 
 
 def test_an_upgrade_gives_way_to_a_long_query_and_holds_up_no_reader(db, ann):
