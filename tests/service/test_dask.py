@@ -84,6 +84,13 @@ def test_rows_that_a_counter_keys_are_known_again_off_dask(both, database):
         assert (run.run.key, "renumbered_rows" in run.warnings) == ("index", False)
 
 
+def test_a_small_table_equals_one_workers(both, database):
+    database.owner.execute("CREATE VIEW small AS SELECT * FROM big WHERE id <= 300")
+    assert differences(*both(lambda owner: owner.fit("small", k=3))) == {}
+    database.owner.fit("small", k=3, model="small")
+    assert differences(*both(lambda owner: owner.score("small", "small"))) == {}
+
+
 def test_a_start_that_empties_a_cluster(both, database):
     database.owner.execute("CREATE VIEW few AS SELECT id, id % 9 AS x FROM big")
     spread, alone = both(lambda owner: owner.fit("few", init=[1, 10, 19], read="direct"))

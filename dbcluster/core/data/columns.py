@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
+
 from dbcluster.core.data.arrays import Bools, Floats, Ints
 from dbcluster.core.data.weights import NO_WEIGHTS, keep_weights, take_weights
 from dbcluster.runtime.rowwise import keep_rows
@@ -47,6 +49,12 @@ class Column:
 
     def take(self, rows: Ints | Bools) -> "Column":
         return replace(self, values=self.values[rows], weights=take_weights(self.weights, rows))
+
+    def sample(self, rows: Ints) -> "Column":
+        """As `take`, of rows from `sample_copies`. Where they are all rows, it may be itself."""
+        is_whole = len(rows) == len(self.values) and not len(self.weights)
+        is_here = isinstance(self.values, np.ndarray)  # and not sharded
+        return self if is_whole and is_here else self.take(rows)
 
     def keep(self, mask: Bools) -> "Column":
         return keep_columns([self], mask)[0]

@@ -334,8 +334,7 @@ def _with_row_steps(
         return sample_copies(len(first.values), first.weights, size, generator(0))
 
     def points_of(rows: Ints) -> Floats:
-        is_whole = len(rows) == len(columns[0].values) and not len(columns[0].weights)
-        some = columns if is_whole else [column.take(rows) for column in columns]
+        some = [column.sample(rows) for column in columns]
         points, far = prepared_rows(some, recipe), far_rows(some, recipe)
         return np.delete(points, far, axis=0) if len(far) else points
 

@@ -40,11 +40,11 @@ class Survey:
     @property
     def is_whole(self) -> bool:
         """Whether the sample is the column itself."""
-        return len(self.rows) == len(self.column.values) and not len(self.column.weights)
+        return self.sample is self.column
 
     @cached_property
     def sample(self) -> Column:
-        return self.column if self.is_whole else self.column.take(self.rows)
+        return self.column.sample(self.rows)
 
     @cached_property
     def is_missing(self) -> Bools:
