@@ -139,15 +139,15 @@ def _central_sums(columns: Floats, lows: Floats, highs: Floats, weights: Floats)
     for f in range(len(columns)):
         count = total = squares = cubes = 0.0
         origin, scale = lows[f], 1 / _unit(lows[f], highs[f])
-        for i in range(len(gaps)):  # a loop apart, or the offset would be regrouped into the sums
-            gaps[i] = columns[f, i] - origin
+        for i in range(len(gaps)):  # a loop apart, or its steps would be regrouped into the sums
+            gaps[i] = (columns[f, i] - origin) * scale
         for i in range(len(gaps)):
             weight = weights[i] if len(weights) else 1.0
             count += weight if gaps[i] == gaps[i] else 0.0
-            total += weight * (gaps[i] * scale) if gaps[i] == gaps[i] else 0.0
+            total += weight * gaps[i] if gaps[i] == gaps[i] else 0.0
         mean = total / count if count else 0.0
         for i in range(len(gaps)):
-            gap = gaps[i] * scale - mean if gaps[i] == gaps[i] else 0.0
+            gap = gaps[i] - mean if gaps[i] == gaps[i] else 0.0
             weight = weights[i] if len(weights) else 1.0
             squares += weight * gap * gap
             cubes += weight * gap * gap * gap
