@@ -6,6 +6,7 @@ Its keys continue those of an earlier run only if that has the same.
 """
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -22,10 +23,14 @@ def with_numbering(outcome: Outcome) -> Outcome:
     arrays = [outcome.keys.values]
     for part in outcome.parts:
         arrays += [each.values for each in sorted(part.features, key=lambda each: each.name)]
-    if outcome.parts[1:]:  # which tells how the groups' rows are interleaved
-        arrays.append(outcome.labels.clusters)
     checksums = [checksum for array in arrays for checksum in map_rows(_checksum, array)]
     return replace(outcome, row={**outcome.row, "numbering": _checksum(np.array(checksums))})
+
+
+def numbering_of_groups(rows: Iterable[Row]) -> int | None:
+    """From each group's row of `runs`."""
+    numberings = [row["numbering"] for row in rows if "numbering" in row]
+    return _checksum(np.array(numberings)) if numberings else None
 
 
 def _checksum(values: Array) -> int:

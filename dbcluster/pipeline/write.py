@@ -94,6 +94,8 @@ def write(
             change, model = versioning.change, models.lock_model(connection, job)
             if model != change.model:
                 change = plan_change(connection, outcome, slots, model)
+            if not len(outcome.keys):  # a scoring of no rows leaves each key its meaning
+                row["numbering"] = model.numbering
             write_tables(connection, job, {"runs": [row | {"version": change.version}]})
             add_to_model = _add_scoring if outcome.scored_by else add_version
             add_to_model(connection, outcome, change, tables | _segment_tables(tables, change))

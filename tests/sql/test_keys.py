@@ -171,6 +171,24 @@ def test_a_counter_that_is_named_as_the_key_is_followed(ann, at_fit, at_scoring)
     assert [row.key_int for row in model.view("moves")] == [0]
 
 
+@pytest.mark.parametrize("group_by", [None, "half"])
+def test_a_counter_is_followed_while_its_rows_stay_as_they_were(ann, group_by):
+    model = Model(ann)
+    reload(ann, "index", "i")
+    ann.execute("CREATE VIEW v AS SELECT *, mod(index / 2, 2) AS half FROM t")
+    ann.execute("CREATE VIEW nobody AS SELECT * FROM v WHERE false")
+    runs = [
+        model.fit("v", features=["x"], k=2, group_by=group_by),
+        model.score("nobody"),
+        model.score("v"),
+        model.fit("v", k=3),
+    ]
+    assert not any("renumbered_rows" in run.warnings for run in runs)
+    assert model.call("forget", 7) == 3
+    ann.execute("UPDATE t SET index = 59 - index")
+    assert "renumbered_rows" in model.score("v").warnings
+
+
 def test_a_fresh_start_with_another_key_traces_no_row_by_it(ann):
     model = Model(ann)
     model.fit(table(ann, "i AS id, 61 - i AS account_id"), features=["x"], k=2)

@@ -14,6 +14,7 @@ from dbcluster.pipeline.computed_run import Run
 from dbcluster.pipeline.groups.merge import merge
 from dbcluster.pipeline.groups.split import Group, alone, find_groups, with_chosen_columns
 from dbcluster.pipeline.groups.summary import Result
+from dbcluster.pipeline.numbering import with_numbering
 from dbcluster.pipeline.outcome import Outcome, lay_out
 from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.read import Reading
@@ -51,7 +52,7 @@ def run_groups(
         except InputError as error:
             raise InputError(f"in the group '{group.value}': {error}") from None
         yield
-        outcome = lay_out(_with_few_plotted(found, n_plotted))
+        outcome = with_numbering(lay_out(_with_few_plotted(found, n_plotted)))
         if job.needs_version_tables:
             outcome.tables.update(outcome.version_tables())
         return Result(outcome.row, outcome.tables, outcome.labels, outcome.parts, _kept(found))

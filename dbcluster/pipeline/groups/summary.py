@@ -12,6 +12,7 @@ from dbcluster.db.queue import Job
 from dbcluster.db.results.copy import Rows
 from dbcluster.db.results.labels import RowLabels
 from dbcluster.pipeline.groups.split import Group
+from dbcluster.pipeline.numbering import numbering_of_groups
 from dbcluster.pipeline.outcome import Part
 from dbcluster.pipeline.read import Reading
 
@@ -67,6 +68,7 @@ def run_row(job: Job, reading: Reading, results: Results) -> dict[str, Any]:
         "options": options,
         "settings": settings and settings | {"k": job.k, "group_kind": column.slot.kind},
         "labeller": None,
+        "numbering": numbering_of_groups(rows),
         "axes": shared("axes", ["first axis of the group", "second axis of the group"]),
     }
 
