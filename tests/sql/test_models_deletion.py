@@ -290,6 +290,27 @@ def test_forget_removes_a_category_with_its_last_row(db, ann, model, fit):
     assert "Solo" not in render_report(db.engine, run.id)
 
 
+def test_forget_knows_the_rare_categories_of_a_large_run_that_was_promoted(db, ann, monkeypatch):
+    monkeypatch.setattr("dbcluster.pipeline.tables.versions._EXPLORATORY_ROWS", 20)
+    ann.execute("""
+        CREATE TABLE staff AS SELECT id, id % 7 AS x,
+            CASE WHEN id <= 30 THEN 'Solo ' || id WHEN id <= 60 THEN 'Trio ' || id % 10 ELSE 'Big'
+            END AS employer
+        FROM generate_series(1, 200) AS id
+    """)
+    run = ann.fit("staff", features=["x", "employer"], k=2)
+    ann.finish(ann.value("SELECT dbcluster.promote(%s, 'staff')", run.id))
+    ann.execute("SELECT dbcluster.forget('staff', 7)")
+    known = db.owner.value("""
+        SELECT categories FROM dbcluster_private.features JOIN dbcluster_private.runs USING (run_id)
+        WHERE model = 'staff' AND name = 'employer'
+    """)
+    assert [name for name in known if "forgotten" not in name] == [
+        "Big",
+        *(f"Trio {i}" for i in range(10)),
+    ]
+
+
 @pytest.mark.parametrize("fit", [{"k": 2}, {"algorithm": "dbscan", "eps": 0.9, "min_points": 3}])
 def test_forget_removes_a_group_with_its_last_row(db, ann, model, fit):
     ann.execute("""

@@ -84,7 +84,9 @@ def distributions(
 
     def of_feature(pair: tuple[Column, Feature]) -> dict[str, Any]:
         column, feature = pair
-        values = column.values if some is None else column.values[some]
+        # forget() needs each category's exact count.
+        is_exact = some is None or feature.kind == "category"
+        values = column.values if is_exact else column.values[some]
         if feature.kind == "category":
             edges = category_edges(len(feature.categories))
             found = measure_distribution(values, edges, recoder(column, feature.categories))
