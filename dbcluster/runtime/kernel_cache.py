@@ -7,6 +7,7 @@ constants and other kernels that it uses, wherever those are defined.
 import dis
 import functools
 import hashlib
+import inspect
 import os
 import sys
 import tempfile
@@ -21,6 +22,7 @@ import numpy as np
 import platformdirs
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 from numba.core.registry import cpu_target
 
 
@@ -91,6 +93,8 @@ def _describe(value: Any) -> Any:
     """What the compiler sees of a value, in a form that prints alike in every process."""
     if isinstance(value, Dispatcher):
         return fingerprint(value)
+    if isinstance(value, _Intrinsic):  # it writes machine code, with the help of its whole file
+        return Path(inspect.getfile(inspect.unwrap(value))).read_bytes()
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, value.co_varnames, _describe(value.co_consts)
     if isinstance(value, np.ndarray):

@@ -22,14 +22,22 @@ from sizes import LEAF_SIZE
 def leaves(n):
     return n * LEAF_SIZE
 """,
+    "machine.py": """
+from numba import types
+from numba.extending import intrinsic
+@intrinsic
+def extra(_):
+    return types.int64(), lambda context, *_: context.get_constant(types.int64, 0)
+""",
     "main.py": """
 import sizes
 from dbcluster.runtime.jit import kernel
 from helpers import leaves
+from machine import extra
 from sizes import TABLE, Pair
 @kernel
 def total(n):
-    return leaves(n) + sizes.OFFSET + TABLE[0] + Pair(1, 2).first
+    return leaves(n) + sizes.OFFSET + TABLE[0] + Pair(1, 2).first + extra()
 print(total(1), len(total.stats.cache_hits))
 """,
 }
@@ -43,6 +51,7 @@ print(total(1), len(total.stats.cache_hits))
         ("[1000]", "[2000]", "2111 0"),
         ("first: int\n    second", "second: int\n    first", "1112 0"),
         ("n * LEAF_SIZE", "n + LEAF_SIZE", "1112 0"),
+        ("int64, 0)", "int64, 5)", "1116 0"),
         ("@kernel", "# Only a comment is new.\n@kernel", "1111 1"),
     ],
 )
