@@ -124,6 +124,11 @@ def test_an_unsorted_column_is_an_id_only_if_its_neighbouring_values_are_unalike
         assert roles(result)["g"] == role
 
 
+def test_a_code_too_large_to_read_exactly_names_no_category(user):
+    table(user, f"{AMOUNT} amount, 4000000000000000001 + 10000000000000 * (i % 3) AS region")
+    assert set(user.fit("t", k=3).values("profiles", "category", "1")) == {None}
+
+
 def test_codes_are_described_as_categories(user):
     codes = "1 + i % 3 / 2 channel, 5 * (i % 3) region, 1 + i % 12 AS month, i % 2 flag"
     table(user, f"{AMOUNT} amount, {codes}")

@@ -219,7 +219,7 @@ def holds_codes(survey: Survey) -> bool:
     if not survey.has_whole_numbers or not 0 < len(survey.distinct) <= _MOST_CATEGORIES:
         return False
     least, greatest = survey.extremes[:, 0]
-    if least < 0 or greatest <= 1:
+    if least < 0 or not 1 < greatest < 2**53:  # a larger code is read rounded
         return False
     name = survey.column.name
     if names_a_calendar_part(name):
