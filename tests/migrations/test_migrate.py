@@ -147,11 +147,12 @@ def test_an_upgrade_keeps_runs_and_users_own_views(db, ann):
     assert len(ann.rows("SELECT * FROM mine")) == len(ann.rows("SELECT * FROM predicted")) == 6
 
 
-def test_an_upgrade_keeps_a_view_on_jobs_and_discards_their_statistics():
+def test_the_first_upgrade_keeps_users_views_and_discards_old_statistics():
     with new_site() as site:
         site.restore(first_release_dump())
         ann, admin = site.db.ann, site.db.admin
-        ann.execute("CREATE VIEW my_jobs AS SELECT * FROM dbcluster.jobs")
+        for name in relations(ann, "dbcluster"):
+            ann.execute(f"CREATE VIEW my_{name.partition('.')[2]} AS SELECT * FROM {name}")
         admin.execute("ANALYZE")
         jobs = "SELECT source, key, truth, labels, phase, error FROM my_jobs ORDER BY id"
         told = "SELECT tablename FROM pg_stats s WHERE attname = 'source' AND s::text ~ 'shoppers'"
