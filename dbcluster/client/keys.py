@@ -16,6 +16,14 @@ def key_columns(key: str, columns: Container[str]) -> list[str]:
     return next(csv.reader([key[1:-1]], skipinitialspace=True))
 
 
+def key_text(key: object) -> str | None:
+    """A key as SQL takes it. A tuple or a list is the key of several columns."""
+    if not isinstance(key, tuple | list):
+        return None if key is None else str(key)
+    fields = (str(part).replace("\\", "\\\\").replace('"', '""') for part in key)
+    return '("' + '","'.join(fields) + '")'
+
+
 def spell_keys(connection: Connection, key_spelling: str | None) -> None:
     """For the rest of the transaction, a key that is cast to text reads as the run has it."""
     for name, value in (_USUAL_SPELLING | json.loads(key_spelling or "{}")).items():

@@ -9,6 +9,7 @@ from psycopg import sql
 
 from dbcluster.client.errors import NotFoundError
 from dbcluster.client.export import export
+from dbcluster.client.keys import key_text
 from dbcluster.client.run import BY_KEY, Run
 from dbcluster.client.session import Record, Session, as_frame, require_pandas
 from dbcluster.client.submit import submit
@@ -103,9 +104,7 @@ class Model(HasViews):
 
     def forget(self, key: Any) -> int:
         """Remove one row from all that the model stores. Gives the number of labels removed."""
-        return self._session.call(
-            "forget", model=self.name, row_key=None if key is None else str(key)
-        )
+        return self._session.call("forget", model=self.name, row_key=key_text(key))
 
     def delete(self) -> None:
         self._session.call("delete_model", model=self.name)

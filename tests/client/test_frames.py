@@ -31,6 +31,16 @@ INDEXES = {
 }
 
 
+def test_a_model_forgets_a_row_by_its_label_in_an_index_of_several_levels(client):
+    names = ["north", 'O\'B "x", \\ (y)', "", " é "]
+    days = pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo")
+    index = pd.MultiIndex.from_product([names, days, [7]], names=["shop", "day", "till"])
+    client.run(pd.DataFrame({"x": np.arange(8.0)}, index=index), k=2, model="m")
+    model = client.model("m")
+    assert [model.forget(key) for key in index[::2]] == [1] * 4
+    assert len(model.current_assignments) == 4
+
+
 @pytest.mark.parametrize("index", INDEXES)
 def test_labels_line_up_with_any_index(db, client, index):
     db.owner.execute(f"ALTER DATABASE {db.name} SET TimeZone = 'Asia/Tokyo'")
