@@ -50,13 +50,13 @@ END
 $$;
 
 -- The groups in the source's first rows, to the next power of two, for the estimate of the job's time.
--- Refuses a fit that has too many even there. The worker counts the rest.
+-- Refuses a fit that has too many even there. The worker counts the rest. Hashes sort faster than text.
 CREATE OR REPLACE FUNCTION dbcluster_private.rough_group_count(job dbcluster.jobs, source regclass, user_path text)
 RETURNS integer LANGUAGE plpgsql STABLE SET search_path FROM CURRENT AS $$
 DECLARE
     most constant integer := least(10000, 100000 / job.k);
     is_over constant boolean[] := probe(source, ARRAY(
-        SELECT format('pg_catalog.count(DISTINCT %s) > %s', group_expression(name, type_id), bound)
+        SELECT format('pg_catalog.count(DISTINCT pg_catalog.hashtext(%s)) > %s', group_expression(name, type_id), bound)
         FROM source_columns(source), unnest(most || ARRAY(SELECT 1 << generate_series(0, 13))) WITH ORDINALITY AS bound
         WHERE name = job.options ->> 'group_by' ORDER BY ordinality), 100000, user_path);
 BEGIN

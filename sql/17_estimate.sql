@@ -95,7 +95,7 @@ BEGIN
     SELECT * INTO n_rows, n_columns FROM input_size(NEW);
     seconds := 0.05 + n_rows * (0.7e-6 + 0.03e-6 * n_columns);  -- to read, measure and write
     -- What each group costs, however small it is.
-    seconds := seconds + (n_groups - 1) * CASE WHEN NEW.task = 'fit' AND NEW.k IS NULL THEN 0.02 ELSE 0.003 END;
+    seconds := seconds + (n_groups - 1) * CASE WHEN NEW.task = 'fit' AND NEW.k IS NULL THEN 0.01 ELSE 0.0015 END;
     IF NEW.options ->> 'distance' = 'precomputed' THEN
         n_rows := sqrt(2 * n_rows);  -- The input's rows are pairs.
     END IF;

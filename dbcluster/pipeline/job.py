@@ -14,7 +14,8 @@ from dbcluster.pipeline.connections import Connections
 from dbcluster.pipeline.evaluate import review
 from dbcluster.pipeline.far_rows import label_around_far_rows
 from dbcluster.pipeline.frozen_model import FrozenModel
-from dbcluster.pipeline.groups import run_groups
+from dbcluster.pipeline.groups.merge import merge
+from dbcluster.pipeline.groups.running import run_groups
 from dbcluster.pipeline.numbering import with_numbering
 from dbcluster.pipeline.outcome import lay_out
 from dbcluster.pipeline.phase_monitor import Monitor
@@ -36,8 +37,11 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
         with monitor.phase("read") as progress:
             reading = read(connections, job, job_end, progress)
         if reading.options.group_by:
-            outcome = run_groups(job, reading, _run_group, monitor)
-            slots = job_end.enter_context(writing_keys(connections.engine, job, outcome.keys))
+            runs = run_groups(job, reading, _run_group, monitor)
+            slots = job_end.enter_context(writing_keys(connections.engine, job, runs.keys))
+            with monitor.phase("evaluate"):
+                outcome = merge(runs)
+            del runs  # frees each group's own tables
         else:
             with monitor.phase("prepare"):
                 data = prepare_dataset(job, reading)

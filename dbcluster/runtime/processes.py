@@ -2,7 +2,6 @@
 
 import gc
 import os
-import pickle
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -115,6 +114,6 @@ def _serve(batches: Iterator[Any], pipe: Connection, parents_pipes: list[Connect
         spill.reset()  # the parent's files are shared, so nothing new may go into them
         with ThreadPoolExecutor(1) as sender:  # as the parent reads only between its own batches
             for found in batches:
-                sender.submit(pipe.send_bytes, pickle.dumps(found))
+                sender.submit(pipe.send, found)
     finally:
         os._exit(0)

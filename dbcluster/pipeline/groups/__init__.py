@@ -3,7 +3,3 @@
 `split` makes each group's job and rows, `running` takes them through the usual phases, and `merge`
 joins their tables into one run, with the figures of `summary` for the run as a whole.
 """
-
-from dbcluster.pipeline.groups.running import run_groups
-
-__all__ = ["run_groups"]

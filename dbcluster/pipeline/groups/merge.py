@@ -23,6 +23,7 @@ from dbcluster.pipeline.outcome import Outcome, Part
 from dbcluster.pipeline.read import Reading
 from dbcluster.pipeline.stored_recipe import load_recipe, recipe_tables
 from dbcluster.pipeline.tables.versions import distributions
+from dbcluster.runtime.processes import collecting_rarely
 from dbcluster.runtime.rowwise import Array
 from dbcluster.runtime.spill import allocate
 
@@ -36,10 +37,22 @@ _WITH_GROUP_NUMBER = {
 Offsets = Mapping[str, list[int]]
 
 
-def merge(job: Job, reading: Reading, found: Mapping[Group, Result | str]) -> Outcome:
+class GroupRuns:
     """`found` has each group's result, or the reason for which it was left out."""
-    results = {group: each for group, each in found.items() if isinstance(each, Result)}
-    left_out = {group: each for group, each in found.items() if isinstance(each, str)}
+
+    def __init__(self, job: Job, reading: Reading, found: Mapping[Group, Result | str]) -> None:
+        self.job, self.reading = job, reading
+        self.results = {group: each for group, each in found.items() if isinstance(each, Result)}
+        self.left_out = {group: each for group, each in found.items() if isinstance(each, str)}
+        kept = np.concatenate([group.rows[each.kept] for group, each in self.results.items()])
+        self.order = np.argsort(kept, kind="stable")  # from group by group to that of the keys
+        assert reading.source.keys is not None
+        self.keys = reading.source.keys.take(kept[self.order])
+
+
+@collecting_rarely()
+def merge(runs: GroupRuns) -> Outcome:
+    job, reading, results, left_out = runs.job, runs.reading, runs.results, runs.left_out
     all_keys, [column] = reading.source.keys, reading.source.with_role("group")
     assert all_keys is not None
     row = summary.run_row(job, reading, results)
@@ -60,18 +73,16 @@ def merge(job: Job, reading: Reading, found: Mapping[Group, Result | str]) -> Ou
     excluded = [tables["excluded_rows"], _excluded_rows(all_keys, left_out)]
     tables["excluded_rows"] = _concatenated([each for each in excluded if each])
 
-    kept = np.concatenate([group.rows[each.kept] for group, each in results.items()])
-    order = np.argsort(kept, kind="stable")  # back into the order of the keys
-    labels = _labels(results, offsets, order)
+    labels = _labels(results, offsets, runs.order)
     parts = [
         replace(part, numbers=part.numbers + before, group_value=group.value)
         for (group, result), before in zip(results.items(), offsets["cluster"], strict=True)
         for part in result.parts
     ]
-    if parts and len(kept):
+    if parts and len(runs.keys):
         assert labels.distances is not None
         _add_drift_tables(job, tables, reading, parts, labels.distances, row["options"]["distance"])
-    return Outcome(job, row, tables, all_keys.take(kept[order]), labels, parts, reading.version)
+    return Outcome(job, row, tables, runs.keys, labels, parts, reading.version)
 
 
 def _offsets(reading: Reading, results: Results) -> Offsets:

@@ -11,11 +11,11 @@ from dbcluster.core.evaluation.projection import Projection
 from dbcluster.db.queue import Job
 from dbcluster.errors import InputError, UnfitRowsError
 from dbcluster.pipeline.computed_run import Run
-from dbcluster.pipeline.groups.merge import merge
+from dbcluster.pipeline.groups.merge import GroupRuns
 from dbcluster.pipeline.groups.split import Group, alone, find_groups, with_chosen_columns
 from dbcluster.pipeline.groups.summary import Result
 from dbcluster.pipeline.numbering import with_numbering
-from dbcluster.pipeline.outcome import Outcome, lay_out
+from dbcluster.pipeline.outcome import lay_out
 from dbcluster.pipeline.phase_monitor import Monitor
 from dbcluster.pipeline.read import Reading
 from dbcluster.runtime.lockstep import Staged, complete, in_lockstep
@@ -34,7 +34,7 @@ def run_groups(
     reading: Reading,
     compute: Callable[[Job, Reading, Monitor], Staged[Run]],
     monitor: Monitor,
-) -> Outcome:
+) -> GroupRuns:
     """`compute` prepares, fits and evaluates. All of that counts as the phase "fit" here."""
     with monitor.phase("prepare"):
         [column] = reading.source.with_role("group")
@@ -59,18 +59,17 @@ def run_groups(
 
     with monitor.phase("fit") as progress:
         results = _run_all(run, groups, progress)
-    with monitor.phase("evaluate"):
-        if not any(isinstance(each, Result) for each in results.values()):
-            if not reading.version:
-                largest = max(groups, key=lambda group: len(group.rows))
-                raise InputError(
-                    f'no group of "{column.slot.name}" could be clustered. Of the largest: '
-                    f"{results[largest]}"
-                )
-            # A scoring may have no row to label. Then it is laid out like that of an empty group.
-            empty = Group(len(groups) + 1, next(iter(reading.version.groups)), np.arange(0))
-            results[empty] = complete(run(empty))
-        return merge(job, reading, results)
+    if not any(isinstance(each, Result) for each in results.values()):
+        if not reading.version:
+            largest = max(groups, key=lambda group: len(group.rows))
+            raise InputError(
+                f'no group of "{column.slot.name}" could be clustered. Of the largest: '
+                f"{results[largest]}"
+            )
+        # A scoring may have no row to label. Then it is laid out like that of an empty group.
+        empty = Group(len(groups) + 1, next(iter(reading.version.groups)), np.arange(0))
+        results[empty] = complete(run(empty))
+    return GroupRuns(job, reading, results)
 
 
 def _with_few_plotted(run: Run, most: int) -> Run:
