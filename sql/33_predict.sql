@@ -128,13 +128,14 @@ DECLARE
     least_gap float8 := 'Infinity';
     bound float8 := 'Infinity';  -- the gap of the runner-up if one is wanted, and else the least
 BEGIN
-    SELECT r.run_id, r.algorithm, a.traits -> 'predicts' = 'true',
+    run := published_run(model_name);
+    SELECT r.algorithm, a.traits -> 'predicts' = 'true',
         r.labeller ->> 'rule', r.options ->> 'distance', r.options ->> 'missing',
         ARRAY(SELECT f FROM features f WHERE f.run_id = r.run_id AND f.group_number = 0 ORDER BY f.position),
         ARRAY(SELECT s FROM steps s WHERE s.run_id = r.run_id AND s.group_number = 0 ORDER BY s.position),
         r.options ->> 'group_by', r.settings ->> 'group_kind'
-    INTO run, method, is_served, rule, metric, missing, recipe, recipe_steps, group_by, group_kind
-    FROM runs r JOIN algorithms a ON a.name = r.algorithm WHERE r.run_id = (SELECT published_run(model_name));
+    INTO method, is_served, rule, metric, missing, recipe, recipe_steps, group_by, group_kind
+    FROM runs r JOIN algorithms a ON a.name = r.algorithm WHERE r.run_id = run;
     IF group_by IS NOT NULL AND jsonb_typeof(data) = 'object' THEN  -- The row's group stands in for the run.
         SELECT g.algorithm, traits(g.algorithm) -> 'predicts' = 'true',
             g.labeller ->> 'rule', coalesce(g.own_options ->> 'distance', metric),

@@ -65,7 +65,7 @@ def test_every_view_and_function_can_be_reached(ann, client, table):
     functions = "SELECT proname FROM pg_proc WHERE pronamespace = 'dbcluster'::regnamespace"
     methods = {name for owner in owners for name in dir(owner)}
     renamed = {"finish", "delete_run", "delete_model"}
-    assert set(ann.column(functions)) - methods == renamed | {"reassign"}
+    assert set(ann.column(functions)) - methods == renamed | {"reassign", "key_text"}
 
 
 def test_the_methods_of_runs_and_models(db, client, table, tmp_path):
