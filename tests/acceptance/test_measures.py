@@ -161,3 +161,12 @@ def test_labels_and_classes_may_have_any_type(user, kind):
     user.execute(f"CREATE VIEW t AS SELECT *, {kind} AS mine FROM points")
     result = user.evaluate("t", labels="mine", truth="mine")
     assert (result.labels, result.metrics["nmi"]) == ([2, 2, 1, 1, 1], approx(1))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_larger_values_are_plotted_to_the_right(user, seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(100, 1)) + rng.normal(0, 0.3, (100, 4))
+    result = user.fit(user.load("t", points), k=2)
+    drawn = {int(row.row_key): row.x for row in result.view("projections")}
+    assert np.corrcoef([drawn[key] for key in sorted(drawn)], points.sum(axis=1))[0, 1] > 0.99

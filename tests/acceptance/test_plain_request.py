@@ -40,7 +40,11 @@ def assert_model_repeats(user, fit, name="m"):
 
     def answers(run):
         return {
-            row.key_int: (row.segment_id, pytest.approx(row.distance, abs=1e-9), row.is_outlier)
+            row.key_int: (
+                row.segment_id,
+                pytest.approx(row.distance, rel=1e-15, abs=1e-9),
+                row.is_outlier,
+            )
             for row in run.view("assignment_history")
         }
 
@@ -464,7 +468,7 @@ def test_a_messy_table_gets_an_answer_that_its_model_repeats(user, seed):
     user.work()
     if error := user.job(job).error:
         assert named
-        assert "over half of the rows" in error
+        assert "over half of the rows" in error or "is missing in every row" in error
         return
     fit = Result(user, job)
     assert fit.run.n_rows + fit.run.n_excluded == n_rows

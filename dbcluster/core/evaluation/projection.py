@@ -99,4 +99,6 @@ def _principal_components(centred: Floats) -> tuple[Floats, Floats]:
     """The first two. A single column gets zeros for its second."""
     reduced = leading_components(centred, _SUBSPACE_SIZE, seed=0)
     components = principal_axes(reduced)[1][:, :2].T @ reduced.T
+    # An axis has no direction of its own. Larger values go right and up, so plots don't mirror.
+    components *= np.copysign(1, components @ centred.sum(axis=1))[:, None]
     return components[0], components[1] if len(components) > 1 else np.zeros(len(centred))

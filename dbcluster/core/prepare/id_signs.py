@@ -57,7 +57,8 @@ def _sorts_groups(survey: Survey, others: Sequence[Survey]) -> bool:
 
     if not (np.diff(survey.sample.values[~survey.is_missing] / 2) >= 0).all():
         return False
-    starts = np.diff(survey.column.values[:_FIRST_ROWS] / 2) != 0
+    first = survey.column.values[:_FIRST_ROWS]
+    starts = first[1:] != first[:-1]
     return 10 <= starts.sum() <= len(starts) / 2 and any(has_attribute(starts, o) for o in others)
 
 
