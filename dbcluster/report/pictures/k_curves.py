@@ -11,13 +11,14 @@ from dbcluster.report.roster import Roster
 
 _TITLES = {
     "bic": "BIC: lower is better",
-    "reproducibility": "Repeats on resampled rows: 1 is best",
-    "separation": "Evidence for gaps: clear from 3",
+    "reproducibility": "Repeatability: higher is better",
+    "separation": "Evidence for gaps: clear above the line",
     "silhouette": "Mean silhouette: higher is better",
     "wss": "Within sum of squares: look for the elbow",
     "gap": "Gap statistic: higher is better",
 }
 _MOST_CURVES = 3
+_CLEAR_SEPARATION = 3
 
 
 def curves(results: Results, roster: Roster) -> Picture | None:
@@ -43,6 +44,7 @@ def curves(results: Results, roster: Roster) -> Picture | None:
             axes.set(title=_TITLES[metric], xlabel=f"number of {roster.noun}s")
             if metric == "separation":
                 axes.set_ylim(-0.2, 5.2)
+                axes.axhline(_CLEAR_SEPARATION, color=INK, lw=1)
             axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
             axes.grid(axis="y")
         return figure
