@@ -71,7 +71,7 @@ def test_a_key_that_was_spelled_in_another_time_zone_joins_its_source(ann, clien
         CREATE TABLE t AS SELECT i % 2 AS a, to_timestamp(i) AS at, i / 5 AS x
         FROM generate_series(0, 8) i
     """)
-    ann.fit("t", features=["x"], key="(a, at)", k=2, model="m")
+    ann.execute("CALL dbcluster.run('t', '{x}', key => '(a, at)', k => 2, model => 'm')")
     client.model("m").export(tmp_path / "out.csv", segment=2, columns=["x"])
     assert [row["x"] for row in read(tmp_path / "out.csv")] == ["1"] * 4
     frame = client.query("SELECT * FROM t")
