@@ -48,7 +48,8 @@ def run_job(connections: Connections, job: Job, monitor: Monitor) -> None:
             # Waiting for the keys counts towards the first phase that needs them.
             slots = job_end.enter_context(writing_keys(connections.engine, job, data.keys))
             outcome = with_numbering(lay_out(compute(job, reading, data, monitor)))
-        outcome, versioning = with_amounts(outcome), None
+        outcome = with_amounts(outcome)
+        versioning = None
         if job.model:
             with monitor.phase("version"):
                 versioning = version(connections.engine, outcome, slots)

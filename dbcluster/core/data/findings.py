@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from dbcluster.core.data.arrays import Floats
 
+CLEAR_SEPARATION = 3.0  # from which the measure "separation" tells of a real gap
+
 
 @dataclass(frozen=True)
 class Measure:

@@ -14,7 +14,6 @@ from dbcluster.core.geometry.space import (
     distances,
     from_squared,
     squared_distance,
-    squared_distances,
 )
 from dbcluster.runtime.jit import fast_kernel, inline, kernel
 
@@ -64,12 +63,7 @@ def _fill_distances(
     metric: int, table: Floats, points: Floats, columns: Floats, start: int, tile: Floats
 ) -> None:
     for i in range(len(points)):
-        if metric == EUCLIDEAN:  # the roots vectorise only where the metric is a constant
-            squared_distances(points[i], columns, start, tile[i])
-            for j in range(tile.shape[1]):
-                tile[i, j] = from_squared(EUCLIDEAN, tile[i, j])
-        else:
-            distances(metric, table, points[i], columns, start, tile[i])
+        distances(metric, table, points[i], columns, start, tile[i])
 
 
 @fast_kernel

@@ -15,11 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dbcluster.core.data.arrays import NOISE, Bools, Floats, Ints, Labels
+from dbcluster.core.data.findings import CLEAR_SEPARATION
 from dbcluster.core.evaluation.flat_sample import FlatSample
 from dbcluster.runtime.jit import kernel
 
 # Evidence, in standard errors, from which a border is clear, and below which there is none.
-_CLEAR, _ABSENT = 3.0, 0.5
+_CLEAR, _ABSENT = CLEAR_SEPARATION, 0.5
 _MOST_EVIDENCE = 5.0
 _MOST_ABSENT = 0.1  # the share of its borders that a natural clustering may lack
 _DEPTH = 0.8  # a thin region holds less than this share of the lower peak

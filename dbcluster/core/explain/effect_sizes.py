@@ -17,7 +17,7 @@ import numpy as np
 from dbcluster.core.data.arrays import Bools, Floats, Ints, Labels
 from dbcluster.core.data.columns import Column
 from dbcluster.core.data.counting import weigh_pairs
-from dbcluster.core.data.numbers import known_range
+from dbcluster.core.data.numbers import are_whole, known_range
 from dbcluster.core.explain.cluster_rows import ClusterRows, offsets_of
 from dbcluster.runtime.jit import kernel
 from dbcluster.runtime.rowwise import per_row, sum_rows
@@ -236,7 +236,7 @@ def _compare(
 def _is_year(name: str, values: Floats) -> bool:
     if not _YEAR.search(name) or not len(values := values[values < np.inf]):
         return False
-    return bool(values.min() >= 1000 and values.max() <= 2200 and (values % 1 == 0).all())
+    return bool(values.min() >= 1000 and values.max() <= 2200 and are_whole(values))
 
 
 def _medians(values: Floats, starts: Ints) -> Floats:

@@ -164,6 +164,10 @@ def distances(
             a, xa = point[f], columns[f, start:stop]
             for j in range(len(out)):
                 out[j] += abs(xa[j] - a)
+    elif metric == EUCLIDEAN:  # the roots vectorise only where the metric is a constant
+        squared_distances(point, columns, start, out)
+        for j in range(len(out)):
+            out[j] = from_squared(EUCLIDEAN, out[j])
     else:
         squared_distances(point, columns, start, out)
         for j in range(len(out)):

@@ -50,6 +50,7 @@ class Keys:
     def order(self) -> Ints | None:
         """The rows in ascending order; None if they are in it already, with no repeat."""
         values = self.sortable()
+        # The first rows mostly settle it, which spares comparing all of a column of texts.
         if all((some[1:] > some[:-1]).all() for some in (values[:100], values)):
             return None
         return _argsort_bytes(values) if values.dtype.kind == "S" else np.argsort(values)

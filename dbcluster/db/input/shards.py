@@ -113,7 +113,8 @@ def merge(forms: Sequence[Form], slices: Sequence[Chunk], outs: Sequence[NDArray
             ranks = np.empty_like(order)
             ranks[order] = np.arange(len(order))
             places = [ranks[place] for place in places]
-        outs[0][: len(keys)], columns = keys.values, columns[1:]
+        outs[0][: len(keys)] = keys.values
+        del columns[0]
 
     for i, (form, out) in columns:
         if order is not None and not form.is_category and not form.widths:

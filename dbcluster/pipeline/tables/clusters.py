@@ -1,17 +1,15 @@
 """The tables that describe each cluster."""
 
 from collections import Counter
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dbcluster.core.data.arrays import Floats, Ints
-from dbcluster.core.data.counting import cluster_weights
+from dbcluster.core.data.arrays import Floats
+from dbcluster.core.data.counting import category_counts, cluster_weights
 from dbcluster.core.prepare import Prepared
 from dbcluster.db.results.copy import Columns, Rows, text_column
 from dbcluster.pipeline.computed_run import Run
-from dbcluster.runtime.rowwise import sum_rows
 
 
 def clusters(run: Run) -> Columns:
@@ -95,14 +93,10 @@ def _category_counts(run: Run) -> Counter[tuple[str, str | None]]:
     counts: Counter[tuple[str, str | None]] = Counter()
     for column in (run.data.prepared.features if run.data.prepared else []) + run.data.described:
         if column.kind == "category":
-            found = sum_rows(partial(_count_codes, len(column.categories)), column.values)
+            found = category_counts(column)
             for name, count in zip(column.categories, found.tolist(), strict=True):
                 counts[column.name, name] = count
     return counts
-
-
-def _count_codes(n_categories: int, codes: Floats) -> Ints:
-    return np.bincount(codes[np.isfinite(codes)].astype(np.int64), minlength=n_categories)
 
 
 def keywords(run: Run) -> Rows:

@@ -5,6 +5,7 @@ import math
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dbcluster.core.data.findings import CLEAR_SEPARATION
 from dbcluster.report.pictures.canvas import INK, SOFT, WIDE, Picture, new_figure, picture
 from dbcluster.report.queries import Results
 from dbcluster.report.roster import Roster
@@ -18,7 +19,6 @@ _TITLES = {
     "gap": "Gap statistic: higher is better",
 }
 _MOST_CURVES = 3
-_CLEAR_SEPARATION = 3
 
 
 def curves(results: Results, roster: Roster) -> Picture | None:
@@ -44,7 +44,7 @@ def curves(results: Results, roster: Roster) -> Picture | None:
             axes.set(title=_TITLES[metric], xlabel=f"number of {roster.noun}s")
             if metric == "separation":
                 axes.set_ylim(-0.2, 5.2)
-                axes.axhline(_CLEAR_SEPARATION, color=INK, lw=1)
+                axes.axhline(CLEAR_SEPARATION, color=INK, lw=1)
             axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
             axes.grid(axis="y")
         return figure
